@@ -1,0 +1,39 @@
+package codec
+
+import (
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// EncodeSpan returns the message for a span.
+func EncodeSpan(s participant.Span) *pb.Span {
+	return &pb.Span{
+		Table: s.Table, Version: s.Version, Key: EncodeValues(s.Key),
+		Lower: encodeBound(s.Lower), Upper: encodeBound(s.Upper),
+		Reverse: s.Reverse, After: EncodeValues(s.After), Limit: uint32(s.Limit), Static: s.Static,
+	}
+}
+
+// DecodeSpan is the inverse of [EncodeSpan].
+func DecodeSpan(s *pb.Span) participant.Span {
+	return participant.Span{
+		Table: s.GetTable(), Version: s.GetVersion(), Key: DecodeValues(s.GetKey()),
+		Lower: decodeBound(s.GetLower()), Upper: decodeBound(s.GetUpper()),
+		Reverse: s.GetReverse(), After: DecodeValues(s.GetAfter()), Limit: int(s.GetLimit()), Static: s.GetStatic(),
+	}
+}
+
+func encodeBound(b *participant.Bound) *pb.Span_Bound {
+	if b == nil {
+		return nil
+	}
+	return &pb.Span_Bound{Data: b.Value, Inclusive: b.Inclusive}
+}
+
+func decodeBound(b *pb.Span_Bound) *participant.Bound {
+	if b == nil {
+		return nil
+	}
+	// A bound is never null, but protobuf decodes an empty one as nil.
+	return &participant.Bound{Value: append([]byte{}, b.GetData()...), Inclusive: b.GetInclusive()}
+}

@@ -1,0 +1,44 @@
+package codec
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// A staged record is the format version, a Chunk message, and the CRC-32C of both.
+const stagedFormat = 1
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// MarshalStaged returns the record under which a participant stores a chunk.
+func MarshalStaged(chunk participant.Chunk) ([]byte, error) {
+	record, err := proto.MarshalOptions{}.MarshalAppend([]byte{stagedFormat}, EncodeChunk(chunk))
+	if err != nil {
+		return nil, fmt.Errorf("encode staged writes: %w", err)
+	}
+	return binary.BigEndian.AppendUint32(record, crc32.Checksum(record, castagnoli)), nil
+}
+
+// UnmarshalStaged reads a staged record. The chunk shares no memory with it. A
+// damaged record is [participant.ErrLost].
+func UnmarshalStaged(record []byte) (participant.Chunk, error) {
+	end := len(record) - crc32.Size
+	if end < 1 || crc32.Checksum(record[:end], castagnoli) != binary.BigEndian.Uint32(record[end:]) {
+		return participant.Chunk{}, fmt.Errorf("%w: their record fails its checksum", participant.ErrLost)
+	}
+	if record[0] != stagedFormat {
+		return participant.Chunk{}, participant.Refuse(
+			"the writes were staged in format %d, and this release reads format %d: upgrade Lockstep", record[0], stagedFormat)
+	}
+	var chunk pb.Chunk
+	if err := proto.Unmarshal(record[1:end], &chunk); err != nil {
+		return participant.Chunk{}, fmt.Errorf("%w: %w", participant.ErrLost, err)
+	}
+	return DecodeChunk(&chunk), nil
+}

@@ -1,0 +1,74 @@
+// Package codec converts between the participant's types and their protobuf
+// messages, for the participant RPC and for staged records.
+package codec
+
+import (
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Each converts every item of a slice. It keeps nil as nil.
+func Each[From, To any](items []From, convert func(From) To) []To {
+	if len(items) == 0 {
+		return nil
+	}
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// EncodeValues returns the messages for a key or row.
+func EncodeValues(values []value.Value) []*pb.Encoded {
+	return Each(values, func(v value.Value) *pb.Encoded { return &pb.Encoded{Data: v} })
+}
+
+// DecodeValues is the inverse of [EncodeValues].
+func DecodeValues(values []*pb.Encoded) []value.Value {
+	return Each(values, func(v *pb.Encoded) value.Value { return v.GetData() })
+}
+
+// EncodeAttempt returns the message for an attempt.
+func EncodeAttempt(a participant.Attempt) *pb.Attempt {
+	return &pb.Attempt{Cluster: a.Cluster, Epoch: a.Epoch, Seq: a.Seq}
+}
+
+// DecodeAttempt is the inverse of [EncodeAttempt].
+func DecodeAttempt(a *pb.Attempt) participant.Attempt {
+	return participant.Attempt{Cluster: a.GetCluster(), Epoch: a.GetEpoch(), Seq: a.GetSeq()}
+}
+
+// EncodeChunk returns the message for a chunk.
+func EncodeChunk(c participant.Chunk) *pb.Chunk {
+	return &pb.Chunk{Attempt: EncodeAttempt(c.Attempt), Index: uint32(c.Index), Writes: Each(c.Writes, encodeWrite)}
+}
+
+// DecodeChunk is the inverse of [EncodeChunk].
+func DecodeChunk(c *pb.Chunk) participant.Chunk {
+	return participant.Chunk{
+		Attempt: DecodeAttempt(c.GetAttempt()),
+		Index:   int(c.GetIndex()),
+		Writes:  Each(c.GetWrites(), decodeWrite),
+	}
+}
+
+func encodeWrite(w participant.Write) *pb.Write {
+	return &pb.Write{
+		Table: w.Table, Version: w.Version, Key: EncodeValues(w.Key), Clear: w.Clear, Live: w.Live, Ttl: w.TTL,
+		Cells: Each(w.Cells, func(c participant.Cell) *pb.Cell {
+			return &pb.Cell{Column: c.Column, Data: c.Value, Ttl: c.TTL}
+		}),
+	}
+}
+
+func decodeWrite(w *pb.Write) participant.Write {
+	return participant.Write{
+		Table: w.GetTable(), Version: w.GetVersion(), Key: DecodeValues(w.GetKey()),
+		Clear: w.GetClear(), Live: w.GetLive(), TTL: w.GetTtl(),
+		Cells: Each(w.GetCells(), func(c *pb.Cell) participant.Cell {
+			return participant.Cell{Column: c.GetColumn(), Value: c.GetData(), TTL: c.GetTtl()}
+		}),
+	}
+}

@@ -1,0 +1,65 @@
+// Package limits names every bound on size, depth and number, so that they can
+// be read side by side. The page docs/limits.md gives them to users.
+package limits
+
+import "time"
+
+// What one transaction may hold.
+const (
+	// RequestBytes bounds one request, and so one transaction or schema file.
+	RequestBytes = 64 << 20
+	// Operations bounds the writes of a transaction, and apart from them its reads.
+	Operations = 100_000
+	// RowBytes bounds what a transaction writes to one row. Cassandra refuses a
+	// mutation of 16 MiB, and a smaller one when its heap is small.
+	RowBytes = 4 << 20
+	// KeyBytes bounds a partition key, and apart from it a clustering key. It is Cassandra's.
+	KeyBytes = 65_535
+	// Depth bounds the nesting of a type or a value.
+	Depth = 32
+	// Digits bounds a varint or decimal, whose conversion takes quadratic time.
+	Digits = 10_000
+	// TTL is the longest life of a write. It is Cassandra's.
+	TTL = 20 * 365 * 24 * time.Hour
+	// IdempotencyKeyBytes bounds an idempotency key.
+	IdempotencyKeyBytes = 1024
+)
+
+// How work is cut up.
+const (
+	// ChunkBytes and ChunkWrites end a chunk of staged writes. They bound the
+	// work of one promote, and so the time for which others wait behind it.
+	ChunkBytes  = 512 << 10
+	ChunkWrites = 1000
+	// PageRows and PageBytes end a page of a scan. A page holds at least one row.
+	PageRows  = 1000
+	PageBytes = 1 << 20
+	// GroupBytes ends a group: one call to a store, or one message of a session.
+	GroupBytes = 2 << 20
+	// EntryBytes ends a Raft entry, at the size that the Raft library suggests.
+	EntryBytes = 512 << 10
+	// RowLocks is the number of rows that a transaction locks in one table
+	// before it locks the whole table. It bounds the size of a context.
+	RowLocks = 4096
+)
+
+// What a leader takes on at once.
+const (
+	// Calls bounds the requests under way. Further ones are refused at once.
+	Calls = 8192
+	// StoreCalls bounds the requests under way that touch one store, so that a
+	// stalled store cannot use up Calls.
+	StoreCalls = Calls / 4
+	// StoreQueue bounds the chunks or spans that wait for one store and phase.
+	StoreQueue = 4096
+	// Window is how far a leader's attempts may run ahead of the last one in the
+	// log. The next leader skips that many, and sweeps them unseen. It is part
+	// of the log's format.
+	Window = 16_384
+	// Outcomes bounds the outcomes kept, at 12 bytes each. Past it the oldest
+	// expire early. It is part of the log's format.
+	Outcomes = 10_000_000
+	// WriteTimeLead is how far ahead of the leader's clock a stored write time
+	// may be. Following a wilder one would drag every later write with it.
+	WriteTimeLead = time.Hour
+)

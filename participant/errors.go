@@ -1,0 +1,39 @@
+package participant
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Any error that is not on this page means that the call may or may not have
+// taken effect.
+var (
+	// ErrStale answers a read or prepare that quotes a table version other than
+	// the store's, or a table that is gone. Nothing was done.
+	ErrStale = errors.New("the table's definition has changed")
+
+	// ErrLost answers the promotion of a chunk that is not on record, or whose
+	// record is damaged.
+	ErrLost = errors.New("the staged writes are lost")
+
+	// ErrRestamp answers a promotion that was begun before and is not safe to
+	// repeat at the same timestamp. The coordinator calls again with a higher one.
+	ErrRestamp = errors.New("the promotion needs a fresh timestamp")
+
+	// ErrWait answers a promotion that must let an earlier try run out first. The
+	// coordinator calls again shortly.
+	ErrWait = errors.New("waiting for an earlier promotion to run out")
+)
+
+// Refusal is a store's definite no: asking again will not help until the request
+// or the store is changed.
+type Refusal struct {
+	Reason string
+}
+
+// Refuse returns a [Refusal] whose reason is formatted as by [fmt.Sprintf].
+func Refuse(format string, args ...any) error {
+	return &Refusal{Reason: fmt.Sprintf(format, args...)}
+}
+
+func (r *Refusal) Error() string { return r.Reason }

@@ -1,0 +1,85 @@
+// Package participant is the interface between the coordinator and a store.
+//
+// A participant stages a transaction's writes where no reader sees them, and
+// later promotes them into the user's tables or discards them. Package
+// participanttest checks an implementation against this contract.
+package participant
+
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Participant stages, promotes and reads in one store.
+//
+// Calls are concurrent. Any call may be repeated, or arrive long after its
+// sender was deposed, and must then do no harm. A method that takes a slice
+// serves a group of unrelated transactions: it answers each item at the same
+// index, and one item's failure leaves the others alone.
+type Participant interface {
+	// Describe reports the store as it is now.
+	Describe(ctx context.Context) (Description, error)
+
+	// Define creates the tables of a schema file that do not exist yet. It never
+	// drops or narrows anything. A file with a mistake changes nothing, and the
+	// error is a [Refusal] whose text starts "line:column: ".
+	Define(ctx context.Context, ddl string) ([]Definition, error)
+
+	// Read returns one page of promoted rows for each span.
+	Read(ctx context.Context, spans []Span) []Page
+
+	// Prepare stages each chunk. Nil is a vote that the chunk is durable and that
+	// promoting it will succeed, so every check belongs here. Preparing a chunk
+	// again changes nothing, even after it was promoted, and a chunk at or below
+	// the floor of any [Sweep] is never staged.
+	Prepare(ctx context.Context, chunks []Chunk) []error
+
+	// Promote applies each staged chunk to the tables. Nil says that its writes
+	// are durable there, through this call or an earlier one. It never overwrites
+	// the writes of a later commit. The chunk stays on record until it is
+	// discarded, so one that is not on record is [ErrLost].
+	//
+	// An attempt's chunks are promoted in order, each after the one before has
+	// succeeded. A new leader starts again from the first.
+	Promote(ctx context.Context, commits []Commit) []error
+
+	// Discard removes what the sweep covers, promoted or not.
+	Discard(ctx context.Context, sweep Sweep) error
+
+	// Staged lists the attempts on record, of every cluster, in order. It is for
+	// inspection and may be slow: no transaction depends on it.
+	Staged(ctx context.Context) ([]Attempt, error)
+
+	// Close releases the store. It removes nothing.
+	Close() error
+}
+
+// Description is a store's identity and tables.
+type Description struct {
+	// ID is the same by whichever address the store is reached, and differs from
+	// that of every other store.
+	ID string
+	// Tables leaves out the participant's own.
+	Tables []schema.Table
+}
+
+// Definition is what became of one statement of a schema file.
+type Definition struct {
+	Line int
+	// Object is what the statement defines, such as "table books".
+	Object string
+	Result Result
+	// Note says why a statement was skipped.
+	Note string
+}
+
+// Result is the effect of a statement of a schema file.
+type Result string
+
+// The effects that a statement can have.
+const (
+	Created Result = "created"
+	Existed Result = "existed"
+	Skipped Result = "skipped"
+)

@@ -1,0 +1,50 @@
+package participant
+
+import "github.com/lockstep-tx/lockstep/schema/value"
+
+// Span selects rows of one table. Within a partition they come in clustering
+// order. Partitions come whole, in an order that the store chooses and keeps.
+type Span struct {
+	Table string
+	// Version is that of the table definition by which the rows will be decoded.
+	Version uint64
+	// Key is empty for the whole table. Otherwise it holds the partition key and
+	// any number of leading clustering columns.
+	Key []value.Value
+	// Lower and Upper bound the clustering column that follows a Key. They compare
+	// by value, whichever way the column sorts.
+	Lower, Upper *Bound
+	// Reverse turns the clustering order round. It needs a Key.
+	Reverse bool
+	// After is the primary key of the last row of the page before. That row need
+	// not exist any more.
+	After []value.Value
+	// Limit is the most rows that the page may hold. It is at least 1.
+	Limit int
+	// Static asks for the static columns of the partition that Key names, as one
+	// row whose other columns are null, or no row if they are all null. No other
+	// span shows a partition that has no rows.
+	Static bool
+}
+
+// Bound is one end of a range.
+type Bound struct {
+	Value     value.Value
+	Inclusive bool
+}
+
+// Row holds a value for each column of its table, static ones too, in the
+// table's order.
+type Row []value.Value
+
+// Page is the start of what a span selects.
+type Page struct {
+	Rows []Row
+	// More says that rows may follow. A page with More has at least one row, and
+	// may stop short of the Limit to bound its size.
+	More bool
+	// WriteTime is the latest write time among the values, in microseconds, in a
+	// store where the higher time wins. Elsewhere it is zero.
+	WriteTime int64
+	Err       error
+}

@@ -1,0 +1,96 @@
+package participant
+
+import (
+	"fmt"
+
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Attempt names one try at a transaction. Within a cluster, Seq alone is unique
+// and rises from each epoch to the next.
+type Attempt struct {
+	Cluster uint64
+	Epoch   uint64
+	Seq     uint64
+}
+
+// String spells the attempt as cluster/epoch/sequence.
+func (a Attempt) String() string { return fmt.Sprintf("%016x/%d/%d", a.Cluster, a.Epoch, a.Seq) }
+
+// Chunk is a bounded part of what one attempt writes to one store.
+type Chunk struct {
+	Attempt Attempt
+	// Index numbers the attempt's chunks in this store, from zero.
+	Index  int
+	Writes []Write
+}
+
+// Write is all that a transaction does to one row, as a final state: it never
+// depends on what the row holds. An attempt has at most one for each Key.
+//
+// A Key shorter than the primary key holds the partition key and perhaps some
+// clustering columns. Such a write may Clear every row under it, and comes
+// before the writes to those rows. With the partition key alone, it clears and
+// sets the static columns, which no other write touches.
+//
+// A counter's cell holds the value that the counter is to have. Counters are
+// never cleared, null, or given a TTL, and their rows are not marked Live.
+type Write struct {
+	Table string
+	// Version is that of the table definition by which the values were encoded.
+	Version uint64
+	Key     []value.Value
+	// Clear deletes what is under Key before the rest of the write applies.
+	Clear bool
+	// Live makes the row exist for TTL seconds even if every column is null, as
+	// CQL's INSERT does. A row also exists while it has a value outside the key.
+	Live bool
+	// TTL counts from the promotion. Zero is for ever, whatever the table's default.
+	TTL   int32
+	Cells []Cell
+}
+
+// Cell sets one column, to null if Value is nil. Other columns keep their values.
+type Cell struct {
+	Column string
+	Value  value.Value
+	// TTL is the life of the value, counted as in [Write].
+	TTL int32
+}
+
+// Size is roughly the number of bytes that w takes in a message.
+func (w *Write) Size() int {
+	const framing = 8
+	size := len(w.Table) + 2*framing
+	for _, part := range w.Key {
+		size += len(part) + framing
+	}
+	for _, cell := range w.Cells {
+		size += len(cell.Column) + len(cell.Value) + framing
+	}
+	return size
+}
+
+// Commit orders the promotion of one staged chunk.
+type Commit struct {
+	Attempt Attempt
+	Index   int
+	// Timestamp, in microseconds, is at least 2 above that of every earlier
+	// commit, which leaves Timestamp-1 for clearing. It may rise between calls
+	// for one attempt, after [ErrRestamp].
+	Timestamp int64
+}
+
+// Sweep covers every attempt of a cluster whose Seq is at most Floor and is not
+// in Keep. The log shows that each of them has finished or can never commit,
+// which stays true, so sweeps may arrive in any order.
+type Sweep struct {
+	Cluster uint64
+	// Floor also bars, for good, any further prepare at or below it.
+	Floor uint64
+	// Keep is in ascending order.
+	Keep []uint64
+	// Since is the last Seq before the cluster knew this store. A store that
+	// cannot list what it has staged starts its first sweep above it.
+	Since uint64
+}

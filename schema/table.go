@@ -1,0 +1,50 @@
+package schema
+
+import "slices"
+
+// Column is one column of a table.
+type Column struct {
+	Name string
+	Type Type
+	// Static says that all rows of a partition share the value.
+	Static bool
+	// Descending says that a clustering column sorts from high to low.
+	Descending bool
+}
+
+// Table describes a table. Once a store has reported it, nobody changes it.
+type Table struct {
+	Name string
+	// Version is chosen by the store, and differs whenever the definition does.
+	// Reads and writes quote it, so that none is made against a stale definition.
+	Version uint64
+	// Columns holds the partition key, then the clustering key, then the rest.
+	Columns []Column
+	// PartitionKey and ClusteringKey count the columns of each.
+	PartitionKey  int
+	ClusteringKey int
+	// DefaultTTL is the life, in seconds, of a write that names none. Zero is for ever.
+	DefaultTTL int32
+	// View marks a materialized view. The store fills it in its own time, so
+	// transactions can neither read nor write it.
+	View bool
+}
+
+// KeyLen is the number of columns in the primary key.
+func (t *Table) KeyLen() int { return t.PartitionKey + t.ClusteringKey }
+
+// Index returns the position of the column with exactly this name, or -1.
+func (t *Table) Index(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// HasStatic reports whether any column is static.
+func (t *Table) HasStatic() bool {
+	return slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Static })
+}
+
+// HasCounters reports whether the columns outside the key are counters. A table
+// never mixes counters with other columns.
+func (t *Table) HasCounters() bool {
+	return t.Columns[len(t.Columns)-1].Type.Kind == Counter
+}
