@@ -1,0 +1,35 @@
+package suggest_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lockstep-tx/lockstep/internal/suggest"
+)
+
+func TestNearest(t *testing.T) {
+	known := []string{"id", "title", "titles", "Balance", "published_at", "cat", "car"}
+	for name, want := range map[string]string{
+		"ID":                       "id",
+		"ids":                      "id",
+		"titel":                    "title",
+		"titless":                  "titles",
+		"balnce":                   "Balance",
+		"published":                "published_at",
+		"cab":                      "cat",
+		"author":                   "",
+		"i":                        "",
+		"":                         "",
+		strings.Repeat("x", 1<<20): "",
+	} {
+		assert.Equal(t, want, suggest.Nearest(name, known), "%.20s", name)
+	}
+}
+
+func TestHint(t *testing.T) {
+	assert.Equal(t, `; did you mean "title"?`, suggest.Hint("tittle", []string{"title"}))
+	assert.Empty(t, suggest.Hint("author", []string{"title"}))
+	assert.Empty(t, suggest.Hint("author", nil))
+}
