@@ -1,0 +1,62 @@
+// Package testenv gives tests the real servers and the data that they run against.
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Corpus returns a path under $LOCKSTEP_CORPUS, the directory of published
+// schemas and data sets. It skips the test if that is not set.
+func Corpus(t testing.TB, path ...string) string {
+	t.Helper()
+	dir := os.Getenv("LOCKSTEP_CORPUS")
+	if dir == "" {
+		t.Skip("set LOCKSTEP_CORPUS to the directory of published schemas and data sets")
+	}
+	return filepath.Join(append([]string{dir}, path...)...)
+}
+
+// serverURL returns the variable from the environment, or else from the file
+// that `make servers` writes.
+func serverURL(t testing.TB, variable string) string {
+	t.Helper()
+	if url := os.Getenv(variable); url != "" {
+		return url
+	}
+	file, _ := os.ReadFile(filepath.Join(moduleRoot(t), ".servers", "env")) // no file names no server
+	for line := range strings.Lines(string(file)) {
+		if url, ok := strings.CutPrefix(strings.TrimSpace(line), variable+"="); ok {
+			return url
+		}
+	}
+	missing(t, variable+" is not set")
+	return ""
+}
+
+// missing ends a test that has no server. In CI a skip would pass for success.
+func missing(t testing.TB, why string) {
+	t.Helper()
+	message := why + ": run `make servers`"
+	if os.Getenv("CI") != "" {
+		t.Fatal(message)
+	}
+	t.Skip(message)
+}
+
+// packageDir is taken at start-up, before any test changes directory.
+var packageDir, _ = os.Getwd()
+
+func moduleRoot(t testing.TB) string {
+	t.Helper()
+	for dir := packageDir; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+		require.NotEqual(t, dir, filepath.Dir(dir), "no go.mod above %s", packageDir)
+	}
+}
