@@ -1,0 +1,25 @@
+// Package literal converts between the literals that cross the wire, which have
+// no column type, and typed values. A literal that is nil or has no kind is null.
+package literal
+
+import (
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/literal/spell"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Text returns s as a literal. It binds to any type whose spelling it matches.
+func Text(s string) *pb.Value { return &pb.Value{Kind: &pb.Value_Text{Text: s}} }
+
+// ParseJSON reads one JSON value, and keeps its numbers exact. It refuses a
+// repeated key, invalid UTF-8 and nesting beyond limits.Depth.
+func ParseJSON(data []byte) (*pb.Value, error) { return spell.ParseJSON(data, limits.Depth) }
+
+// AppendJSON appends lit as JSON. Blobs ("0x…"), timestamps (RFC 3339, in UTC),
+// NaN, infinities and the keys of maps become text. For a literal that From
+// returned, the JSON binds back to the same value.
+func AppendJSON(dst []byte, lit *pb.Value) []byte { return spell.AppendJSON(dst, lit) }
+
+// String spells lit for a table cell or a message: a single value bare, and a
+// list or map as JSON.
+func String(lit *pb.Value) string { return spell.String(lit) }
