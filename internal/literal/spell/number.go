@@ -116,6 +116,18 @@ func (n Number) Float(bits int) (float64, error) {
 	return f, nil
 }
 
+// Is reports whether n is the exact value of f, or its shortest decimal form as
+// a float of 32 or 64 bits.
+func (n Number) Is(f float64, bits int) bool {
+	const everyDigit = 767 // the most that the exact value of a float64 has
+	for _, precision := range [...]int{-1, everyDigit} {
+		if m, err := ParseNumber(strconv.FormatFloat(f, 'e', precision, bits)); err == nil && m.Reduced() == n.Reduced() {
+			return true
+		}
+	}
+	return false
+}
+
 // String spells n as a JSON number that parses back to the same digits and scale.
 func (n Number) String() string {
 	const mostLeadingZeros = 40
@@ -153,14 +165,6 @@ func (n Number) sign() string {
 func Widen(f float32) float64 {
 	wide, _ := strconv.ParseFloat(strconv.FormatFloat(float64(f), 'e', -1, 32), 64)
 	return wide
-}
-
-// Narrow is the inverse of Widen. It rounds f's shortest decimal form, because
-// rounding f itself would be a second rounding, which can land on a neighbour.
-// A float beyond the range of float32 becomes infinite.
-func Narrow(f float64) float32 {
-	narrow, _ := strconv.ParseFloat(strconv.FormatFloat(f, 'e', -1, 64), 32)
-	return float32(narrow)
 }
 
 // IsInteger reports whether s is decimal digits after an optional sign.
