@@ -1,0 +1,148 @@
+// Package txfile reads transaction files: JSON Lines, one operation on each line.
+package txfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// File is one transaction.
+type File struct {
+	Operations []*pb.Operation
+	// Lines[i] is the line, counted from 1, on which Operations[i] starts.
+	Lines []int
+}
+
+// Read reads a transaction in UTF-8, or in UTF-16 with a byte order mark. An
+// operation may span lines, and the operations may stand in an array. It makes
+// no check that needs a schema. Every error starts with "name:line: ".
+func Read(name string, r io.Reader) (File, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limits.RequestBytes+1))
+	p := parser{data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
+	switch {
+	case err != nil:
+		p.advance(len(data))
+	case len(data) > limits.RequestBytes:
+		p.advance(limits.RequestBytes)
+		err = fmt.Errorf("the file is larger than %d MiB; split it into several transactions", limits.RequestBytes>>20)
+	default:
+		err = p.parse()
+	}
+	if err != nil {
+		return File{}, fmt.Errorf("%s:%d: %w", name, p.line, err)
+	}
+	return p.file, nil
+}
+
+// parser cuts data into operations. After an error, line is where it lies.
+type parser struct {
+	data    []byte
+	decoder *json.Decoder
+	file    File
+	// offset only grows, so that lines are counted once.
+	offset, line int
+}
+
+func (p *parser) advance(offset int) {
+	p.line += bytes.Count(p.data[p.offset:offset], []byte("\n"))
+	p.offset = offset
+}
+
+// next moves to what the decoder will read next, and returns the data from there on.
+func (p *parser) next() []byte {
+	rest := bytes.TrimLeft(p.data[p.decoder.InputOffset():], " \t\r\n,")
+	p.advance(len(p.data) - len(rest))
+	return rest
+}
+
+func (p *parser) parse() error {
+	if err := p.checkEncoding(); err != nil {
+		return err
+	}
+	for len(p.next()) > 0 {
+		read := p.operation
+		if p.data[p.offset] == '[' {
+			read = p.array
+		}
+		if err := read(); err != nil {
+			return err
+		}
+	}
+	if len(p.file.Operations) == 0 {
+		p.line = 1
+		return errors.New("the file has no operations; write one on each line, such as " + example)
+	}
+	return nil
+}
+
+func (p *parser) checkEncoding() error {
+	offset := 0
+	for line := range bytes.Lines(p.data) {
+		if !utf8.Valid(line) {
+			p.advance(offset)
+			return errors.New("the text is not UTF-8; save the file as UTF-8")
+		}
+		offset += len(line)
+	}
+	return nil
+}
+
+func (p *parser) array() error {
+	if _, err := p.decoder.Token(); err != nil {
+		return p.syntax(err)
+	}
+	for p.decoder.More() {
+		if err := p.operation(); err != nil {
+			return err
+		}
+	}
+	p.next()
+	if _, err := p.decoder.Token(); err != nil {
+		return p.syntax(err)
+	}
+	return nil
+}
+
+func (p *parser) operation() error {
+	p.next()
+	if len(p.file.Operations) == limits.Operations {
+		return fmt.Errorf("the file has more than %d operations; split it into several transactions", limits.Operations)
+	}
+	var raw json.RawMessage
+	if err := p.decoder.Decode(&raw); err != nil {
+		return p.syntax(err)
+	}
+	op, err := parseOperation(raw)
+	if err != nil {
+		return err
+	}
+	p.file.Operations = append(p.file.Operations, op)
+	p.file.Lines = append(p.file.Lines, p.line)
+	return nil
+}
+
+// syntax explains the decoder's error. The line stays the operation's first,
+// since a missing brace is only noticed on a later one.
+func (p *parser) syntax(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("invalid JSON: the file ends too soon; is a closing quote, brace or bracket missing?")
+	}
+	// A decoder's offsets leave out the tokens that it has read, so look again with a new one.
+	rest := p.data[p.offset:]
+	if found, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(rest)).Decode(new(json.RawMessage))); ok {
+		if later := bytes.Count(rest[:found.Offset-1], []byte("\n")); later > 0 {
+			return fmt.Errorf("invalid JSON: %w, on line %d", err, p.line+later)
+		}
+	}
+	return fmt.Errorf("invalid JSON: %w", err)
+}
