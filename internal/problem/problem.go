@@ -1,0 +1,112 @@
+// Package problem is the error that reaches users: a reason that programs can
+// act on, and a message that names the cause.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// The reasons, which transactions.proto explains.
+const (
+	Invalid     = pb.Reason_REASON_INVALID
+	NotFound    = pb.Reason_REASON_NOT_FOUND
+	Exists      = pb.Reason_REASON_EXISTS
+	Condition   = pb.Reason_REASON_CONDITION
+	Conflict    = pb.Reason_REASON_CONFLICT
+	Locked      = pb.Reason_REASON_LOCKED
+	StoreDown   = pb.Reason_REASON_STORE_DOWN
+	Interrupted = pb.Reason_REASON_INTERRUPTED
+	Resolved    = pb.Reason_REASON_RESOLVED
+	Overloaded  = pb.Reason_REASON_OVERLOADED
+	NoLeader    = pb.Reason_REASON_NO_LEADER
+)
+
+var reasons = map[pb.Reason]struct {
+	code connect.Code
+	text string
+}{
+	Invalid:     {connect.CodeInvalidArgument, "the request was refused as invalid"},
+	NotFound:    {connect.CodeNotFound, "a row that it needs does not exist"},
+	Exists:      {connect.CodeAlreadyExists, "a row that it inserts exists already"},
+	Condition:   {connect.CodeFailedPrecondition, "a row does not hold the values expected"},
+	Conflict:    {connect.CodeAborted, "something that it read has changed"},
+	Locked:      {connect.CodeDeadlineExceeded, "another transaction held a lock for too long"},
+	StoreDown:   {connect.CodeFailedPrecondition, "a store did not answer"},
+	Interrupted: {connect.CodeUnavailable, "the leader or the catalog changed before the decision"},
+	Resolved:    {connect.CodeAborted, "it was resolved before it had committed"},
+	Overloaded:  {connect.CodeResourceExhausted, "the leader was overloaded"},
+	NoLeader:    {connect.CodeUnavailable, "the cluster has no leader"},
+}
+
+// Error is a [pb.Problem] as a Go error.
+type Error struct {
+	Reason  pb.Reason
+	Message string
+	// Operation is the write at fault, counted from 1, or 0.
+	Operation int
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// New returns an error whose message is formatted as by [fmt.Sprintf].
+func New(reason pb.Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Of returns the error for a reason alone, which is all that the log keeps:
+// messages may quote users' rows.
+func Of(reason pb.Reason) *Error { return &Error{Reason: reason, Message: reasons[reason].text} }
+
+// From finds the problem in err. Any other error comes of a call that was cut
+// short, and counts as [NoLeader].
+func From(err error) *Error {
+	if found, ok := errors.AsType[*Error](err); ok {
+		return found
+	}
+	if rpc, ok := errors.AsType[*connect.Error](err); ok {
+		for _, detail := range rpc.Details() {
+			if message, _ := detail.Value(); message != nil {
+				if found, ok := message.(*pb.Problem); ok {
+					return Decode(found)
+				}
+			}
+		}
+		if rpc.Code() == connect.CodeResourceExhausted {
+			return New(Invalid, "the request is too large: %s", rpc.Message())
+		}
+		return &Error{Reason: NoLeader, Message: rpc.Message()}
+	}
+	return &Error{Reason: NoLeader, Message: err.Error()}
+}
+
+// Is reports whether err is a problem with the given reason.
+func Is(err error, reason pb.Reason) bool { return err != nil && From(err).Reason == reason }
+
+// Decode is the inverse of [Error.Encode].
+func Decode(p *pb.Problem) *Error {
+	return &Error{Reason: p.GetReason(), Message: p.GetMessage(), Operation: int(p.GetOperation())}
+}
+
+// Encode returns the message for the wire.
+func (e *Error) Encode() *pb.Problem {
+	return &pb.Problem{Reason: e.Reason, Message: Text(e), Operation: uint32(e.Operation)}
+}
+
+// Text returns the message of err as the valid UTF-8 that protobuf insists on.
+func Text(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") }
+
+// RPC returns err as the failure of a unary call, with its problem as a detail.
+func RPC(err error) *connect.Error {
+	found := From(err)
+	rpc := connect.NewError(reasons[found.Reason].code, errors.New(Text(found)))
+	if detail, err := connect.NewErrorDetail(found.Encode()); err == nil {
+		rpc.AddDetail(detail)
+	}
+	return rpc
+}

@@ -1,0 +1,51 @@
+package txlog
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+)
+
+func (c Catalog) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(c.Stores, name, func(s Store, name string) int { return strings.Compare(s.Name, name) })
+}
+
+// putStore adds a store, or changes the URL of one that is there.
+func (s *state) putStore(store Store) error {
+	for _, other := range s.catalog.Stores {
+		switch {
+		case other.ID == store.ID && other.Name != store.Name:
+			// Locks go by name, so two names would let writers pass each other.
+			return problem.New(problem.Exists, "this is the store that is already added as %q: use that name", other.Name)
+		case other.ID != store.ID && other.Name == store.Name:
+			return problem.New(problem.Exists,
+				"the name %q belongs to another store, at %s: choose another name, or remove that store first", other.Name, other.URL)
+		}
+	}
+	stores := slices.Clone(s.catalog.Stores)
+	if i, found := s.catalog.find(store.Name); !found {
+		store.Since = s.seq
+		stores = slices.Insert(stores, i, store)
+	} else if stores[i].URL != store.URL {
+		stores[i].URL = store.URL
+	} else {
+		return nil
+	}
+	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: stores}
+	return nil
+}
+
+func (s *state) removeStore(name string) error {
+	i, found := s.catalog.find(name)
+	if !found {
+		return problem.New(problem.NotFound, "no store is named %q", name)
+	}
+	for _, c := range s.unfinished {
+		if slices.ContainsFunc(c.Branches, func(b Branch) bool { return b.Store == name }) {
+			return problem.New(problem.Locked, "store %s has unfinished transactions: see `lockstep tx list`", name)
+		}
+	}
+	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: slices.Delete(slices.Clone(s.catalog.Stores), i, i+1)}
+	return nil
+}

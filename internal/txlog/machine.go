@@ -1,0 +1,108 @@
+package txlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
+)
+
+// format is the version of the data directory, its entries and its snapshots.
+// It covers their meaning too: every release must replay an entry to the same state.
+const format = 1
+
+func checkFormat(what string, version uint64) error {
+	if version != format {
+		return fmt.Errorf("%s has format %d, and this release reads format %d: upgrade Lockstep on this node", what, version, format)
+	}
+	return nil
+}
+
+func encodeEntry(entry *logpb.Entry) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend([]byte{format}, entry)
+}
+
+func decodeEntry(data []byte) (*logpb.Entry, error) {
+	if len(data) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	if err := checkFormat("it", uint64(data[0])); err != nil {
+		return nil, err
+	}
+	var entry logpb.Entry
+	return &entry, proto.Unmarshal(data[1:], &entry)
+}
+
+// machine adapts the state to Raft.
+type machine struct {
+	// halt stops the log. A node that cannot read an entry must not skip it.
+	halt context.CancelCauseFunc
+
+	mu     sync.RWMutex
+	state  *state
+	broken error
+}
+
+// applied is the machine's answer to one entry.
+type applied struct {
+	results []result
+	epoch   uint64
+	err     error
+}
+
+func (m *machine) Apply(log *raft.Log) any {
+	entry, err := decodeEntry(log.Data)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil && m.broken == nil {
+		m.broken = fmt.Errorf("log entry %d cannot be read: %w", log.Index, err)
+		m.halt(m.broken)
+	}
+	if m.broken != nil {
+		return applied{err: m.broken}
+	}
+	results, err := m.state.apply(entry)
+	return applied{results: results, epoch: m.state.epoch, err: err}
+}
+
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.broken != nil {
+		return nil, m.broken
+	}
+	return m.state.image(), nil
+}
+
+func (m *machine) Restore(from io.ReadCloser) error {
+	restored, err := readState(from)
+	if err != nil {
+		return fmt.Errorf("read snapshot: %w", err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state = restored
+	return nil
+}
+
+// view returns what read finds in the state.
+func view[T any](m *machine, read func(*state) T) T {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return read(m.state)
+}
+
+func (img *image) Persist(sink raft.SnapshotSink) error {
+	if err := img.writeTo(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (*image) Release() {}

@@ -1,0 +1,153 @@
+package txlog
+
+import (
+	"crypto/sha256"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/txid"
+	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Context is what a new leader needs to finish a transaction.
+type Context struct {
+	ID       txid.ID
+	Attempt  participant.Attempt
+	Branches []Branch
+	Locks    []lock.Lock
+	// Catalog is the version under which the transaction was bound. It commits
+	// under no other.
+	Catalog uint64
+	Started time.Time
+	// Timestamp is zero until the transaction commits.
+	Timestamp int64
+}
+
+// Branch is the part of a transaction that one store stages.
+type Branch struct {
+	Store  string
+	Chunks int
+}
+
+// Decision proposes an outcome. The first for an id stands.
+type Decision struct {
+	ID txid.ID
+	// Seq names the attempt to commit. It is zero if nothing was staged.
+	Seq uint64
+	// Abort is the reason to abort, or zero to commit.
+	Abort pb.Reason
+	// Key makes the transaction a duplicate if another has committed under it.
+	Key Key
+	// SpareKey leaves Key unused by a commit.
+	SpareKey bool
+	// WriteTime is the latest that the transaction read. It commits above it.
+	WriteTime int64
+}
+
+// Key is the hash of an idempotency key, or nil for none.
+type Key []byte
+
+const keyBytes = 16
+
+// HashKey returns the form in which the log keeps an idempotency key.
+func HashKey(key string) Key {
+	if key == "" {
+		return nil
+	}
+	sum := sha256.Sum256([]byte(key))
+	return sum[:keyBytes]
+}
+
+// State is how far a transaction has come.
+type State int
+
+// The states of an id. Each from Committed on is final, except that it expires.
+const (
+	Unseen State = iota
+	Undecided
+	Committed
+	Aborted
+	// Duplicate is a transaction that did nothing, because its key was used.
+	Duplicate
+	// Expired is an id older than the outcomes kept. It can no longer commit.
+	Expired
+)
+
+// Verdict is what the log says of an id.
+type Verdict struct {
+	State State
+	// Reason is why it aborted.
+	Reason pb.Reason
+	// Original is the transaction that a duplicate repeats, if its key was given.
+	Original txid.ID
+	// Timestamp is the write timestamp of a commit that is not finished. For a
+	// duplicate it is the original's.
+	Timestamp int64
+}
+
+// Finished reports whether a commit, or the original of a duplicate, has finished.
+func (v Verdict) Finished() bool { return v.Timestamp == 0 }
+
+// Store is an entry of the catalog.
+type Store struct {
+	Name string
+	// URL has its secrets unresolved.
+	URL string
+	// ID is the store's own, which tells it from others whatever its URL.
+	ID string
+	// Since is the last Seq before the store was added. The log sets it.
+	Since uint64
+}
+
+// Catalog is the stores, in name order. Nobody changes one in place.
+type Catalog struct {
+	Version uint64
+	Stores  []Store
+}
+
+func (c Context) encode() *logpb.Context {
+	record := &logpb.Context{
+		Id: c.ID[:], Epoch: c.Attempt.Epoch, Seq: c.Attempt.Seq,
+		LockKeys: make([]uint64, len(c.Locks)), LockModes: make([]byte, len(c.Locks)),
+		Catalog: c.Catalog, Started: c.Started.UnixMicro(), Timestamp: c.Timestamp,
+	}
+	for _, branch := range c.Branches {
+		record.Branches = append(record.Branches, &logpb.Context_Branch{Store: branch.Store, Chunks: uint32(branch.Chunks)})
+	}
+	for i, l := range c.Locks {
+		record.LockKeys[i], record.LockModes[i] = uint64(l.Key), byte(l.Mode)
+	}
+	return record
+}
+
+func decodeContext(cluster uint64, record *logpb.Context) Context {
+	c := Context{
+		ID:      txid.ID(record.GetId()),
+		Attempt: participant.Attempt{Cluster: cluster, Epoch: record.GetEpoch(), Seq: record.GetSeq()},
+		Locks:   make([]lock.Lock, len(record.GetLockKeys())),
+		Catalog: record.GetCatalog(), Started: time.UnixMicro(record.GetStarted()), Timestamp: record.GetTimestamp(),
+	}
+	for _, branch := range record.GetBranches() {
+		c.Branches = append(c.Branches, Branch{Store: branch.GetStore(), Chunks: int(branch.GetChunks())})
+	}
+	for i, key := range record.GetLockKeys() {
+		c.Locks[i] = lock.Lock{Key: lock.Key(key), Mode: lock.Mode(record.GetLockModes()[i])}
+	}
+	return c
+}
+
+func (d Decision) encode() *logpb.Decision {
+	return &logpb.Decision{
+		Id: d.ID[:], Seq: d.Seq, Reason: uint32(d.Abort), Key: d.Key, SpareKey: d.SpareKey, WriteTime: d.WriteTime,
+	}
+}
+
+func (s Store) encode() *logpb.Store {
+	return &logpb.Store{Name: s.Name, Url: s.URL, Id: s.ID, Since: s.Since}
+}
+
+func decodeStore(record *logpb.Store) Store {
+	return Store{Name: record.GetName(), URL: record.GetUrl(), ID: record.GetId(), Since: record.GetSince()}
+}

@@ -1,0 +1,109 @@
+package txlog
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
+)
+
+// image is the state at one moment. It shares only memory that is never changed.
+type image struct {
+	head    *logpb.Snapshot
+	shelves []*logpb.Shelf // those of the outcomes, then those of the keys
+}
+
+func (s *state) contexts() []Context {
+	return slices.SortedFunc(maps.Values(s.unfinished), func(a, b Context) int {
+		return cmp.Compare(a.Attempt.Seq, b.Attempt.Seq)
+	})
+}
+
+func (s *state) image() *image {
+	img := &image{head: &logpb.Snapshot{
+		Cluster: s.cluster, Epoch: s.epoch, Seq: s.seq, Clock: s.clock, Timestamp: s.timestamp, Retention: s.retention,
+		OutcomeHorizon: s.outcomes.horizon, KeyHorizon: s.keys.horizon, Catalog: s.catalog.Version,
+	}}
+	for _, store := range s.catalog.Stores {
+		img.head.Stores = append(img.head.Stores, store.encode())
+	}
+	for _, c := range s.contexts() {
+		img.head.Unfinished = append(img.head.Unfinished, c.encode())
+	}
+	for _, second := range slices.Sorted(maps.Keys(s.outcomes.shelves)) {
+		img.shelves = append(img.shelves, &logpb.Shelf{Label: second, Records: s.outcomes.shelves[second].share()})
+		img.head.OutcomeShelves++
+	}
+	for i := range s.keys.shelves {
+		if shelf := &s.keys.shelves[i]; len(shelf.records) > 0 {
+			img.shelves = append(img.shelves, &logpb.Shelf{Label: uint64(i), Records: shelf.share()})
+			img.head.KeyShelves++
+		}
+	}
+	return img
+}
+
+func (img *image) writeTo(w io.Writer) error {
+	if _, err := w.Write([]byte{format}); err != nil {
+		return err
+	}
+	if _, err := protodelim.MarshalTo(w, img.head); err != nil {
+		return err
+	}
+	for _, shelf := range img.shelves {
+		if _, err := protodelim.MarshalTo(w, shelf); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readState is the inverse of [image.writeTo]. Raft has checked the checksum.
+func readState(from io.Reader) (*state, error) {
+	r := bufio.NewReader(from)
+	version, err := r.ReadByte()
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFormat("a snapshot", uint64(version)); err != nil {
+		return nil, err
+	}
+	unbounded := protodelim.UnmarshalOptions{MaxSize: -1}
+	var head logpb.Snapshot
+	if err := unbounded.UnmarshalFrom(r, &head); err != nil {
+		return nil, err
+	}
+
+	s := newState()
+	s.cluster, s.epoch, s.seq = head.GetCluster(), head.GetEpoch(), head.GetSeq()
+	s.clock, s.timestamp, s.retention = head.GetClock(), head.GetTimestamp(), head.GetRetention()
+	s.outcomes.horizon, s.keys.horizon = head.GetOutcomeHorizon(), head.GetKeyHorizon()
+	s.catalog.Version = head.GetCatalog()
+	for _, store := range head.GetStores() {
+		s.catalog.Stores = append(s.catalog.Stores, decodeStore(store))
+	}
+	for _, record := range head.GetUnfinished() {
+		c := decodeContext(s.cluster, record)
+		s.unfinished[c.ID] = c
+	}
+	for i := range head.GetOutcomeShelves() + head.GetKeyShelves() {
+		var record logpb.Shelf
+		if err := unbounded.UnmarshalFrom(r, &record); err != nil {
+			return nil, fmt.Errorf("shelf %d: %w", i, err)
+		}
+		if records := record.GetRecords(); i < head.GetOutcomeShelves() {
+			s.outcomes.shelves[record.GetLabel()] = &shelf{records: records}
+			s.outcomes.count += len(records) / outcomeBytes
+		} else {
+			s.keys.shelves[record.GetLabel()] = shelf{records: records}
+			s.keys.count += len(records) / keyRecordBytes
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,206 @@
+package txlog
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txid"
+	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// errOtherEpoch answers an entry made under locks that no longer hold.
+var errOtherEpoch = errors.New("a later epoch has opened")
+
+// state is the replicated state machine. It is a function of the entries applied
+// and of nothing else: it reads no clock and touches no store.
+type state struct {
+	cluster uint64
+	epoch   uint64
+	// seq is the last attempt logged or skipped. One at or below it that is not
+	// in unfinished has finished, or can never commit.
+	seq uint64
+	// clock and timestamp are in microseconds, and never fall.
+	clock     int64
+	timestamp int64
+	retention *logpb.Retention
+	catalog   Catalog
+
+	unfinished map[txid.ID]Context
+	outcomes   outcomes
+	keys       keys
+}
+
+// result answers one record.
+type result struct {
+	verdict Verdict
+	err     error
+}
+
+func newState() *state {
+	return &state{unfinished: map[txid.ID]Context{}, outcomes: outcomes{shelves: map[uint64]*shelf{}}}
+}
+
+// apply returns the result of each record, or an error if the entry is void.
+func (s *state) apply(entry *logpb.Entry) ([]result, error) {
+	if open := entry.GetOpen(); open != nil {
+		s.open(open, entry.GetWall())
+		return nil, nil
+	}
+	if entry.GetEpoch() != s.epoch {
+		return nil, errOtherEpoch
+	}
+	s.advance(entry.GetClock())
+	results := make([]result, len(entry.GetRecords()))
+	for i, record := range entry.GetRecords() {
+		switch kind := record.GetKind().(type) {
+		case *logpb.Record_Begin:
+			s.begin(decodeContext(s.cluster, kind.Begin))
+		case *logpb.Record_Decide:
+			results[i].verdict = s.decide(kind.Decide, entry.GetWall())
+		case *logpb.Record_Restamp:
+			results[i].verdict = s.restamp(txid.ID(kind.Restamp), entry.GetWall())
+		case *logpb.Record_Finish:
+			s.finish(txid.ID(kind.Finish))
+		case *logpb.Record_PutStore:
+			results[i].err = s.putStore(decodeStore(kind.PutStore))
+		case *logpb.Record_RemoveStore:
+			results[i].err = s.removeStore(kind.RemoveStore)
+		}
+	}
+	return results, nil
+}
+
+// open starts an epoch. The locks of the last one are gone, so whatever it left
+// undecided aborts, as do the attempts that it staged but never logged.
+func (s *state) open(open *logpb.Open, wall int64) {
+	if s.epoch == 0 {
+		s.cluster, s.clock = open.GetCluster(), wall
+		s.outcomes.horizon = seconds(wall)
+	} else {
+		s.seq += limits.Window
+	}
+	s.epoch++
+	s.retention = open.GetRetention()
+	for id, c := range s.unfinished {
+		if c.Timestamp == 0 {
+			s.end(id, byte(problem.Interrupted))
+		}
+	}
+}
+
+func (s *state) advance(clock int64) {
+	s.clock = max(s.clock, clock)
+	now := seconds(s.clock)
+	s.outcomes.expire(now-min(now, s.retention.GetOutcomes()), now, limits.Outcomes)
+	s.keys.expire(now - min(now, s.retention.GetKeys()))
+}
+
+func (s *state) begin(c Context) {
+	if c.Attempt.Seq <= s.seq {
+		return
+	}
+	s.seq = c.Attempt.Seq
+	if s.lookup(c.ID).State == Unseen {
+		s.unfinished[c.ID] = c
+	}
+}
+
+// decide records an outcome unless the id has one, and returns the one that stands.
+func (s *state) decide(d *logpb.Decision, wall int64) Verdict {
+	id := txid.ID(d.GetId())
+	original, used := s.keys.get(d.GetKey())
+	verdict := s.lookup(id)
+	c, begun := s.unfinished[id]
+	switch {
+	case verdict.State != Unseen && verdict.State != Undecided:
+	case used:
+		verdict = Verdict{State: Duplicate}
+		s.end(id, codeDuplicate)
+	case d.GetReason() != 0:
+		verdict = Verdict{State: Aborted, Reason: pb.Reason(d.GetReason())}
+		s.end(id, byte(verdict.Reason))
+	case d.GetSeq() != c.Attempt.Seq || begun && c.Catalog != s.catalog.Version:
+		verdict = Verdict{State: Aborted, Reason: problem.Interrupted}
+		s.end(id, byte(verdict.Reason))
+	default:
+		if begun {
+			c.Timestamp = s.stamp(wall, d.GetWriteTime())
+			s.unfinished[id] = c
+		}
+		verdict = Verdict{State: Committed, Timestamp: c.Timestamp}
+		s.outcomes.put(id, codeCommitted)
+		if len(d.GetKey()) > 0 && !d.GetSpareKey() {
+			s.keys.put(d.GetKey(), id)
+		}
+	}
+	if verdict.State == Duplicate && used {
+		verdict.Original, verdict.Timestamp = original, s.unfinished[original].Timestamp
+	}
+	return verdict
+}
+
+// end records an outcome that leaves nothing to promote.
+func (s *state) end(id txid.ID, code byte) {
+	delete(s.unfinished, id)
+	s.outcomes.put(id, code)
+}
+
+// stamp returns the next write timestamp. Steps of 2 leave room below each for
+// the deletes of its own transaction.
+func (s *state) stamp(wall, read int64) int64 {
+	s.timestamp = max(wall, s.timestamp+2, read+2)
+	return s.timestamp
+}
+
+// restamp raises the timestamp of an unfinished commit. That reorders nothing:
+// whoever takes its locks next is decided after its finish.
+func (s *state) restamp(id txid.ID, wall int64) Verdict {
+	if c := s.unfinished[id]; c.Timestamp != 0 {
+		c.Timestamp = s.stamp(wall, 0)
+		s.unfinished[id] = c
+	}
+	return s.lookup(id)
+}
+
+func (s *state) finish(id txid.ID) {
+	if s.unfinished[id].Timestamp != 0 {
+		delete(s.unfinished, id)
+	}
+}
+
+func (s *state) lookup(id txid.ID) Verdict {
+	c, begun := s.unfinished[id]
+	switch {
+	case !begun:
+		return s.outcomes.get(id)
+	case c.Timestamp == 0:
+		return Verdict{State: Undecided}
+	default:
+		return Verdict{State: Committed, Timestamp: c.Timestamp}
+	}
+}
+
+// sweep covers the attempts that have finished or can never commit. Its floor
+// stays below the undecided ones, whose prepares may still be on their way.
+func (s *state) sweep() participant.Sweep {
+	sweep := participant.Sweep{Cluster: s.cluster, Floor: s.seq}
+	for _, c := range s.unfinished {
+		if c.Timestamp == 0 {
+			sweep.Floor = min(sweep.Floor, c.Attempt.Seq-1)
+		} else {
+			sweep.Keep = append(sweep.Keep, c.Attempt.Seq)
+		}
+	}
+	sweep.Keep = slices.DeleteFunc(sweep.Keep, func(seq uint64) bool { return seq > sweep.Floor })
+	slices.Sort(sweep.Keep)
+	return sweep
+}
+
+func seconds(microseconds int64) uint64 {
+	return uint64(max(microseconds, 0) / time.Second.Microseconds())
+}

@@ -1,0 +1,106 @@
+package txlog
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// transportTimeout bounds one call to a peer.
+	transportTimeout = 10 * time.Second
+	redialInterval   = 50 * time.Millisecond
+	connsPerPeer     = 3
+)
+
+// streams gives Raft the connections of a [Config].
+type streams struct {
+	net.Listener
+	ctx  context.Context
+	dial func(ctx context.Context, addr string) (net.Conn, error)
+}
+
+// Dial keeps trying until its time is up. Raft doubles its pause after every
+// failed call, so quick failures would soon leave a restarted peer waiting for
+// many seconds, in which the cluster cannot survive another fault.
+func (s streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	defer cancel()
+	for {
+		conn, err := s.dial(ctx, string(addr))
+		if err == nil {
+			// Raft's shutdown waits for its calls, which a frozen peer never answers.
+			return &peerConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() })}, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(redialInterval):
+		}
+	}
+}
+
+type peerConn struct {
+	net.Conn
+	unwatch func() bool
+}
+
+func (c *peerConn) Close() error {
+	c.unwatch()
+	return c.Conn.Close()
+}
+
+// Member is a node of the cluster.
+type Member struct {
+	ID      string
+	Address string
+}
+
+// members lets the addresses given at start override those in the log, so that
+// a node can move.
+type members []Member
+
+func (m members) find(id string) (Member, bool) {
+	if i := slices.IndexFunc(m, func(member Member) bool { return member.ID == id }); i >= 0 {
+		return m[i], true
+	}
+	return Member{}, false
+}
+
+func (m members) ServerAddr(id raft.ServerID) (raft.ServerAddress, error) {
+	member, found := m.find(string(id))
+	if !found {
+		return "", fmt.Errorf("node %s is not among the peers", id)
+	}
+	return raft.ServerAddress(member.Address), nil
+}
+
+func (m members) configuration() raft.Configuration {
+	var c raft.Configuration
+	for _, member := range m {
+		c.Servers = append(c.Servers, raft.Server{ID: raft.ServerID(member.ID), Address: raft.ServerAddress(member.Address)})
+	}
+	return c
+}
+
+// raftLogger passes on Raft's warnings, but for those that repeat several times
+// a second while a peer is down. A failed heartbeat says the same, more slowly.
+func raftLogger(ctx context.Context, logger *slog.Logger) hclog.Logger {
+	repeating := []string{
+		"failed to contact", "failed to make requestVote RPC", "failed to appendEntries to",
+		"Election timeout reached, restarting election",
+	}
+	return hclog.New(&hclog.LoggerOptions{
+		Name: "raft", Level: hclog.Warn, DisableTime: true,
+		Output: slog.NewLogLogger(logger.Handler(), slog.LevelWarn).Writer(),
+		Exclude: func(_ hclog.Level, message string, _ ...any) bool {
+			return ctx.Err() != nil || slices.Contains(repeating, message)
+		},
+	})
+}
