@@ -202,6 +202,9 @@ func (l *Log) Applied() uint64 { return l.raft.AppliedIndex() }
 // Cluster returns the cluster's id, which is zero before its first epoch.
 func (l *Log) Cluster() uint64 { return view(l.machine, func(s *state) uint64 { return s.cluster }) }
 
+// Timestamp returns the last write timestamp that this replica knows.
+func (l *Log) Timestamp() int64 { return view(l.machine, func(s *state) int64 { return s.timestamp }) }
+
 // Catalog returns the stores as this replica knows them.
 func (l *Log) Catalog() Catalog { return view(l.machine, func(s *state) Catalog { return s.catalog }) }
 

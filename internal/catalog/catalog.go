@@ -1,0 +1,108 @@
+// Package catalog finds tables and columns by the names that users give.
+package catalog
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/suggest"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// StoreLock returns the outermost lock of everything in a store.
+func StoreLock(store string) lock.Key { return lock.Root.Child([]byte(store)) }
+
+// Table is a table in its store.
+type Table struct {
+	schema.Table
+	Store string
+	// FullName is store.table.
+	FullName string
+	// ColumnNames is in the order of Columns.
+	ColumnNames []string
+	// StoreLock and TableLock are the first two keys of the path to any of its rows.
+	StoreLock, TableLock lock.Key
+
+	columns names[int]
+}
+
+// Column returns the position of a column.
+func (t *Table) Column(name string) (int, error) {
+	index, found := t.columns.find(name)
+	if !found {
+		return 0, problem.New(problem.Invalid, "table %s has no column %.80q%s", t.FullName, name, suggest.Hint(name, t.ColumnNames))
+	}
+	return index, nil
+}
+
+// Tables is what a store held when it was last described.
+type Tables struct {
+	store  string
+	tables names[*Table]
+}
+
+// NewTables indexes the tables of a store.
+func NewTables(store string, described []schema.Table) *Tables {
+	tables := &Tables{store: store, tables: names[*Table]{}}
+	for _, definition := range described {
+		t := &Table{
+			Table: definition, Store: store, FullName: store + "." + definition.Name,
+			StoreLock: StoreLock(store), columns: names[int]{},
+		}
+		t.TableLock = t.StoreLock.Child([]byte(t.Name))
+		for i, column := range t.Columns {
+			t.columns[column.Name] = i
+			t.ColumnNames = append(t.ColumnNames, column.Name)
+		}
+		tables.tables[t.Name] = t
+	}
+	return tables
+}
+
+// Find returns a table that transactions can use.
+func (ts *Tables) Find(name string) (*Table, error) {
+	t, found := ts.tables.find(name)
+	if !found {
+		hint := suggest.Hint(name, slices.Sorted(maps.Keys(ts.tables)))
+		if hint == "" {
+			hint = ": create it with `lockstep schema apply " + ts.store + " FILE`"
+		}
+		return nil, problem.New(problem.Invalid, "store %s has no table %.80q%s", ts.store, name, hint)
+	}
+	if t.View {
+		return nil, problem.New(problem.Invalid,
+			"%s is a materialized view, which its store fills in its own time: use its base table", t.FullName)
+	}
+	return t, nil
+}
+
+// All returns the tables in name order.
+func (ts *Tables) All() []*Table {
+	return slices.SortedFunc(maps.Values(ts.tables), func(a, b *Table) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Same reports whether both descriptions hold the same versions of the same tables.
+func (ts *Tables) Same(other *Tables) bool {
+	return maps.EqualFunc(ts.tables, other.tables, func(a, b *Table) bool { return a.Version == b.Version })
+}
+
+// names finds an entry by its exact name, or else by the only name that differs
+// from it in letter case. CQL and SQL ignore case unless a name is quoted.
+type names[T any] map[string]T
+
+func (n names[T]) find(name string) (entry T, found bool) {
+	if entry, found = n[name]; found {
+		return entry, true
+	}
+	matches := 0
+	for candidate, e := range n {
+		if strings.EqualFold(candidate, name) {
+			entry = e
+			matches++
+		}
+	}
+	return entry, matches == 1
+}

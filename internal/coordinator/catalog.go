@@ -1,0 +1,167 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/suggest"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+var storeName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,47}$`)
+
+// stores is one version of the catalog, connected. Nobody changes one in place.
+type stores struct {
+	version uint64
+	byName  map[string]*store
+}
+
+func (s *stores) names() []string { return slices.Sorted(maps.Keys(s.byName)) }
+
+func (s *stores) find(name string) (*store, error) {
+	if found := s.byName[strings.ToLower(name)]; found != nil {
+		return found, nil
+	}
+	hint := suggest.Hint(name, s.names())
+	if hint == "" {
+		hint = ": see `lockstep store list`, or add it with `lockstep store add NAME URL`"
+	}
+	return nil, problem.New(problem.NotFound, "no store is named %.80q%s", name, hint)
+}
+
+// unqualified returns the error for a table named without its store.
+func (s *stores) unqualified(table string) error {
+	example := "STORE"
+	if names := s.names(); len(names) == 1 {
+		example = names[0]
+	}
+	return problem.New(problem.Invalid, "table %.80q needs the name of its store in front, as in %s.%.80[1]s", table, example)
+}
+
+// followCatalog brings the connected stores into line with the log.
+func (l *Leader) followCatalog() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return
+	}
+	old, logged := l.stores.Load(), l.config.Log.Catalog()
+	next := &stores{version: logged.Version, byName: map[string]*store{}}
+	for _, entry := range logged.Stores {
+		s := old.byName[entry.Name]
+		if s == nil || s.entry.Load().ID != entry.ID {
+			s = l.newStore(entry)
+			l.tasks.Go(s.run)
+		}
+		s.entry.Store(&entry)
+		next.byName[entry.Name] = s
+	}
+	for name, s := range old.byName {
+		if next.byName[name] != s {
+			s.close()
+		}
+	}
+	l.stores.Store(next)
+}
+
+// AddStore adds a store that answers. Given the name and a new URL of one that is
+// there, it moves it, and takes no lock: that is how a transaction that is blocked
+// on the old address goes on.
+func (l *Leader) AddStore(ctx context.Context, name, url string) (*pb.Store, error) {
+	if !storeName.MatchString(name) {
+		return nil, problem.New(problem.Invalid,
+			"%.80q cannot name a store: use up to 48 lower-case letters, digits, _ and -, starting with a letter", name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.config.StoreTimeout)
+	defer cancel()
+	p, err := l.config.OpenStore(ctx, url)
+	var description participant.Description
+	if err == nil {
+		description, err = p.Describe(ctx)
+		l.closeParticipant(p)
+	}
+	if err != nil {
+		return nil, problem.New(problem.Invalid, "store %s was not added: %v", name, err)
+	}
+	if err := l.epoch.PutStore(txlog.Store{Name: name, URL: url, ID: description.ID}); err != nil {
+		return nil, err
+	}
+	l.followCatalog()
+	return &pb.Store{Name: name, Url: url, State: storeUp, Tables: uint32(len(description.Tables))}, nil
+}
+
+// RemoveStore forgets a store, once the transactions under way in it have ended.
+func (l *Leader) RemoveStore(ctx context.Context, name string) error {
+	s, err := l.stores.Load().find(name)
+	if err != nil {
+		return err
+	}
+	release, err := l.acquire(ctx, "the removal of store "+s.name, []lock.Lock{{Key: catalog.StoreLock(s.name), Mode: lock.Exclusive}})
+	if err != nil {
+		return err
+	}
+	defer release()
+	// With the last finishes in the log, a last sweep leaves the store clean.
+	if err := l.epoch.Confirm(); err != nil {
+		return err
+	}
+	sweep, err := l.epoch.Sweep()
+	if err != nil {
+		return err
+	}
+	if err := s.discard(ctx, sweep); err != nil {
+		l.config.Logger.Warn("a store is removed without a last sweep", "store", s.name, "error", err)
+	}
+	if err := l.epoch.RemoveStore(s.name); err != nil {
+		return err
+	}
+	l.followCatalog()
+	return nil
+}
+
+// ApplySchema creates tables in a store. That only adds, so it needs no lock, and
+// it can mend the table on which a transaction is blocked.
+func (l *Leader) ApplySchema(ctx context.Context, name, ddl string) ([]*pb.Definition, error) {
+	s, err := l.stores.Load().find(name)
+	if err != nil {
+		return nil, err
+	}
+	link, err := s.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	definitions, err := link.Define(ctx, ddl)
+	if refusal, refused := errors.AsType[*participant.Refusal](err); refused {
+		return nil, problem.New(problem.Invalid, "%s", refusal.Reason)
+	}
+	if err == nil {
+		_, err = s.describe(ctx)
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return codec.Each(definitions, codec.EncodeDefinition), nil
+}
+
+// Tables describes the tables of a store as they are now.
+func (l *Leader) Tables(ctx context.Context, name string) ([]*pb.Table, error) {
+	s, err := l.stores.Load().find(name)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := s.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return codec.Each(tables.All(), func(t *catalog.Table) *pb.Table { return codec.EncodeTable(t.Table) }), nil
+}

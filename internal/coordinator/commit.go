@@ -1,0 +1,147 @@
+package coordinator
+
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Commit applies all of a transaction's writes or none, and returns the outcome
+// that the log holds. After an error the outcome is not known.
+//
+// The work belongs to the epoch and not to the caller, who may leave, and may
+// come back with the same id to join it.
+func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) {
+	id, err := l.parseID(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if err := l.admit(); err != nil {
+		return nil, err
+	}
+	f, first := l.board(id)
+	if first {
+		l.spawn(func() { l.commit(f, request) })
+	} else {
+		l.calls.free()
+	}
+	if err := l.wait(ctx, f.decided, nil); err != nil {
+		return nil, err
+	}
+	return l.outcome(ctx, id, f.verdict, f.cause)
+}
+
+// commit is the commit path. When the epoch ends under it, it just stops, with
+// its locks held: the next leader reads in the log how far it came.
+func (l *Leader) commit(f *flight, request *pb.CommitRequest) {
+	decision := txlog.Decision{ID: f.id, Key: txlog.HashKey(request.GetKey()), SpareKey: request.GetCheckOnly()}
+	t := &transaction{scope: l.newScope(), id: f.id}
+
+	// Lock, check and reduce. Nothing is durable yet.
+	failure := l.screen(request, decision)
+	if failure == nil {
+		failure = t.evaluate(l.ctx, request)
+	}
+
+	// Stage and vote, while the context goes to the log. From Begin on, the stores
+	// may hold chunks. The sweep removes them once the log shows that it may.
+	var logged txlog.Context
+	if failure == nil && len(t.effect.Writes) > 0 {
+		l.config.Trace(StepLocked)
+		if logged, failure = l.epoch.Begin(t.context()); failure == nil {
+			decision.Seq, decision.WriteTime = logged.Attempt.Seq, t.effect.WriteTime
+			failure = l.stage(f, t, logged)
+		}
+	}
+
+	// Decide. Even a failed check goes through the log, where an earlier decision
+	// or a used key overrules it, and where a deposed leader is found out.
+	var cause *problem.Error
+	if failure != nil {
+		cause = abortCause(failure)
+		decision.Abort = cause.Reason
+	}
+	verdict, err := l.epoch.Decide(decision)
+	l.calls.free()
+	if err != nil {
+		return
+	}
+	if verdict.State != txlog.Committed || decision.Seq == 0 {
+		t.release()
+		f.decide(verdict, cause)
+		l.land(f)
+		return
+	}
+
+	// The transaction has committed, whatever happens now.
+	l.config.Trace(StepDecided)
+	f.decide(verdict, nil)
+	logged.Timestamp = verdict.Timestamp
+	l.complete(f, logged, t.release)
+}
+
+// complete promotes and finishes a committed transaction, and reports whether it
+// got so far before the epoch ended.
+func (l *Leader) complete(f *flight, c txlog.Context, release func()) bool {
+	if !l.promote(f, c) {
+		return false
+	}
+	l.config.Trace(StepPromoted)
+	// The finish is queued before the locks are free, so it is in the log no later
+	// than the decision of whoever takes them.
+	l.epoch.Finish(c.ID)
+	release()
+	l.config.Trace(StepFinished)
+	l.land(f)
+	return true
+}
+
+// screen stops a transaction that should do no work.
+func (l *Leader) screen(request *pb.CommitRequest, d txlog.Decision) error {
+	log := l.config.Log
+	switch {
+	case log.Lookup(d.ID).State != txlog.Unseen || log.KeyUsed(d.Key):
+		// The log has the answer, and will overrule this one.
+		return problem.Of(problem.Interrupted)
+	case len(request.GetKey()) > limits.IdempotencyKeyBytes:
+		return problem.New(problem.Invalid, "the idempotency key has %d bytes, and the limit is %d",
+			len(request.GetKey()), limits.IdempotencyKeyBytes)
+	case d.SpareKey && len(request.GetWrites()) > 0:
+		return problem.New(problem.Invalid, "a commit that only checks takes no writes")
+	case d.Key != nil && !d.SpareKey && log.Keys() >= l.config.MaxKeys:
+		// Forgetting a key early could apply a transaction twice.
+		return problem.New(problem.Overloaded,
+			"the cluster holds %d idempotency keys, which is its limit: raise --max-keys or lower --key-retention", l.config.MaxKeys)
+	default:
+		return nil
+	}
+}
+
+// abortCause returns the reason to abort for a failure.
+func abortCause(failure error) *problem.Error {
+	if cause := problem.From(failure); cause.Reason != problem.NoLeader {
+		return cause
+	}
+	return problem.Of(problem.Interrupted)
+}
+
+// Resolve returns the outcome of an id. If it has none, it aborts: after this
+// answer, no late Commit can change it.
+func (l *Leader) Resolve(ctx context.Context, request *pb.ResolveRequest) (*pb.Outcome, error) {
+	id, err := l.parseID(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if err := l.admit(); err != nil {
+		return nil, err
+	}
+	verdict, err := l.epoch.Decide(txlog.Decision{ID: id, Abort: problem.Resolved})
+	l.calls.free()
+	if err != nil {
+		return nil, err
+	}
+	return l.outcome(ctx, id, verdict, nil)
+}

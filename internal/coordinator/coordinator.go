@@ -1,0 +1,107 @@
+// Package coordinator is the commit protocol and its recovery.
+//
+// The commit path reads from top to bottom in commit.go, and docs/protocol.md
+// gives the rules that it keeps. The package names no particular store.
+package coordinator
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// Config is what a coordinator needs. Every field but Trace must be set.
+type Config struct {
+	Log *txlog.Log
+	// OpenStore connects to the store at a URL, whose secrets it resolves.
+	OpenStore func(ctx context.Context, url string) (participant.Participant, error)
+	// Now is the wall clock.
+	Now     func() time.Time
+	Logger  *slog.Logger
+	Metrics *Metrics
+	// LockTimeout bounds the wait for locks, and StoreTimeout one call to a store.
+	LockTimeout  time.Duration
+	StoreTimeout time.Duration
+	// MaxKeys is the number of idempotency keys at which new ones are refused.
+	MaxKeys int
+	// Trace is called as a transaction with writes passes each step. It lets a
+	// test or a demonstration crash there.
+	Trace func(Step)
+}
+
+// Step is a point on the commit path.
+type Step string
+
+// The steps, in order. Those ending in "ing" are passed once for each chunk.
+const (
+	StepLocked    Step = "locked"    // checked under its locks; nothing is staged
+	StepStaging   Step = "staging"   // one chunk is staged
+	StepStaged    Step = "staged"    // every store has voted yes
+	StepDecided   Step = "decided"   // the commit is in the log
+	StepPromoting Step = "promoting" // one chunk is promoted
+	StepPromoted  Step = "promoted"  // all are, and the locks are still held
+	StepFinished  Step = "finished"  // the finish is queued, and the client has not heard
+)
+
+// Steps returns every step, in order.
+func Steps() []Step {
+	return []Step{StepLocked, StepStaging, StepStaged, StepDecided, StepPromoting, StepPromoted, StepFinished}
+}
+
+// Coordinator takes office whenever its node's log leads.
+type Coordinator struct {
+	config  Config
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	leader  *Leader
+	changed chan struct{}
+}
+
+// Start returns a coordinator that runs until its log stops.
+func Start(config Config) *Coordinator {
+	if config.Trace == nil {
+		config.Trace = func(Step) {}
+	}
+	c := &Coordinator{config: config, changed: make(chan struct{})}
+	c.running.Go(c.run)
+	return c
+}
+
+func (c *Coordinator) run() {
+	for {
+		epoch, err := c.config.Log.Lead()
+		if err != nil {
+			return
+		}
+		leader := takeOffice(c.config, epoch)
+		c.announce(leader)
+		<-epoch.Context().Done()
+		c.announce(nil)
+		c.config.Logger.Info("no longer the leader", "epoch", epoch.Number())
+		// A store that is slow to let go must not hold up the next epoch.
+		c.running.Go(leader.retire)
+	}
+}
+
+func (c *Coordinator) announce(leader *Leader) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.changed)
+	c.leader, c.changed = leader, make(chan struct{})
+}
+
+// Leader returns this node's leader, or nil while it is not in office, and a
+// channel that is closed when that changes.
+func (c *Coordinator) Leader() (*Leader, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.leader, c.changed
+}
+
+// Wait returns once the log has stopped and every store is closed.
+func (c *Coordinator) Wait() { c.running.Wait() }

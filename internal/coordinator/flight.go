@@ -1,0 +1,158 @@
+package coordinator
+
+import (
+	"sync"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txid"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+)
+
+// flight is a transaction that the leader is working on. There is one for each
+// id, however many callers ask.
+type flight struct {
+	id txid.ID
+	// decided is closed once verdict and cause are set.
+	decided chan struct{}
+	verdict txlog.Verdict
+	cause   *problem.Error
+	// stuck is closed when a branch first blocks, and landed when nothing is left to do.
+	stuck  chan struct{}
+	landed chan struct{}
+
+	mu       sync.Mutex
+	branches []*branch
+	// stuckOn is why it was last blocked.
+	stuckOn *problem.Error
+}
+
+// branch is how far one store has come with a flight. Its flight's mutex guards it.
+type branch struct {
+	txlog.Branch
+	state    branchState
+	cause    *problem.Error
+	failures int
+	// hurry cuts a back-off short. The channel sent is closed after the next try.
+	hurry chan chan struct{}
+}
+
+type branchState string
+
+const (
+	staging  branchState = "staging"
+	staged   branchState = "staged"
+	blocked  branchState = "blocked"
+	promoted branchState = "promoted"
+)
+
+// board returns the flight of an id, and whether this call made it.
+func (l *Leader) board(id txid.ID) (f *flight, first bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f = l.flights[id]; f != nil {
+		return f, false
+	}
+	f = &flight{id: id, decided: make(chan struct{}), stuck: make(chan struct{}), landed: make(chan struct{})}
+	l.flights[id] = f
+	return f, true
+}
+
+func (l *Leader) flight(id txid.ID) *flight {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.flights[id]
+}
+
+// land ends a flight that has been promoted, or has nothing to promote.
+func (l *Leader) land(f *flight) {
+	l.mu.Lock()
+	delete(l.flights, f.id)
+	l.mu.Unlock()
+	close(f.landed)
+}
+
+func (f *flight) decide(verdict txlog.Verdict, cause *problem.Error) {
+	f.verdict, f.cause = verdict, cause
+	close(f.decided)
+}
+
+func (f *flight) track(branches []txlog.Branch) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range branches {
+		f.branches = append(f.branches, &branch{Branch: b, state: staging, hurry: make(chan chan struct{})})
+	}
+}
+
+// eachBranch runs work for all branches side by side. Only the flight's own
+// goroutine calls it.
+func (f *flight) eachBranch(work func(*branch)) {
+	var others sync.WaitGroup
+	for _, b := range f.branches[1:] {
+		others.Go(func() { work(b) })
+	}
+	work(f.branches[0])
+	others.Wait()
+}
+
+// advance records progress, and reports whether the branch was blocked.
+func (f *flight) advance(b *branch, state branchState) (wasBlocked bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	wasBlocked = b.state == blocked
+	b.state, b.cause = state, nil
+	return wasBlocked
+}
+
+// fail records a failed promotion, and reports whether it is the one that blocks the branch.
+func (f *flight) fail(b *branch, cause *problem.Error, block bool) (newlyBlocked bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	b.cause = cause
+	b.failures++
+	if !block {
+		return false
+	}
+	if f.stuckOn == nil {
+		close(f.stuck)
+	}
+	f.stuckOn = cause
+	newlyBlocked = b.state != blocked
+	b.state = blocked
+	return newlyBlocked
+}
+
+// blockage returns the error of a branch that is blocked now, or nil.
+func (f *flight) blockage() *problem.Error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.branches {
+		if b.state == blocked {
+			return b.cause
+		}
+	}
+	return nil
+}
+
+// holdup returns why a flight that has been stuck is not promoted, or nil if it has landed.
+func (f *flight) holdup() *problem.Error {
+	select {
+	case <-f.landed:
+		return nil
+	default:
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.stuckOn
+}
+
+// progress returns a copy of the branches.
+func (f *flight) progress() []branch {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	branches := make([]branch, len(f.branches))
+	for i, b := range f.branches {
+		branches[i] = *b
+	}
+	return branches
+}

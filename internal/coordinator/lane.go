@@ -1,0 +1,85 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lockstep-tx/lockstep/internal/group"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+)
+
+// lane group-commits one phase of one store: whatever queues during one call
+// shares the next. A store that stalls fills only its own lanes.
+type lane[Request, Answer any] struct {
+	// ctx ends with the epoch, or when the store is removed.
+	ctx   context.Context
+	queue *group.Queue[*call[Request, Answer]]
+}
+
+// call is one item in a lane.
+type call[Request, Answer any] struct {
+	ctx     context.Context
+	closed  context.Context
+	request Request
+	// done is closed once answer or err is set.
+	done   chan struct{}
+	answer Answer
+	err    error
+}
+
+func newLane[Request, Answer any](ctx context.Context, weigh func(Request) int) *lane[Request, Answer] {
+	return &lane[Request, Answer]{ctx, group.NewQueue(limits.StoreQueue, limits.GroupBytes,
+		func(c *call[Request, Answer]) int { return weigh(c.request) })}
+}
+
+// start queues a request. It is dropped if ctx ends before its turn.
+func (l *lane[Request, Answer]) start(ctx context.Context, request Request) *call[Request, Answer] {
+	c := &call[Request, Answer]{ctx: ctx, closed: l.ctx, request: request, done: make(chan struct{})}
+	if err := l.queue.Add(c); err != nil {
+		c.err = err
+		close(c.done)
+	}
+	return c
+}
+
+func (c *call[Request, Answer]) wait() (answer Answer, err error) {
+	select {
+	case <-c.done:
+		return c.answer, c.err
+	case <-c.ctx.Done():
+		return answer, c.ctx.Err()
+	case <-c.closed.Done():
+		return answer, c.closed.Err()
+	}
+}
+
+// run passes each group to serve, until the lane's context ends.
+func (l *lane[Request, Answer]) run(timeout time.Duration, sizes prometheus.Observer, serve func(context.Context, []Request) ([]Answer, error)) {
+	for calls := l.queue.Take(l.ctx); calls != nil; calls = l.queue.Take(l.ctx) {
+		calls = slices.DeleteFunc(calls, func(c *call[Request, Answer]) bool { return c.ctx.Err() != nil })
+		if len(calls) == 0 {
+			continue
+		}
+		requests := make([]Request, len(calls))
+		for i, c := range calls {
+			requests[i] = c.request
+		}
+		sizes.Observe(float64(len(calls)))
+		ctx, cancel := context.WithTimeout(l.ctx, timeout)
+		answers, err := serve(ctx, requests)
+		cancel()
+		if err == nil && len(answers) != len(calls) {
+			err = fmt.Errorf("it gave %d answers to %d requests", len(answers), len(calls))
+		}
+		for i, c := range calls {
+			if c.err = err; err == nil {
+				c.answer = answers[i]
+			}
+			close(c.done)
+		}
+	}
+}

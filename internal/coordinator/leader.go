@@ -1,0 +1,192 @@
+package coordinator
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txid"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+)
+
+const (
+	// tickInterval is how often an idle leader sends off finishes, and how often
+	// each store is swept. No commit waits for it.
+	tickInterval = 200 * time.Millisecond
+	// clockInterval is how often the replicated clock is logged when nothing else is.
+	clockInterval = 5 * time.Second
+	// clockSlack is how far ahead of the replicated clock an id may be. One that
+	// the last leader issued can be ahead by about clockInterval.
+	clockSlack = 10 * time.Minute
+)
+
+// Leader is all that a node holds during one epoch. None of it outlives the
+// epoch: the next leader starts from the log.
+type Leader struct {
+	config Config
+	epoch  *txlog.Epoch
+	ctx    context.Context
+	locks  *lock.Table
+	stores atomic.Pointer[stores]
+	calls  slots
+
+	mu      sync.Mutex
+	flights map[txid.ID]*flight
+	tasks   sync.WaitGroup
+}
+
+// takeOffice returns a leader that holds the locks of every committed, unfinished
+// transaction, and has set about promoting them.
+func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
+	l := &Leader{
+		config: config, epoch: epoch, ctx: epoch.Context(),
+		locks: lock.NewTable(), calls: make(slots, limits.Calls), flights: map[txid.ID]*flight{},
+	}
+	l.config.Logger = config.Logger.With("epoch", epoch.Number())
+	l.stores.Store(&stores{})
+	l.followCatalog()
+
+	unfinished := config.Log.Unfinished()
+	l.config.Logger.Info("elected leader", "unfinished", len(unfinished))
+	for _, c := range unfinished {
+		// Opening the epoch aborted the undecided. Any seen here are a later epoch's.
+		if c.Timestamp != 0 && c.Attempt.Epoch < epoch.Number() {
+			l.recover(c)
+		}
+	}
+	l.spawn(l.tick)
+	return l
+}
+
+// recover takes over a commit of an earlier epoch. Its locks are granted at once,
+// because any two transactions with conflicting locks are finished in turn.
+func (l *Leader) recover(c txlog.Context) {
+	f, _ := l.board(c.ID)
+	f.track(c.Branches)
+	f.decide(txlog.Verdict{State: txlog.Committed, Timestamp: c.Timestamp}, nil)
+	locks := l.locks.Request(c.ID.String(), c.Locks)
+	l.spawn(func() {
+		if l.complete(f, c, locks.Release) {
+			l.config.Logger.Info("finished a transaction of an earlier leader", "tx", c.ID.String())
+		}
+	})
+}
+
+func (l *Leader) tick() {
+	flush, clock := time.NewTicker(tickInterval), time.NewTicker(clockInterval)
+	defer flush.Stop()
+	defer clock.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-flush.C:
+			l.epoch.Flush()
+		case <-clock.C:
+			_ = l.epoch.Confirm() // it fails only by ending l.ctx
+		}
+	}
+}
+
+// spawn runs a task that ends with the epoch, unless that has ended already.
+func (l *Leader) spawn(task func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() == nil {
+		l.tasks.Go(task)
+	}
+}
+
+// retire waits for the tasks of an epoch that has ended.
+func (l *Leader) retire() {
+	// Once the mutex has been free, every spawn is either counted or refused.
+	l.mu.Lock()
+	clear(l.flights)
+	l.mu.Unlock()
+	l.tasks.Wait()
+}
+
+// Context ends with the epoch.
+func (l *Leader) Context() context.Context { return l.ctx }
+
+// Second reads the replicated clock, from which ids are made.
+func (l *Leader) Second() uint64 { return l.epoch.Second() }
+
+func (l *Leader) parseID(text string) (txid.ID, error) {
+	id, err := txid.Parse(text)
+	if err != nil {
+		return id, problem.New(problem.Invalid, "%v", err)
+	}
+	if id.Second() > l.Second()+uint64(clockSlack/time.Second) {
+		return id, problem.New(problem.Invalid, "this cluster did not issue the transaction id %s", id)
+	}
+	return id, nil
+}
+
+// acquire waits for locks, and returns the function that releases them.
+func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (release func(), err error) {
+	request := l.locks.Request(owner, locks)
+	select {
+	case <-request.Granted():
+		return request.Release, nil
+	default:
+	}
+	timeout := time.NewTimer(l.config.LockTimeout)
+	defer timeout.Stop()
+	select {
+	case <-request.Granted():
+		return request.Release, nil
+	case <-ctx.Done():
+		err = txlog.ErrDeposed
+	case <-l.ctx.Done():
+		err = txlog.ErrDeposed
+	case <-timeout.C:
+		blocker := request.Blocker()
+		if blocker == "" { // granted in the same instant
+			return request.Release, nil
+		}
+		err = l.lockTimeout(blocker)
+	}
+	request.Release()
+	return nil, err
+}
+
+func (l *Leader) lockTimeout(blocker string) error {
+	id, err := txid.Parse(blocker)
+	if err != nil {
+		return problem.New(problem.Locked, "waited %s for a lock held by %s", l.config.LockTimeout, blocker)
+	}
+	why := ""
+	if f := l.flight(id); f != nil {
+		if cause := f.blockage(); cause != nil {
+			why = ", which is blocked (" + cause.Message + ")"
+		}
+	}
+	return problem.New(problem.Locked, "waited %s for a lock held by transaction %s%s: see `lockstep tx show %[2]s`",
+		l.config.LockTimeout, id, why)
+}
+
+// slots bounds how many of something are under way. It refuses instead of waiting.
+type slots chan struct{}
+
+func (s slots) take() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s slots) free() { <-s }
+
+func (l *Leader) admit() error {
+	if !l.calls.take() {
+		return problem.New(problem.Overloaded, "the leader has %d requests under way: try again shortly", limits.Calls)
+	}
+	return nil
+}

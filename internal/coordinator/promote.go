@@ -1,0 +1,92 @@
+package coordinator
+
+import (
+	"errors"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+const (
+	firstBackOff   = 10 * time.Millisecond
+	longestBackOff = 2 * time.Second
+	// hiccup is how long a store may fail to answer before the transaction shows
+	// as blocked, and its client is told that it is not promoted yet.
+	hiccup = time.Second
+)
+
+// promote applies a committed transaction in all of its stores side by side. It
+// never gives up, and returns false only if the epoch ends.
+func (l *Leader) promote(f *flight, c txlog.Context) bool {
+	stores := l.stores.Load()
+	f.eachBranch(func(b *branch) {
+		// The log lets no store be removed while it has unfinished transactions.
+		store := stores.byName[b.Store]
+		f.advance(b, staged)
+		commit := participant.Commit{Attempt: c.Attempt, Timestamp: c.Timestamp}
+		for ; commit.Index < b.Chunks; commit.Index++ {
+			if store == nil || !l.promoteChunk(f, b, store, &commit) {
+				return
+			}
+			l.config.Trace(StepPromoting)
+		}
+		f.advance(b, promoted)
+	})
+	for _, b := range f.progress() {
+		if b.state != promoted {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *participant.Commit) bool {
+	began, backOff := time.Now(), firstBackOff
+	tried := make(chan struct{})
+	for {
+		result, err := store.promotes.start(l.ctx, *commit).wait()
+		if err = errors.Join(err, result); err == nil {
+			if f.advance(b, staged) {
+				l.config.Logger.Info("transaction is no longer blocked", "tx", f.id.String(), "store", b.Store)
+			}
+			close(tried)
+			return true
+		}
+		if l.ctx.Err() != nil {
+			return false
+		}
+		cause := problem.From(store.explain(err))
+		if f.fail(b, cause, time.Since(began) >= l.patience(err)) {
+			l.config.Logger.Warn("transaction is committed but blocked", "tx", f.id.String(), "error", cause)
+		}
+		close(tried)
+
+		if errors.Is(err, participant.ErrRestamp) {
+			if commit.Timestamp, err = l.epoch.Restamp(f.id); err != nil {
+				return false
+			}
+		}
+		select {
+		case <-l.ctx.Done():
+			return false
+		case tried = <-b.hurry:
+		case <-time.After(backOff):
+			tried, backOff = make(chan struct{}), min(2*backOff, longestBackOff)
+		}
+	}
+}
+
+// patience returns for how long an error does not count as blocking.
+func (l *Leader) patience(err error) time.Duration {
+	_, refused := errors.AsType[*participant.Refusal](err)
+	switch {
+	case refused || errors.Is(err, participant.ErrLost):
+		return 0
+	case errors.Is(err, participant.ErrWait) || errors.Is(err, participant.ErrRestamp):
+		return 2 * l.config.StoreTimeout
+	default:
+		return hiccup
+	}
+}

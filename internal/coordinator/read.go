@@ -1,0 +1,39 @@
+package coordinator
+
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/internal/eval"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Read returns a row or a page as of one moment during the call.
+func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadResponse, error) {
+	if err := l.admit(); err != nil {
+		return nil, err
+	}
+	defer l.calls.free()
+
+	s := l.newScope()
+	var response *pb.ReadResponse
+	err := s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
+		query, err := eval.BindQuery(resolve, request)
+		if err != nil {
+			return err
+		}
+		if err := s.lock(ctx, "a read of "+query.Table.FullName, query.Locks()); err != nil {
+			return err
+		}
+		response, err = query.Run(ctx, s.read)
+		return err
+	})
+	s.release()
+
+	// The locks kept out this epoch's writers only. An entry that is logged after
+	// the read shows that no later epoch had any yet. An error needs it as much,
+	// since it may rest on the rows or on the catalog.
+	if err := l.epoch.Confirm(); err != nil {
+		return nil, err
+	}
+	return response, err
+}

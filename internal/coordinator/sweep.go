@@ -1,0 +1,56 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// sweepForever discards from the store what the log shows to be finished or dead.
+//
+// A sweep names a range and its exceptions, so this one loop also removes what
+// aborted, what an earlier leader staged and never logged, and what a store that
+// was down has kept. Its first round connects to the store ahead of any request.
+func (s *store) sweepForever() {
+	var last *participant.Sweep
+	var failing bool
+	for pause := time.Duration(0); ; {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		sweep, err := s.leader.epoch.Sweep()
+		if err != nil {
+			return
+		}
+		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) {
+			err = s.discard(s.ctx, sweep)
+		}
+		switch logger := s.leader.config.Logger; {
+		case s.ctx.Err() != nil:
+		case err != nil && !failing:
+			logger.Warn("a store cannot be swept", "store", s.name, "error", err)
+		case err == nil && failing:
+			logger.Info("a store is swept again", "store", s.name)
+		}
+		if failing = err != nil; failing {
+			pause = longestBackOff / 2
+		} else {
+			last, pause = &sweep, tickInterval
+		}
+	}
+}
+
+func (s *store) discard(ctx context.Context, sweep participant.Sweep) error {
+	link, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.leader.config.StoreTimeout)
+	defer cancel()
+	sweep.Since = s.entry.Load().Since
+	return link.Discard(ctx, sweep)
+}

@@ -1,0 +1,233 @@
+package eval
+
+import (
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// draft is the tables as a transaction sees them: its changes over what is stored.
+type draft struct {
+	entries map[place]*entry
+	// order holds the entries as they were first named.
+	order []*entry
+	// wideClears says that some delete covers more than one row.
+	wideClears bool
+}
+
+// entry is the state of one place. Under the partition key alone, its columns
+// are the static ones.
+type entry struct {
+	table *catalog.Table
+	key   []value.Value
+
+	// wanted says that stored has been read, or is about to be.
+	wanted bool
+	stored participant.Row // nil if there is no row
+
+	// clearedBy and changedBy are the numbers of the last operations to delete and
+	// to write here. A delete further out voids the entry if it comes later.
+	clearedBy, changedBy int
+	live                 bool
+	ttl                  int32
+	changes              []change
+}
+
+type change struct {
+	cell
+	ttl int32
+}
+
+func newDraft() *draft { return &draft{entries: map[place]*entry{}} }
+
+func (d *draft) entry(t *catalog.Table, key []value.Value) *entry {
+	at := placeOf(t, key)
+	e := d.entries[at]
+	if e == nil {
+		e = &entry{table: t, key: key}
+		d.entries[at] = e
+		d.order = append(d.order, e)
+	}
+	return e
+}
+
+// statics returns the entry for the static columns of the partition that key is in.
+func (d *draft) statics(t *catalog.Table, key []value.Value) *entry {
+	return d.entry(t, key[:t.PartitionKey])
+}
+
+// needs returns the entries whose stored rows the operations depend on, and that
+// nobody has asked for yet.
+func (d *draft) needs(ops []Op) (entries []*entry) {
+	for i := range ops {
+		op := &ops[i]
+		if op.needsRow() {
+			entries = d.entry(op.Table, op.key).want(entries)
+		}
+		if op.needsStatics() {
+			entries = d.statics(op.Table, op.key).want(entries)
+		}
+	}
+	return entries
+}
+
+func (e *entry) want(entries []*entry) []*entry {
+	if e.wanted {
+		return entries
+	}
+	e.wanted = true
+	return append(entries, e)
+}
+
+func (e *entry) load(page participant.Page) {
+	if len(page.Rows) > 0 {
+		e.stored = page.Rows[0]
+	}
+}
+
+// clearedAround returns the last operation to delete a wider place that holds key, or 0.
+func (d *draft) clearedAround(t *catalog.Table, key []value.Value) (number int) {
+	for n := t.PartitionKey; d.wideClears && n < len(key); n++ {
+		if outer := d.entries[placeOf(t, key[:n])]; outer != nil {
+			number = max(number, outer.clearedBy)
+		}
+	}
+	return number
+}
+
+// settle applies to e the wider deletes that have come since it was last touched.
+func (d *draft) settle(e *entry) {
+	if number := d.clearedAround(e.table, e.key); number > 0 {
+		e.stored = nil
+		if number > max(e.changedBy, e.clearedBy) {
+			e.clearedBy, e.live, e.changes = 0, false, nil
+		}
+	}
+}
+
+// apply makes one operation's changes, or reports the condition that fails.
+func (d *draft) apply(op *Op) error {
+	t := op.Table
+	e := d.entry(t, op.key)
+	d.settle(e)
+	home := func(column int) *entry {
+		if t.Columns[column].Static {
+			return d.statics(t, op.key)
+		}
+		return e
+	}
+	if err := op.checkConditions(e, home); err != nil {
+		return err
+	}
+	if op.kind == del {
+		d.delete(op, e)
+		return nil
+	}
+	if op.kind != update && len(op.key) == t.KeyLen() && !t.HasCounters() {
+		e.live, e.ttl, e.changedBy = true, op.ttl, op.number
+	}
+	for _, c := range op.set {
+		home(c.column).set(op, c)
+	}
+	for _, step := range [...]struct {
+		cells   []cell
+		combine func(t schema.Type, current, operand value.Value) (value.Value, error)
+	}{{op.add, value.Add}, {op.remove, value.Remove}} {
+		for _, c := range step.cells {
+			target := home(c.column)
+			combined, err := step.combine(t.Columns[c.column].Type, target.get(c.column), c.value)
+			if err != nil {
+				return invalidColumn(t, c.column, "%v", err)
+			}
+			target.set(op, cell{c.column, combined})
+		}
+	}
+	return nil
+}
+
+func (op *Op) checkConditions(e *entry, home func(column int) *entry) error {
+	t := op.Table
+	if op.kind == insert && e.exists() && !e.zeroed() {
+		return problem.New(problem.Exists, "table %s already has the row %s", t.FullName, spellKey(t, op.key))
+	}
+	if (op.kind == update || len(op.expect) > 0) && !e.exists() {
+		hint := ""
+		if t.HasCounters() {
+			hint = ": to start a counter, use put with add"
+		}
+		return problem.New(problem.NotFound, "table %s has no row %s%s", t.FullName, spellKey(t, op.key), hint)
+	}
+	for _, c := range op.expect {
+		typ, actual := t.Columns[c.column].Type, home(c.column).get(c.column)
+		if value.Compare(typ, actual, c.value) != 0 && (typ.Kind != schema.Counter || actual.Int64() != c.value.Int64()) {
+			return problem.New(problem.Condition, "table %s, row %s: %s is %s, not %s as expected",
+				t.FullName, spellKey(t, op.key), t.ColumnNames[c.column], spell(typ, actual), spell(typ, c.value))
+		}
+	}
+	return nil
+}
+
+func (d *draft) delete(op *Op, e *entry) {
+	t := op.Table
+	if !t.HasCounters() {
+		e.clearedBy, e.stored, e.live, e.changes = op.number, nil, false, nil
+		d.wideClears = d.wideClears || len(op.key) < t.KeyLen()
+		return
+	}
+	// Cassandra can never use a deleted counter again, so it is zeroed instead.
+	for column := t.KeyLen(); column < len(t.Columns); column++ {
+		if !t.Columns[column].Static && e.get(column) != nil {
+			e.set(op, cell{column, value.Int64(0)})
+		}
+	}
+}
+
+func (e *entry) get(column int) value.Value {
+	for _, c := range e.changes {
+		if c.column == column {
+			return c.value
+		}
+	}
+	switch {
+	case e.stored != nil:
+		return e.stored[column]
+	case column < len(e.key):
+		return e.key[column]
+	default:
+		return nil
+	}
+}
+
+func (e *entry) set(op *Op, c cell) {
+	e.changedBy = op.number
+	if i := slices.IndexFunc(e.changes, func(old change) bool { return old.column == c.column }); i >= 0 {
+		e.changes[i] = change{c, op.ttl}
+	} else {
+		e.changes = append(e.changes, change{c, op.ttl})
+	}
+}
+
+// holds reports whether any of the entry's own columns has a value that counts.
+func (e *entry) holds(counts func(value.Value) bool) bool {
+	static := len(e.key) < e.table.KeyLen()
+	for column := e.table.KeyLen(); column < len(e.table.Columns); column++ {
+		if e.table.Columns[column].Static == static && counts(e.get(column)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *entry) exists() bool {
+	isRow := len(e.key) == e.table.KeyLen()
+	return e.live || isRow && e.stored != nil || e.holds(func(v value.Value) bool { return v != nil })
+}
+
+// zeroed reports whether e is what a delete leaves of a row of counters.
+func (e *entry) zeroed() bool {
+	return e.table.HasCounters() && !e.holds(func(v value.Value) bool { return v.Int64() != 0 })
+}

@@ -1,0 +1,230 @@
+// Package eval works out what a transaction does. It binds literals to column
+// types, names the locks needed, checks reads and conditions, and reduces the
+// operations to one final write for each row.
+//
+// It does no I/O but through a [Reader], and takes no lock itself.
+package eval
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Resolver finds a table by the name that a user gave. It returns the same
+// pointer each time it is asked for one table.
+type Resolver func(name string) (*catalog.Table, error)
+
+const (
+	put    = pb.Operation_KIND_PUT
+	insert = pb.Operation_KIND_INSERT
+	update = pb.Operation_KIND_UPDATE
+	del    = pb.Operation_KIND_DELETE
+)
+
+// Op is one write, bound to its table's types.
+type Op struct {
+	Table *catalog.Table
+	// number counts the transaction's operations from 1.
+	number int
+	kind   pb.Operation_Kind
+	// key is the primary key; or the partition key, for static columns alone; or
+	// any start of the primary key that holds the partition key, for a delete.
+	key                      []value.Value
+	set, add, remove, expect []cell
+	ttl                      int32
+}
+
+// Bind checks each operation against its table, and converts its literals.
+func Bind(resolve Resolver, operations []*pb.Operation) ([]Op, error) {
+	if len(operations) > limits.Operations {
+		return nil, problem.New(problem.Invalid, "the transaction has %d writes, and the limit is %d", len(operations), limits.Operations)
+	}
+	ops := make([]Op, len(operations))
+	for i, operation := range operations {
+		op := &ops[i]
+		op.number, op.kind = i+1, operation.GetKind()
+		var err error
+		if op.Table, err = resolve(operation.GetTable()); err == nil {
+			err = op.bind(operation)
+		}
+		if err != nil {
+			return nil, op.blame(err)
+		}
+	}
+	return ops, nil
+}
+
+// blame marks a fault of the request as this operation's.
+func (op *Op) blame(err error) error {
+	blamed := *problem.From(err)
+	switch blamed.Reason {
+	case problem.Invalid, problem.NotFound, problem.Exists, problem.Condition:
+		blamed.Operation = op.number
+		return &blamed
+	default:
+		return err
+	}
+}
+
+func (op *Op) bind(o *pb.Operation) error {
+	if err := op.checkFields(o); err != nil {
+		return err
+	}
+	t := op.Table
+	var err error
+	if op.kind == put || op.kind == insert {
+		op.key, op.set, err = bindRow(t, o.GetRow())
+	} else if op.key, err = bindKey(t, o.GetKey()); err == nil {
+		op.set, err = op.bindSet(o.GetSet())
+	}
+	if err != nil {
+		return err
+	}
+	if op.add, err = op.bindChange("add to", o.GetAdd(), addType); err != nil {
+		return err
+	}
+	if op.remove, err = op.bindChange("remove from", o.GetRemove(), value.RemoveType); err != nil {
+		return err
+	}
+	if op.expect, err = bindCells(t, o.GetExpect(), columnType); err != nil {
+		return err
+	}
+	if err := op.bindTTL(o.Ttl); err != nil {
+		return err
+	}
+	if err := op.checkKeyLength(); err != nil {
+		return err
+	}
+	return op.checkCounters()
+}
+
+// checkFields refuses a field that the kind of operation would ignore.
+func (op *Op) checkFields(o *pb.Operation) error {
+	if op.kind < put || op.kind > del {
+		return invalid(op.Table, "the operation is none of put, insert, update and delete")
+	}
+	for _, field := range [...]struct {
+		name         string
+		given, taken bool
+	}{
+		{"row", len(o.GetRow()) > 0, op.kind == put || op.kind == insert},
+		{"key", len(o.GetKey()) > 0, op.kind == update || op.kind == del},
+		{"set", len(o.GetSet()) > 0, op.kind == update},
+		{"add", len(o.GetAdd()) > 0, op.kind == update || op.kind == put},
+		{"remove", len(o.GetRemove()) > 0, op.kind == update || op.kind == put},
+		{"expect", len(o.GetExpect()) > 0, op.kind == update || op.kind == del},
+		{"ttl", o.Ttl != nil, op.kind != del},
+	} {
+		if field.given && !field.taken {
+			return invalid(op.Table, "%s takes no %q", strings.ToLower(strings.TrimPrefix(op.kind.String(), "KIND_")), field.name)
+		}
+	}
+	return nil
+}
+
+// bindSet lets an update repeat its key, as a whole struct does, but not change it.
+func (op *Op) bindSet(literals map[string]*pb.Value) ([]cell, error) {
+	cells, err := bindCells(op.Table, literals, columnType)
+	for ; len(cells) > 0 && cells[0].column < op.Table.KeyLen(); cells = cells[1:] {
+		c := cells[0]
+		if c.column >= len(op.key) || value.Compare(op.Table.Columns[c.column].Type, c.value, op.key[c.column]) != 0 {
+			return nil, invalidColumn(op.Table, c.column, "it is part of the key, which cannot change: delete the row and insert another")
+		}
+	}
+	return cells, err
+}
+
+func (op *Op) bindChange(verb string, literals map[string]*pb.Value, operand func(schema.Type) (schema.Type, bool)) ([]cell, error) {
+	for name, literal := range literals {
+		column, err := op.Table.Column(name)
+		if err != nil {
+			return nil, err
+		}
+		typ := op.Table.Columns[column].Type
+		switch _, allowed := operand(typ); {
+		case column < op.Table.KeyLen():
+			return nil, invalidColumn(op.Table, column, "cannot %s a part of the key", verb)
+		case !allowed:
+			return nil, invalidColumn(op.Table, column, "cannot %s a value of type %s", verb, typ)
+		case literal.GetKind() == nil:
+			return nil, invalidColumn(op.Table, column, "the value to %s it is null", verb)
+		}
+	}
+	cells, err := bindCells(op.Table, literals, func(t schema.Type) schema.Type { typ, _ := operand(t); return typ })
+	// An empty collection binds to null, and changes nothing.
+	return slices.DeleteFunc(cells, func(c cell) bool { return c.value == nil }), err
+}
+
+func addType(t schema.Type) (schema.Type, bool) { return t, value.Addable(t) }
+
+func (op *Op) bindTTL(ttl *int64) error {
+	op.ttl = op.Table.DefaultTTL
+	if ttl == nil {
+		return nil
+	}
+	if longest := int64(limits.TTL / time.Second); *ttl < 0 || *ttl > longest {
+		return invalid(op.Table, "the ttl is %d, and must be from 0 to %d seconds", *ttl, longest)
+	}
+	op.ttl = int32(*ttl)
+	return nil
+}
+
+// checkKeyLength allows less than the primary key only where that means something.
+func (op *Op) checkKeyLength() error {
+	t := op.Table
+	if len(op.key) == t.KeyLen() || op.kind == del && len(op.key) >= t.PartitionKey && len(op.expect) == 0 && !t.HasCounters() {
+		return nil
+	}
+	cells := slices.Concat(op.set, op.add, op.remove, op.expect)
+	regular := slices.ContainsFunc(cells, func(c cell) bool { return !t.Columns[c.column].Static })
+	if op.kind != del && len(op.key) == t.PartitionKey && len(cells) > 0 && !regular {
+		return nil
+	}
+	return missingKey(t, len(op.key))
+}
+
+func (op *Op) checkCounters() error {
+	t := op.Table
+	if !t.HasCounters() {
+		return nil
+	}
+	if op.ttl != 0 {
+		return invalid(t, "counters take no ttl")
+	}
+	if (op.kind == put || op.kind == insert) && len(op.set)+len(op.add) == 0 {
+		return invalid(t, "a row of counters needs a value for at least one")
+	}
+	for _, c := range op.set {
+		if c.value == nil {
+			return invalidColumn(t, c.column, "a counter cannot be null: set it to 0")
+		}
+	}
+	return nil
+}
+
+// touches reports whether any of the cells is static, or any is not.
+func (op *Op) touches(static bool, groups ...[]cell) bool {
+	for _, cells := range groups {
+		if slices.ContainsFunc(cells, func(c cell) bool { return op.Table.Columns[c.column].Static == static }) {
+			return true
+		}
+	}
+	return false
+}
+
+// needsRow reports whether the effect depends on what is stored under the key.
+func (op *Op) needsRow() bool {
+	return op.kind == insert || op.kind == update || len(op.expect) > 0 ||
+		op.kind == del && op.Table.HasCounters() || op.touches(false, op.add, op.remove)
+}
+
+// needsStatics reports whether the effect depends on the partition's static columns.
+func (op *Op) needsStatics() bool { return op.touches(true, op.add, op.remove, op.expect) }

@@ -1,0 +1,101 @@
+package eval
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// overlay returns a stored page as the transaction sees it. The page ends at the
+// key last, or at the end of the span if that is nil, and so does the result.
+func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.Row, last []value.Value) ([]participant.Row, []value.Value, error) {
+	t, span := q.Table, &q.Span
+	wholeTable := len(span.Key) == 0
+	d := newDraft()
+	onPage := map[*entry]bool{}
+	var page []*entry
+	for _, row := range stored {
+		key := row[:t.KeyLen()]
+		if span.Static {
+			key = span.Key
+		}
+		e := d.entry(t, key)
+		e.wanted, e.stored, onPage[e] = true, row, true
+		page = append(page, e)
+	}
+
+	// The store orders partitions, so a scan of the whole table cannot place the
+	// transaction's new rows. They come last, and only a read shows which are new.
+	needed := d.needs(q.ops)
+	for i := range q.ops {
+		key := q.ops[i].key
+		if t.HasStatic() {
+			needed = d.statics(t, key).want(needed)
+		}
+		if wholeTable && last == nil && len(key) == t.KeyLen() {
+			needed = d.entry(t, key).want(needed)
+		}
+	}
+	reads := codec.Each(needed, func(e *entry) Read { return pointRead(e.table, e.key) })
+	elsewhere := map[*entry]bool{}
+	err := read.each(ctx, reads, func(i int, page participant.Page) error {
+		needed[i].load(page)
+		elsewhere[needed[i]] = len(page.Rows) > 0
+		return nil
+	})
+	if err == nil {
+		err = d.applyAll(q.ops)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+
+	for _, e := range d.order {
+		switch {
+		case onPage[e] || elsewhere[e] || (len(e.key) < t.KeyLen()) != span.Static:
+		case span.Static && len(e.key) == t.PartitionKey,
+			wholeTable && last == nil,
+			!span.Static && !wholeTable && selects(t, span, e.key) && (last == nil || order(t, span, e.key, last) < 0):
+			page = append(page, e)
+		}
+	}
+	var rows []participant.Row
+	for _, e := range page {
+		if row := d.view(e); row != nil {
+			rows = append(rows, row)
+		}
+	}
+	if !wholeTable && !q.isPoint() {
+		slices.SortFunc(rows, func(a, b participant.Row) int { return order(t, span, a, b) })
+		if len(rows) > span.Limit {
+			rows = rows[:span.Limit]
+			last = rows[len(rows)-1][:t.KeyLen()]
+		}
+	}
+	return rows, last, nil
+}
+
+// view returns the row at e as the transaction sees it, or nil.
+func (d *draft) view(e *entry) participant.Row {
+	d.settle(e)
+	if !e.exists() {
+		return nil
+	}
+	t := e.table
+	statics := e
+	if partition := d.entries[placeOf(t, e.key[:t.PartitionKey])]; partition != nil {
+		statics = partition
+	}
+	row := make(participant.Row, len(t.Columns))
+	for i, column := range t.Columns {
+		if column.Static {
+			row[i] = statics.get(i)
+		} else {
+			row[i] = e.get(i)
+		}
+	}
+	return row
+}

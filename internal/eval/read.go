@@ -1,0 +1,57 @@
+package eval
+
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Read is a span of a table.
+type Read struct {
+	Table *catalog.Table
+	Span  participant.Span
+}
+
+// Reader returns a page for each read, or the first error.
+type Reader func(ctx context.Context, reads []Read) ([]participant.Page, error)
+
+// One call to a Reader asks for at most this much, which bounds the memory that
+// a large transaction's reads take and its share of a store's queue.
+const (
+	readsAtOnce = 256
+	rowsAtOnce  = 4 * limits.PageRows
+)
+
+// each passes the page of every read to use.
+func (r Reader) each(ctx context.Context, reads []Read, use func(i int, page participant.Page) error) error {
+	for start := 0; start < len(reads); {
+		end := start
+		for rows := 0; end < len(reads) && end-start < readsAtOnce && rows < rowsAtOnce; end++ {
+			rows += reads[end].Span.Limit
+		}
+		pages, err := r(ctx, reads[start:end])
+		if err != nil {
+			return err
+		}
+		for i, page := range pages {
+			if err := use(start+i, page); err != nil {
+				return err
+			}
+		}
+		start = end
+	}
+	return nil
+}
+
+// pointRead reads one row, or a partition's static columns if key is shorter.
+func pointRead(t *catalog.Table, key []value.Value) Read {
+	return Read{t, participant.Span{Table: t.Name, Version: t.Version, Key: key, Limit: 1, Static: len(key) < t.KeyLen()}}
+}
+
+// isPoint reports whether the read is one that pointRead returns.
+func (r Read) isPoint() bool {
+	return (r.Span.Static || len(r.Span.Key) == r.Table.KeyLen()) && r.Span.After == nil
+}
