@@ -1,0 +1,152 @@
+package bolt
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/internal/rules"
+)
+
+// stagedKey sorts chunks by cluster and then by sequence, as a sweep takes them.
+type stagedKey [8 + 8 + 8 + 4]byte
+
+func (k *stagedKey) set(a participant.Attempt, index int) []byte {
+	binary.BigEndian.PutUint64(k[0:], a.Cluster)
+	binary.BigEndian.PutUint64(k[8:], a.Seq)
+	binary.BigEndian.PutUint64(k[16:], a.Epoch)
+	binary.BigEndian.PutUint32(k[24:], uint32(index))
+	return k[:]
+}
+
+func attemptOf(key []byte) participant.Attempt {
+	var k stagedKey
+	copy(k[:], key)
+	return participant.Attempt{
+		Cluster: binary.BigEndian.Uint64(k[0:]),
+		Seq:     binary.BigEndian.Uint64(k[8:]),
+		Epoch:   binary.BigEndian.Uint64(k[16:]),
+	}
+}
+
+// clusterOf returns the start of a staged key, which is also a key of the floors bucket.
+func clusterOf(key []byte) []byte { return key[:8] }
+
+// isBarred reports whether a sweep has had a floor at or above seq.
+func isBarred(floors *bbolt.Bucket, cluster []byte, seq uint64) bool {
+	floor := floors.Get(cluster)
+	return len(floor) == 8 && seq <= binary.BigEndian.Uint64(floor)
+}
+
+// Prepare checks each chunk, and stages those that pass in one transaction.
+func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error {
+	results := make([]error, len(chunks))
+	records := make([][]byte, len(chunks))
+	// Checking and encoding come first, while another call may be writing.
+	check := voter{tables: s.definitions.Load().tables, now: time.Now()}
+	for i, chunk := range chunks {
+		if results[i] = check.writes(chunk.Writes); results[i] == nil {
+			records[i], results[i] = codec.MarshalStaged(chunk)
+		}
+	}
+
+	err := s.update(ctx, func(tx *bbolt.Tx) (changed bool, _ error) {
+		staged, floors := tx.Bucket(stagedBucket), tx.Bucket(floorsBucket)
+		var buffer stagedKey
+		for i, chunk := range chunks {
+			switch key := buffer.set(chunk.Attempt, chunk.Index); {
+			case staged.Get(key) != nil:
+				results[i] = nil // a vote stands, even if the table has changed since
+			case results[i] != nil:
+			case isBarred(floors, clusterOf(key), chunk.Attempt.Seq):
+				results[i] = participant.Refuse("attempt %s came too late: the store has been told that it is over", chunk.Attempt)
+			default:
+				if err := staged.Put(key, records[i]); err != nil {
+					return false, err
+				}
+				changed = true
+			}
+		}
+		return changed, nil
+	})
+	return orFailure(results, err)
+}
+
+// orFailure gives the error of a whole transaction to each item that depended on it.
+func orFailure(results []error, err error) []error {
+	for i := range results {
+		if results[i] == nil {
+			results[i] = err
+		}
+	}
+	return results
+}
+
+// voter makes every check that a yes vote stands for.
+type voter struct {
+	tables map[string]*table
+	now    time.Time
+	key    []byte
+}
+
+func (v *voter) writes(writes []participant.Write) error {
+	for i := range writes {
+		w := &writes[i]
+		t := v.tables[w.Table]
+		if err := rules.CheckWrite(t.definition(), w, v.now); err != nil {
+			return err
+		}
+		v.key = t.appendKey(v.key[:0], w.Key)
+		if err := t.checkKeySize(v.key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Discard removes what the sweep covers and raises its cluster's floor, in one transaction.
+func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
+	return s.update(ctx, func(tx *bbolt.Tx) (changed bool, _ error) {
+		cluster := binary.BigEndian.AppendUint64(nil, sweep.Cluster)
+		if floors := tx.Bucket(floorsBucket); !isBarred(floors, cluster, sweep.Floor) {
+			if err := floors.Put(cluster, binary.BigEndian.AppendUint64(nil, sweep.Floor)); err != nil {
+				return false, err
+			}
+			changed = true
+		}
+
+		cursor := tx.Bucket(stagedBucket).Cursor()
+		for key, _ := cursor.Seek(cluster); bytes.HasPrefix(key, cluster) && attemptOf(key).Seq <= sweep.Floor; {
+			if _, kept := slices.BinarySearch(sweep.Keep, attemptOf(key).Seq); kept {
+				key, _ = cursor.Next()
+				continue
+			}
+			if err := cursor.Delete(); err != nil {
+				return false, err
+			}
+			changed = true
+			key, _ = cursor.Seek(key) // after a Delete, Next would skip a key
+		}
+
+		reclaimed, err := newWriter(tx).reclaim()
+		return changed || reclaimed, err
+	})
+}
+
+// Staged lists the attempts on record, by cluster and then by sequence.
+func (s *Store) Staged(ctx context.Context) ([]participant.Attempt, error) {
+	var attempts []participant.Attempt
+	err := s.view(ctx, func(tx *bbolt.Tx) error {
+		return tx.Bucket(stagedBucket).ForEach(func(key, _ []byte) error {
+			attempts = append(attempts, attemptOf(key))
+			return nil
+		})
+	})
+	return slices.Compact(attempts), err
+}

@@ -1,0 +1,144 @@
+// Package bolt is a store of CQL tables in one bbolt file.
+//
+// It behaves like the Cassandra participant, so that an application can be
+// developed on one and deployed on the other. Every call that changes the file
+// is one bbolt transaction, and is on disk when it returns.
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// lockWait lets a process that was just stopped release the file.
+const lockWait = 500 * time.Millisecond
+
+// Store is a [participant.Participant] on a bbolt file.
+type Store struct {
+	db *bbolt.DB
+	id string
+
+	// Tables only ever gain columns, so a call may go on using the definitions
+	// that it started with while Define replaces them.
+	definitions atomic.Pointer[definitions]
+	defining    sync.Mutex
+
+	writing sync.Mutex
+	// unsynced says that a commit failed, so what can be read may not be on disk.
+	unsynced bool
+}
+
+var _ participant.Participant = (*Store)(nil)
+
+// Open opens the store in a file, creating the file and its directory if need be.
+// Only one process can have a file open.
+func Open(path string) (*Store, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return nil, fmt.Errorf("open store %s: %w", path, err)
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
+		Timeout: lockWait,
+		// Otherwise every commit after a large delete rewrites a long list of free pages.
+		NoFreelistSync: true,
+		FreelistType:   bbolt.FreelistMapType,
+	})
+	if err != nil {
+		return nil, openError(path, err)
+	}
+	s := &Store{db: db}
+	if err := s.load(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open store %s: %w", path, err), db.Close())
+	}
+	return s, nil
+}
+
+func openError(path string, err error) error {
+	var system *os.PathError
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return fmt.Errorf("open store %s: another process has it open; stop that process, or choose another file", path)
+	case errors.As(err, &system):
+		return fmt.Errorf("open store %s: %w", path, system.Err)
+	default:
+		return fmt.Errorf("open store %s: it is not a Lockstep store, or is damaged: %w", path, err)
+	}
+}
+
+func (s *Store) load() error {
+	var created bool
+	err := s.update(context.Background(), func(tx *bbolt.Tx) (_ bool, err error) {
+		if created = isBlank(tx); created {
+			if err := initialize(tx); err != nil {
+				return false, err
+			}
+		}
+		if s.id, err = identify(tx); err != nil {
+			return false, err
+		}
+		defs, err := readDefinitions(tx)
+		s.definitions.Store(defs)
+		// The last process may have died between writing a commit and syncing it.
+		return true, err
+	})
+	if err != nil || !created {
+		return err
+	}
+	return syncDir(filepath.Dir(s.db.Path()))
+}
+
+// syncDir makes a new file's name as durable as its contents.
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // directories cannot be synced there
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// update runs change in a transaction. If nothing changed it spares the two
+// syncs of a commit.
+func (s *Store) update(ctx context.Context, change func(*bbolt.Tx) (changed bool, err error)) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	tx, err := s.db.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // does nothing after a commit
+	changed, err := change(tx)
+	if err != nil || !changed && !s.unsynced {
+		return err
+	}
+	err = tx.Commit()
+	s.unsynced = err != nil
+	return err
+}
+
+// view runs read on a snapshot.
+func (s *Store) view(ctx context.Context, read func(*bbolt.Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return s.db.View(read)
+}
+
+// Close waits for calls under way, and releases the file.
+func (s *Store) Close() error { return s.db.Close() }

@@ -1,0 +1,123 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// checkDescription checks all that the coordinator takes for granted in a
+// description, and returns its tables by name.
+func checkDescription(d participant.Description) (map[string]*schema.Table, error) {
+	if d.ID == "" {
+		return nil, errors.New("the store has no id")
+	}
+	tables := make(map[string]*schema.Table, len(d.Tables))
+	for _, t := range d.Tables {
+		if t.Name == "" || tables[t.Name] != nil {
+			return nil, fmt.Errorf("the table name %q is empty or repeated", t.Name)
+		}
+		if err := checkTable(&t); err != nil {
+			return nil, fmt.Errorf("table %s: %w", t.Name, err)
+		}
+		tables[t.Name] = &t
+	}
+	return tables, nil
+}
+
+func checkTable(t *schema.Table) error {
+	switch {
+	case t.PartitionKey < 1 || t.ClusteringKey < 0 || t.ClusteringKey > len(t.Columns)-t.PartitionKey:
+		return fmt.Errorf("a key of %d and %d columns does not fit its %d columns", t.PartitionKey, t.ClusteringKey, len(t.Columns))
+	case t.DefaultTTL < 0:
+		return errors.New("its default TTL is negative")
+	}
+	seen := make(map[string]bool, len(t.Columns))
+	for i, c := range t.Columns {
+		inKey := i < t.KeyLen()
+		switch {
+		case c.Name == "" || seen[c.Name]:
+			return fmt.Errorf("the column name %q is empty or repeated", c.Name)
+		case !wellFormed(c.Type, 0):
+			return fmt.Errorf("column %s has a malformed type of kind %q", c.Name, c.Type.Kind)
+		case c.Static && (inKey || t.ClusteringKey == 0):
+			return fmt.Errorf("column %s cannot be static", c.Name)
+		case c.Descending && (!inKey || i < t.PartitionKey):
+			return fmt.Errorf("column %s is descending, but is not a clustering column", c.Name)
+		case (c.Type.Kind == schema.Counter) != (!inKey && t.HasCounters()):
+			return fmt.Errorf("column %s breaks the rule that counters are all the columns outside the key, or none", c.Name)
+		}
+		seen[c.Name] = true
+	}
+	return nil
+}
+
+func wellFormed(t schema.Type, depth int) bool {
+	if depth > limits.Depth || slices.ContainsFunc(t.Elems, func(elem schema.Type) bool { return !wellFormed(elem, depth+1) }) {
+		return false
+	}
+	switch t.Kind {
+	case schema.List, schema.Set:
+		return len(t.Elems) == 1
+	case schema.Vector:
+		return len(t.Elems) == 1 && t.Dimension > 0
+	case schema.Map:
+		return len(t.Elems) == 2
+	case schema.Tuple:
+		return len(t.Elems) > 0
+	case schema.UserType:
+		return len(t.Elems) > 0 && len(t.Fields) == len(t.Elems)
+	case schema.Counter:
+		return len(t.Elems) == 0 && depth == 0
+	case schema.ASCII, schema.BigInt, schema.Blob, schema.Boolean, schema.Date, schema.Decimal, schema.Double,
+		schema.Duration, schema.Float, schema.Inet, schema.Int, schema.SmallInt, schema.Text, schema.Time,
+		schema.Timestamp, schema.TimeUUID, schema.TinyInt, schema.UUID, schema.VarInt:
+		return len(t.Elems) == 0
+	default:
+		return false
+	}
+}
+
+func checkDefinitions(definitions []participant.Definition) error {
+	for _, d := range definitions {
+		if d.Result != participant.Created && d.Result != participant.Existed && d.Result != participant.Skipped {
+			return fmt.Errorf("%s has the unknown result %q", d.Object, d.Result)
+		}
+	}
+	return nil
+}
+
+func checkPage(t *schema.Table, span *participant.Span, page participant.Page) error {
+	switch {
+	case len(page.Rows) > span.Limit:
+		return fmt.Errorf("a page has %d rows, and the limit was %d", len(page.Rows), span.Limit)
+	case page.More && len(page.Rows) == 0:
+		return errors.New("a page promises more rows, but has none to resume after")
+	}
+	for _, row := range page.Rows {
+		if len(row) != len(t.Columns) {
+			return fmt.Errorf("a row has %d values for %d columns", len(row), len(t.Columns))
+		}
+		for i, v := range row {
+			if v == nil && i < t.KeyLen() && !span.Static {
+				return fmt.Errorf("a row has no value for the key column %s", t.Columns[i].Name)
+			}
+			if err := value.Check(t.Columns[i].Type, v); err != nil {
+				return fmt.Errorf("column %s: %w", t.Columns[i].Name, err)
+			}
+		}
+	}
+	// A scan that resumed with the row before would never end.
+	if len(page.Rows) > 0 && len(span.After) > 0 {
+		last := page.Rows[len(page.Rows)-1][:t.KeyLen()]
+		if slices.EqualFunc(last, span.After, slices.Equal) {
+			return errors.New("a page ends with the row that it was to start after")
+		}
+	}
+	return nil
+}

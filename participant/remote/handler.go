@@ -1,0 +1,93 @@
+// Package remote carries the participant interface over the participant RPC:
+// [Handler] serves a participant, and [Open] reaches one.
+package remote
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// maxRequestBytes leaves room for framing around the largest schema file.
+const maxRequestBytes = limits.RequestBytes + 1<<20
+
+// Handler serves p as a ParticipantService, under that service's path. [Open]
+// speaks gRPC without TLS, so the server's Protocols must allow unencrypted HTTP/2.
+func Handler(p participant.Participant) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(lockstepv1connect.NewParticipantServiceHandler(service{p},
+		connect.WithReadMaxBytes(maxRequestBytes),
+		connect.WithCompression("gzip", nil, nil), // it would cost more time than it saves
+	))
+	return mux
+}
+
+type service struct {
+	store participant.Participant
+}
+
+func (s service) Describe(ctx context.Context, _ *connect.Request[pb.DescribeRequest]) (*connect.Response[pb.DescribeResponse], error) {
+	d, err := s.store.Describe(ctx)
+	if err != nil {
+		return nil, encodeCallError(err)
+	}
+	return connect.NewResponse(&pb.DescribeResponse{Id: d.ID, Tables: codec.Each(d.Tables, codec.EncodeTable)}), nil
+}
+
+func (s service) Define(ctx context.Context, request *connect.Request[pb.DefineRequest]) (*connect.Response[pb.DefineResponse], error) {
+	definitions, err := s.store.Define(ctx, request.Msg.GetDdl())
+	return connect.NewResponse(&pb.DefineResponse{Definitions: codec.Each(definitions, codec.EncodeDefinition), Failure: encodeFailure(err)}), nil
+}
+
+func (s service) ReadSpans(ctx context.Context, request *connect.Request[pb.ReadSpansRequest]) (*connect.Response[pb.ReadSpansResponse], error) {
+	pages := s.store.Read(ctx, codec.Each(request.Msg.GetSpans(), codec.DecodeSpan))
+	return connect.NewResponse(&pb.ReadSpansResponse{Pages: codec.Each(pages, encodePage)}), nil
+}
+
+func encodePage(p participant.Page) *pb.Page {
+	if p.Err != nil {
+		return &pb.Page{Failure: encodeFailure(p.Err)}
+	}
+	rows := codec.Each(p.Rows, func(row participant.Row) *pb.EncodedRow {
+		return &pb.EncodedRow{Values: codec.EncodeValues(row)}
+	})
+	return &pb.Page{Rows: rows, More: p.More, WriteTime: p.WriteTime}
+}
+
+func (s service) Prepare(ctx context.Context, request *connect.Request[pb.PrepareRequest]) (*connect.Response[pb.PrepareResponse], error) {
+	votes := s.store.Prepare(ctx, codec.Each(request.Msg.GetChunks(), codec.DecodeChunk))
+	return connect.NewResponse(&pb.PrepareResponse{Results: codec.Each(votes, encodeFailure)}), nil
+}
+
+func (s service) Promote(ctx context.Context, request *connect.Request[pb.PromoteRequest]) (*connect.Response[pb.PromoteResponse], error) {
+	commits := codec.Each(request.Msg.GetCommits(), func(c *pb.PromoteRequest_Commit) participant.Commit {
+		return participant.Commit{Attempt: codec.DecodeAttempt(c.GetAttempt()), Index: int(c.GetIndex()), Timestamp: c.GetTimestamp()}
+	})
+	return connect.NewResponse(&pb.PromoteResponse{Results: codec.Each(s.store.Promote(ctx, commits), encodeFailure)}), nil
+}
+
+func (s service) Discard(ctx context.Context, request *connect.Request[pb.DiscardRequest]) (*connect.Response[pb.DiscardResponse], error) {
+	sweep := participant.Sweep{Cluster: request.Msg.GetCluster(), Floor: request.Msg.GetFloor(), Keep: request.Msg.GetKeep(), Since: request.Msg.GetSince()}
+	// A store searches Keep, and would remove a kept attempt if it were out of order.
+	slices.Sort(sweep.Keep)
+	if err := s.store.Discard(ctx, sweep); err != nil {
+		return nil, encodeCallError(err)
+	}
+	return connect.NewResponse(&pb.DiscardResponse{}), nil
+}
+
+func (s service) Staged(ctx context.Context, _ *connect.Request[pb.StagedRequest]) (*connect.Response[pb.StagedResponse], error) {
+	attempts, err := s.store.Staged(ctx)
+	if err != nil {
+		return nil, encodeCallError(err)
+	}
+	return connect.NewResponse(&pb.StagedResponse{Attempts: codec.Each(attempts, codec.EncodeAttempt)}), nil
+}

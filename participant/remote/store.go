@@ -1,0 +1,215 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Store is a [participant.Participant] in another process. That process may be
+// anyone's, so an answer that is not well-formed is an error.
+type Store struct {
+	addr      string
+	client    lockstepv1connect.ParticipantServiceClient
+	dialer    *dialer
+	transport *http.Transport
+	// tables is the last description, by which rows are checked.
+	tables atomic.Pointer[map[string]*schema.Table]
+}
+
+var _ participant.Participant = (*Store)(nil)
+
+// Open returns the participant at addr, which is a host and port. It connects on
+// first use and whenever the connection has been lost, through dial unless that is nil.
+func Open(addr string, dial func(ctx context.Context, network, addr string) (net.Conn, error)) *Store {
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	s := &Store{addr: addr, dialer: &dialer{dial: dial, open: map[*conn]struct{}{}}}
+	s.transport = s.dialer.transport()
+	s.tables.Store(new(map[string]*schema.Table))
+	// A redirect would send users' rows to an address that nobody configured.
+	client := &http.Client{
+		Transport:     s.transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	s.client = lockstepv1connect.NewParticipantServiceClient(client, "http://"+addr,
+		connect.WithGRPC(), connect.WithAcceptCompression("gzip", nil, nil))
+	return s
+}
+
+// Describe reports the store as it is now.
+func (s *Store) Describe(ctx context.Context) (participant.Description, error) {
+	answer, err := call(ctx, s.client.Describe, &pb.DescribeRequest{})
+	if err != nil {
+		return participant.Description{}, s.callError(err)
+	}
+	d := participant.Description{ID: answer.GetId(), Tables: codec.Each(answer.GetTables(), codec.DecodeTable)}
+	tables, err := checkDescription(d)
+	if err != nil {
+		return participant.Description{}, s.malformed(err)
+	}
+	s.tables.Store(&tables)
+	return d, nil
+}
+
+// Define creates the tables of a schema file.
+func (s *Store) Define(ctx context.Context, ddl string) ([]participant.Definition, error) {
+	answer, err := call(ctx, s.client.Define, &pb.DefineRequest{Ddl: ddl})
+	if err != nil {
+		return nil, s.callError(err)
+	}
+	definitions := codec.Each(answer.GetDefinitions(), codec.DecodeDefinition)
+	if err := checkDefinitions(definitions); err != nil {
+		return nil, s.malformed(err)
+	}
+	return definitions, decodeFailure(answer.GetFailure())
+}
+
+// Read returns one page of promoted rows for each span.
+func (s *Store) Read(ctx context.Context, spans []participant.Span) []participant.Page {
+	answer, err := call(ctx, s.client.ReadSpans, &pb.ReadSpansRequest{Spans: codec.Each(spans, codec.EncodeSpan)})
+	if err := s.groupError(err, len(spans), len(answer.GetPages())); err != nil {
+		return slices.Repeat([]participant.Page{{Err: err}}, len(spans))
+	}
+	pages := make([]participant.Page, len(spans))
+	for i, message := range answer.GetPages() {
+		page, err := s.decodePage(ctx, &spans[i], message)
+		page.Err = err
+		pages[i] = page
+	}
+	return pages
+}
+
+func (s *Store) decodePage(ctx context.Context, span *participant.Span, message *pb.Page) (participant.Page, error) {
+	if err := decodeFailure(message.GetFailure()); err != nil {
+		return participant.Page{}, err
+	}
+	t, err := s.table(ctx, span)
+	if err != nil {
+		return participant.Page{}, err
+	}
+	rows := codec.Each(message.GetRows(), func(row *pb.EncodedRow) participant.Row { return codec.DecodeValues(row.GetValues()) })
+	page := participant.Page{Rows: rows, More: message.GetMore(), WriteTime: message.GetWriteTime()}
+	if err := checkPage(t, span, page); err != nil {
+		return participant.Page{}, s.malformed(fmt.Errorf("table %s: %w", t.Name, err))
+	}
+	return page, nil
+}
+
+// table returns the definition that a span quotes. The caller nearly always had
+// it from Describe, so it is seldom fetched.
+func (s *Store) table(ctx context.Context, span *participant.Span) (*schema.Table, error) {
+	if t := (*s.tables.Load())[span.Table]; t != nil && t.Version == span.Version {
+		return t, nil
+	}
+	d, err := s.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(d.Tables, func(t schema.Table) bool { return t.Name == span.Table && t.Version == span.Version })
+	if i < 0 {
+		return nil, fmt.Errorf("table %s: %w", span.Table, participant.ErrStale)
+	}
+	return &d.Tables[i], nil
+}
+
+// Prepare stages each chunk.
+func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error {
+	answer, err := call(ctx, s.client.Prepare, &pb.PrepareRequest{Chunks: codec.Each(chunks, codec.EncodeChunk)})
+	return s.results(err, len(chunks), answer.GetResults())
+}
+
+// Promote applies each staged chunk to the tables.
+func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []error {
+	messages := codec.Each(commits, func(c participant.Commit) *pb.PromoteRequest_Commit {
+		return &pb.PromoteRequest_Commit{Attempt: codec.EncodeAttempt(c.Attempt), Index: uint32(c.Index), Timestamp: c.Timestamp}
+	})
+	answer, err := call(ctx, s.client.Promote, &pb.PromoteRequest{Commits: messages})
+	return s.results(err, len(commits), answer.GetResults())
+}
+
+// Discard removes what the sweep covers.
+func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
+	_, err := call(ctx, s.client.Discard, &pb.DiscardRequest{Cluster: sweep.Cluster, Floor: sweep.Floor, Keep: sweep.Keep, Since: sweep.Since})
+	if err != nil {
+		return s.callError(err)
+	}
+	return nil
+}
+
+// Staged lists the attempts on record.
+func (s *Store) Staged(ctx context.Context) ([]participant.Attempt, error) {
+	answer, err := call(ctx, s.client.Staged, &pb.StagedRequest{})
+	if err != nil {
+		return nil, s.callError(err)
+	}
+	return codec.Each(answer.GetAttempts(), codec.DecodeAttempt), nil
+}
+
+// Close ends the connection, and fails any call under way. The other process goes on.
+func (s *Store) Close() error {
+	s.dialer.close()
+	s.transport.CloseIdleConnections() // also abandons dials that nobody waits for
+	return nil
+}
+
+func call[Q, A any](ctx context.Context, method func(context.Context, *connect.Request[Q]) (*connect.Response[A], error), request *Q) (*A, error) {
+	response, err := method(ctx, connect.NewRequest(request))
+	if err != nil {
+		return nil, err
+	}
+	return response.Msg, nil
+}
+
+func (s *Store) results(err error, asked int, failures []*pb.Failure) []error {
+	if err := s.groupError(err, asked, len(failures)); err != nil {
+		return slices.Repeat([]error{err}, asked)
+	}
+	return codec.Each(failures, decodeFailure)
+}
+
+// groupError returns the error that every item of a group shares, if there is one.
+// It is never a definite answer, since it does not say what became of each item.
+func (s *Store) groupError(err error, asked, answered int) error {
+	switch {
+	case err != nil:
+		return s.transportError(err)
+	case asked != answered:
+		return s.malformed(fmt.Errorf("it has %d results for %d items", answered, asked))
+	}
+	return nil
+}
+
+func (s *Store) callError(err error) error {
+	if own := decodeCallError(err); own != nil {
+		return own
+	}
+	return s.transportError(err)
+}
+
+func (s *Store) transportError(err error) error {
+	if down, ok := errors.AsType[*unreachable](err); ok {
+		return down
+	}
+	if connect.CodeOf(err) == connect.CodeUnimplemented {
+		return fmt.Errorf("the server at %s is not a participant, or lacks this call: %w", s.addr, err)
+	}
+	return fmt.Errorf("participant at %s: %w", s.addr, err)
+}
+
+func (s *Store) malformed(why error) error {
+	return fmt.Errorf("the participant at %s gave a malformed answer: %w", s.addr, why)
+}
