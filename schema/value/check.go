@@ -12,9 +12,9 @@ import (
 // Check returns an error unless Cassandra would accept v as a t. Null is valid.
 // So is a value of no bytes, for the types that are old enough to allow one.
 //
-// It is stricter than Cassandra about bytes that could not be read back: text
-// must be standard UTF-8, a decimal must have digits, and nothing may follow a
-// duration.
+// It is stricter than Cassandra about bytes that no driver would write: text
+// must be standard UTF-8, a decimal must have digits, nothing may follow a
+// duration, and the size of a collection must not be negative.
 func Check(t schema.Type, v Value) error {
 	if v == nil {
 		return nil
