@@ -143,8 +143,8 @@ func decodeInteger(lit *pb.Value, dst reflect.Value) error {
 	return nil
 }
 
-// decodeFloat takes a number that the float holds exactly, or that it prints as.
-// So the decimal 0.99 fits a float64, and the bigint 2^53+1 does not.
+// decodeFloat takes an int that the float holds exactly, and also any other
+// number that it prints as. So the decimal 0.99 fits a float64.
 func decodeFloat(lit *pb.Value, dst reflect.Value) error {
 	bits := dst.Type().Bits()
 	if given, ok := lit.GetKind().(*pb.Value_Float); ok {
@@ -164,7 +164,7 @@ func decodeFloat(lit *pb.Value, dst reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	if !n.Is(f, bits) {
+	if !n.Is(f, bits) || lit.GetInt() != 0 && big.NewFloat(f).Cmp(new(big.Float).SetInt64(lit.GetInt())) != 0 {
 		return errInexact
 	}
 	dst.SetFloat(f)
