@@ -44,6 +44,8 @@ func Read(name string, r io.Reader) (File, error) {
 	return p.file, nil
 }
 
+const space = " \t\r\n"
+
 // parser cuts data into operations. After an error, line is where it lies.
 type parser struct {
 	data    []byte
@@ -58,25 +60,27 @@ func (p *parser) advance(offset int) {
 	p.offset = offset
 }
 
-// next moves to what the decoder will read next, and returns the data from there on.
-func (p *parser) next() []byte {
-	rest := bytes.TrimLeft(p.data[p.decoder.InputOffset():], " \t\r\n,")
+// next moves past separators to what the decoder will read next, and reports whether there is any.
+func (p *parser) next(separators string) bool {
+	rest := bytes.TrimLeft(p.data[p.decoder.InputOffset():], separators)
 	p.advance(len(p.data) - len(rest))
-	return rest
+	return len(rest) > 0
 }
 
 func (p *parser) parse() error {
-	if err := p.checkEncoding(); err != nil {
-		return err
+	err := p.checkEncoding()
+	for err == nil && p.next(space) {
+		switch p.data[p.offset] {
+		case '[':
+			err = p.array()
+		case ',':
+			err = errors.New("a comma follows the operation; remove it, or put all of the operations in [ ]")
+		default:
+			err = p.operation()
+		}
 	}
-	for len(p.next()) > 0 {
-		read := p.operation
-		if p.data[p.offset] == '[' {
-			read = p.array
-		}
-		if err := read(); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	if len(p.file.Operations) == 0 {
 		p.line = 1
@@ -102,11 +106,12 @@ func (p *parser) array() error {
 		return p.syntax(err)
 	}
 	for p.decoder.More() {
+		p.next(space + ",")
 		if err := p.operation(); err != nil {
 			return err
 		}
 	}
-	p.next()
+	p.next(space)
 	if _, err := p.decoder.Token(); err != nil {
 		return p.syntax(err)
 	}
@@ -114,7 +119,6 @@ func (p *parser) array() error {
 }
 
 func (p *parser) operation() error {
-	p.next()
 	if len(p.file.Operations) == limits.Operations {
 		return fmt.Errorf("the file has more than %d operations; split it into several transactions", limits.Operations)
 	}
@@ -139,10 +143,14 @@ func (p *parser) syntax(err error) error {
 	}
 	// A decoder's offsets leave out the tokens that it has read, so look again with a new one.
 	rest := p.data[p.offset:]
-	if found, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(rest)).Decode(new(json.RawMessage))); ok {
-		if later := bytes.Count(rest[:found.Offset-1], []byte("\n")); later > 0 {
-			return fmt.Errorf("invalid JSON: %w, on line %d", err, p.line+later)
-		}
+	found, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(rest)).Decode(new(json.RawMessage)))
+	if !ok {
+		return fmt.Errorf("invalid JSON: %w", err)
 	}
-	return fmt.Errorf("invalid JSON: %w", err)
+	at := found.Offset - 1
+	if later := bytes.Count(rest[:at], []byte("\n")); later > 0 {
+		return fmt.Errorf("invalid JSON: %w, on line %d", err, p.line+later)
+	}
+	near, _, _ := bytes.Cut(rest[at:], []byte("\n"))
+	return fmt.Errorf("invalid JSON: %w, at %#.16q", err, bytes.TrimRight(near, space))
 }
