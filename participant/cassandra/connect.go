@@ -1,0 +1,179 @@
+package cassandra
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gocql/gocql"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// requestTimeout outlasts the server's own, whose errors say more.
+	requestTimeout    = 20 * time.Second
+	reconnectInterval = 500 * time.Millisecond
+	// agreementTimeout bounds the wait for other nodes after a schema change. It
+	// runs out every time while one of them is down.
+	agreementTimeout = 10 * time.Second
+)
+
+func connect(ctx context.Context, cfg config) (*gocql.Session, error) {
+	cluster, err := newCluster(cfg)
+	if err != nil {
+		return nil, err
+	}
+	// The driver connects without a context.
+	var session *gocql.Session
+	result := make(chan error)
+	go func() {
+		var err error
+		session, err = cluster.CreateSession()
+		select {
+		case result <- err:
+		case <-ctx.Done():
+			if err == nil {
+				session.Close()
+			}
+		}
+	}()
+	select {
+	case err = <-result:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, explain(cfg, err)
+	}
+	return session, nil
+}
+
+// newCluster names no keyspace and takes no schema events. Either would have the
+// driver read the keyspace's metadata, and it panics on an aggregate that has no
+// final function. Without metadata it sends each request to the first replica.
+func newCluster(cfg config) (*gocql.ClusterConfig, error) {
+	cluster := gocql.NewCluster(cfg.hosts...)
+	_, port, _ := net.SplitHostPort(cfg.hosts[0])
+	cluster.Port, _ = strconv.Atoi(port) // for the nodes that the driver discovers
+	cluster.ProtoVersion = 4
+	cluster.Consistency = cfg.consistency
+	cluster.ConnectTimeout = connectTimeout
+	cluster.Timeout = requestTimeout
+	cluster.MaxWaitSchemaAgreement = agreementTimeout
+	cluster.ReconnectInterval = reconnectInterval
+	cluster.ReconnectionPolicy = &gocql.ConstantReconnectionPolicy{MaxRetries: 1}
+	cluster.RetryPolicy = nil // a policy would repeat counter and list writes too
+	cluster.Events.DisableSchemaEvents = true
+	cluster.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())
+	cluster.Logger = log.New(io.Discard, "", 0)
+	cluster.QueryObserver = cfg.observer
+	if cfg.dc != "" {
+		// A mere preference would fail over to a data centre whose local quorum is another.
+		cluster.HostFilter = gocql.DataCentreHostFilter(cfg.dc)
+	}
+	if cfg.user != "" {
+		cluster.Authenticator = gocql.PasswordAuthenticator{Username: cfg.user, Password: cfg.password}
+	}
+	if cfg.tls {
+		dialer, err := newTLSDialer(cfg)
+		if err != nil {
+			return nil, err
+		}
+		cluster.HostDialer = dialer
+	}
+	return cluster, nil
+}
+
+// explain adds a remedy. It goes by the text, as the driver keeps no more of the cause.
+func explain(cfg config, err error) error {
+	remedy := "check that Cassandra is running, and that this is its CQL port"
+	text := err.Error()
+	switch has := func(part string) bool { return strings.Contains(text, part) }; {
+	case has("authentication required"):
+		remedy = "put user:password@ before the host"
+	case has("password"):
+		remedy = "check the user and the password"
+	case has("host was filtered"):
+		remedy = fmt.Sprintf("name a host in data centre %q, or correct dc", cfg.dc)
+	case has("x509:"):
+		remedy = "give the certificate's authority as ca=FILE, and name the host as its certificate does"
+	case has("remote error: tls"):
+		remedy = "give a client certificate that the server trusts as cert=FILE&key=FILE"
+	case has("refused"), has("resolve"):
+	case cfg.tls:
+		remedy += ", with TLS switched on"
+	default:
+		remedy += "; if it demands TLS, add tls=true"
+	}
+	const preamble = "gocql: unable to create session: unable to connect to initial hosts: "
+	if cause, ok := strings.CutPrefix(text, preamble); ok {
+		return fmt.Errorf("connect to Cassandra at %s: %s: %s", strings.Join(cfg.hosts, ","), cause, remedy)
+	}
+	return fmt.Errorf("connect to Cassandra at %s: %w: %s", strings.Join(cfg.hosts, ","), err, remedy)
+}
+
+// tlsDialer takes a certificate for the node's address or for a host name in the
+// URL. The driver's own dialer knows nodes only by address once it has connected,
+// and so turns down a certificate that has only a name.
+type tlsDialer struct {
+	names  []string
+	config *tls.Config
+}
+
+func newTLSDialer(cfg config) (*tlsDialer, error) {
+	d := &tlsDialer{config: &tls.Config{MinVersion: tls.VersionTLS12}}
+	for _, host := range cfg.hosts {
+		name, _, _ := net.SplitHostPort(host)
+		d.names = append(d.names, name)
+	}
+	if cfg.ca != "" {
+		pem, err := os.ReadFile(cfg.ca)
+		if err != nil {
+			return nil, fmt.Errorf("option ca: %w", err)
+		}
+		d.config.RootCAs = x509.NewCertPool()
+		if !d.config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("option ca: %s holds no PEM certificate", cfg.ca)
+		}
+	}
+	if cfg.cert != "" {
+		pair, err := tls.LoadX509KeyPair(cfg.cert, cfg.key)
+		if err != nil {
+			return nil, fmt.Errorf("options cert and key: %w", err)
+		}
+		d.config.Certificates = []tls.Certificate{pair}
+	}
+	return d, nil
+}
+
+func (d *tlsDialer) DialHost(ctx context.Context, host *gocql.HostInfo) (*gocql.DialedHost, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	dial := func(name string) (net.Conn, error) {
+		dialer := tls.Dialer{Config: d.config.Clone()}
+		dialer.Config.ServerName = name
+		return dialer.DialContext(ctx, "tcp", host.ConnectAddressAndPort())
+	}
+	name, _, _ := net.SplitHostPort(host.HostnameAndPort())
+	conn, err := dial(name)
+	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
+		i := slices.IndexFunc(d.names, func(name string) bool { return wrong.Certificate.VerifyHostname(name) == nil })
+		if i >= 0 {
+			conn, err = dial(d.names[i])
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &gocql.DialedHost{Conn: conn, DisableCoalesce: true}, nil
+}

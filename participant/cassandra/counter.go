@@ -1,0 +1,91 @@
+package cassandra
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gocql/gocql"
+
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+var errTooLate = errors.New("the promotion took longer than the counter write time-out")
+
+// addition brings a row's counters to their targets.
+type addition struct {
+	rowWrite
+	current []raw
+}
+
+// readCounters asks every replica on a retry, since an addition that timed out
+// may have reached only one.
+func (p *promotion) readCounters(ctx context.Context, writes []rowWrite, retry bool) ([]*addition, error) {
+	var additions []*addition
+	for _, w := range writes {
+		if len(w.Cells) > 0 {
+			additions = append(additions, &addition{w, make([]raw, len(w.Cells))})
+		}
+	}
+	return additions, inParallel(additions, parallelWrites, func(a *addition) error {
+		st := a.table.statement(a.Key, "SELECT ")
+		dest := make([]any, len(a.Cells))
+		for i, cell := range a.Cells {
+			st.separate(i, ", ").add(quote(cell.Column))
+			dest[i] = &a.current[i]
+		}
+		q := p.query(st.add(" FROM ", a.table.qualified).where(a.Key).add(" LIMIT 1"))
+		if retry {
+			q.Consistency(gocql.All)
+		}
+		err := p.checkUnmasked(ctx, a.table)
+		if err == nil {
+			err = p.get(ctx, q, dest...)
+		}
+		if err != nil {
+			return fmt.Errorf("read counters of table %s: %w", a.Table, err)
+		}
+		return nil
+	})
+}
+
+// addToCounters sends nothing after the deadline, when another try may have taken over.
+func (p *promotion) addToCounters(ctx context.Context, additions []*addition, deadline time.Time) error {
+	return inParallel(additions, parallelWrites, func(a *addition) error {
+		st := a.statement()
+		if st == nil {
+			return nil
+		}
+		err := p.send(ctx, func() error {
+			if p.now().After(deadline) {
+				return errTooLate
+			}
+			return p.query(st).WithContext(ctx).Exec()
+		})
+		if err != nil {
+			return fmt.Errorf("write to table %s: %w", a.Table, err)
+		}
+		return nil
+	})
+}
+
+// statement returns nil if every counter is at its target. Adding zero to one that
+// does not exist creates it, and a difference wraps round as Cassandra's sum does.
+func (a *addition) statement() *statement {
+	t := a.table
+	st := t.statement(a.Key, "UPDATE ", t.qualified, " SET ")
+	changed := 0
+	for i, cell := range a.Cells {
+		difference := cell.Value.Int64() - value.Value(a.current[i]).Int64()
+		if difference != 0 || a.current[i] == nil {
+			column := t.Index(cell.Column)
+			st.separate(changed, ", ").add(t.quoted[column], " = ").relate(column, "+", value.Int64(difference))
+			changed++
+		}
+	}
+	if changed == 0 {
+		return nil
+	}
+	return st.where(a.Key)
+}

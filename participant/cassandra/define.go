@@ -1,0 +1,67 @@
+package cassandra
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/cql"
+)
+
+// Define creates what a schema file has and the keyspace lacks.
+//
+// An index or view that the server refuses is skipped, with its reason, because no
+// transaction needs one. A type or table that only the server can fault, such as
+// one with a mask where masking is switched off, stops the file at that statement.
+func (s *Store) Define(ctx context.Context, ddl string) ([]participant.Definition, error) {
+	c, err := s.refresh(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	statements, err := cql.Parse(ddl, cql.Known{Types: c.types, Tables: c.definitions(), Indexes: c.indexes})
+	if err != nil {
+		return nil, participant.Refuse("%v", err)
+	}
+	for _, st := range statements {
+		if why := c.unusable[st.Name]; why != nil && st.Kind == cql.Table {
+			return nil, participant.Refuse("%d:%d: table %s already exists, and Lockstep cannot use it: %v", st.Line, st.Column, st.Name, why)
+		}
+	}
+
+	var definitions []participant.Definition
+	for _, st := range statements {
+		definition, err := s.define(ctx, &st)
+		if err != nil {
+			return nil, err
+		}
+		definitions = append(definitions, definition)
+	}
+	if _, err := s.refresh(ctx, nil); err != nil {
+		return nil, err
+	}
+	return definitions, nil
+}
+
+func (s *Store) define(ctx context.Context, st *cql.Statement) (participant.Definition, error) {
+	d := participant.Definition{Line: st.Line, Object: st.Object()}
+	switch {
+	case st.Kind == cql.Ignored:
+		d.Result, d.Note = participant.Skipped, st.Note
+		return d, nil
+	case st.Exists:
+		d.Result = participant.Existed
+		return d, nil
+	}
+	// The driver returns once the nodes agree on the change.
+	switch err := s.exec(ctx, s.local(st.CQL(s.keyspace))); {
+	case err == nil:
+		d.Result = participant.Created
+	case !isRefusal(err):
+		return d, fmt.Errorf("define %s on line %d: %w", d.Object, st.Line, err)
+	case st.Kind == cql.Index, st.Kind == cql.View:
+		d.Result, d.Note = participant.Skipped, err.Error()
+	default:
+		return d, participant.Refuse("%d:%d: %s, and what follows it, was not defined: %v", st.Line, st.Column, d.Object, err)
+	}
+	return d, nil
+}

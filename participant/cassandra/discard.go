@@ -1,0 +1,174 @@
+package cassandra
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gocql/gocql"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/cql"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// sweepStep is how far a sweep goes before it saves its progress.
+const sweepStep = 256 * bucketSize
+
+// swept says that every attempt of a cluster up to floor is discarded, apart from
+// those kept. It stays true for good, so an old one only causes repeated work.
+type swept struct {
+	floor uint64
+	kept  []uint64 // ascending, and none above floor
+}
+
+// sweptUpTo returns what a sweep covers if it stops at floor.
+func sweptUpTo(floor uint64, keep []uint64) swept {
+	n, found := slices.BinarySearch(keep, floor)
+	if found {
+		n++
+	}
+	return swept{floor, keep[:n]}
+}
+
+func (a swept) covers(seq uint64) bool {
+	_, kept := slices.BinarySearch(a.kept, seq)
+	return seq <= a.floor && !kept
+}
+
+func (a swept) union(b swept) swept {
+	kept := slices.DeleteFunc(slices.Concat(a.kept, b.kept), func(seq uint64) bool { return a.covers(seq) || b.covers(seq) })
+	slices.Sort(kept)
+	return swept{max(a.floor, b.floor), slices.Compact(kept)}
+}
+
+// bucketsSince returns the buckets in which a covers more than the earlier one.
+func (a swept) bucketsSince(earlier swept) []uint64 {
+	var buckets []uint64
+	for _, seq := range earlier.kept {
+		if a.covers(seq) {
+			buckets = append(buckets, seq/bucketSize)
+		}
+	}
+	if a.floor > earlier.floor {
+		for b := (earlier.floor + 1) / bucketSize; b <= a.floor/bucketSize; b++ {
+			buckets = append(buckets, b)
+		}
+	}
+	return slices.Compact(buckets)
+}
+
+// runs returns the first and last seq of each run that a covers in a bucket.
+func (a swept) runs(bucket uint64) [][2]uint64 {
+	var runs [][2]uint64
+	first := bucket * bucketSize
+	last := min(first+bucketSize-1, a.floor)
+	start, _ := slices.BinarySearch(a.kept, first)
+	for _, seq := range sweptUpTo(last, a.kept[start:]).kept {
+		if seq > first {
+			runs = append(runs, [2]uint64{first, seq - 1})
+		}
+		first = seq + 1
+	}
+	if first <= last {
+		runs = append(runs, [2]uint64{first, last})
+	}
+	return runs
+}
+
+// Discard deletes what the sweep covers and earlier ones did not. It reads nothing
+// from staging, so its cost does not depend on what was staged before.
+func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
+	done, _ := s.knownSwept(sweep.Cluster)
+	if done.floor == 0 || done.floor+sweepStep < sweep.Floor {
+		// Another leader may have done the work.
+		var err error
+		if done, err = s.loadSwept(ctx, sweep.Cluster); err != nil {
+			return err
+		}
+	}
+	saved := done
+	if done.floor == 0 {
+		done = sweptUpTo(min(sweep.Since, sweep.Floor), sweep.Keep)
+	}
+	for {
+		next := done.union(sweptUpTo(min(done.floor+sweepStep, sweep.Floor), sweep.Keep))
+		err := inParallel(next.bucketsSince(done), parallelWrites, func(number uint64) error {
+			return s.deleteRuns(ctx, bucket{sweep.Cluster, number}, next.runs(number))
+		})
+		if err != nil {
+			return fmt.Errorf("discard staged writes: %w", err)
+		}
+		if next.floor != saved.floor || len(next.kept) != len(saved.kept) {
+			if err := s.saveSwept(ctx, sweep.Cluster, next); err != nil {
+				return err
+			}
+		}
+		if next.floor >= sweep.Floor {
+			return nil
+		}
+		done, saved = next, next
+	}
+}
+
+// deleteRuns is given the runs that are deleted already too. Each tombstone then
+// swallows those before it, until one for the whole partition is all that is left.
+func (s *Store) deleteRuns(ctx context.Context, b bucket, runs [][2]uint64) error {
+	text := "DELETE FROM " + s.qualified(cql.StagedTable) + whereBucket
+	switch {
+	case len(runs) == 0:
+		return nil
+	case runs[0][1]-runs[0][0] == bucketSize-1:
+		return s.exec(ctx, s.staging(b, text, b.args()).WithTimestamp(discardedAt))
+	}
+	text += " AND seq >= ? AND seq <= ?"
+	return s.batch(ctx, discardedAt, codec.Each(runs, func(run [2]uint64) gocql.BatchEntry {
+		return gocql.BatchEntry{Stmt: text, Args: b.args(int64(run[0]), int64(run[1]))}
+	}))
+}
+
+func (s *Store) knownSwept(cluster uint64) (_ swept, known bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	done, known := s.swept[cluster]
+	return done, known
+}
+
+// learnSwept adds to what this process knows, and returns all of it.
+func (s *Store) learnSwept(cluster uint64, more swept) swept {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	done := s.swept[cluster].union(more)
+	s.swept[cluster] = done
+	maps.DeleteFunc(s.sighting, func(id chunkID, _ sighting) bool { return id.cluster == cluster && done.covers(id.seq) })
+	return done
+}
+
+// loadSwept returns a floor of zero for a cluster that has never swept.
+func (s *Store) loadSwept(ctx context.Context, cluster uint64) (swept, error) {
+	var floor int64
+	var kept []int64
+	q := s.session.Query("SELECT floor, kept FROM "+s.qualified(cql.FloorTable)+" WHERE cluster = ?", int64(cluster))
+	if err := s.get(ctx, q.RoutingKey(value.Int64(int64(cluster))), &floor, &kept); err != nil {
+		return swept{}, fmt.Errorf("read the sweep's floor: %w", err)
+	}
+	return s.learnSwept(cluster, swept{uint64(floor), codec.Each(kept, func(seq int64) uint64 { return uint64(seq) })}), nil
+}
+
+// saveSwept writes with the floor as the timestamp. The floor then never falls, and
+// is never paired with what was kept under another.
+func (s *Store) saveSwept(ctx context.Context, cluster uint64, done swept) error {
+	kept := make([]int64, len(done.kept)) // never null, which would be a tombstone
+	for i, seq := range done.kept {
+		kept[i] = int64(seq)
+	}
+	q := s.session.Query("UPDATE "+s.qualified(cql.FloorTable)+" SET floor = ?, kept = ? WHERE cluster = ?",
+		int64(done.floor), kept, int64(cluster))
+	if err := s.exec(ctx, q.RoutingKey(value.Int64(int64(cluster))).WithTimestamp(int64(done.floor))); err != nil {
+		return fmt.Errorf("save the sweep's floor: %w", err)
+	}
+	s.learnSwept(cluster, done)
+	return nil
+}

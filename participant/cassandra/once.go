@@ -1,0 +1,187 @@
+package cassandra
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gocql/gocql"
+	"github.com/google/uuid"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/cql"
+)
+
+// roundCounters bounds the rows of counters under one mark, so that a round takes
+// a small part of the time that a later try waits for it.
+const roundCounters = 128
+
+// marks is what a staging row says about promoting a chunk with lists or counters.
+//
+// A try adds itself to tries, reads them back, and writes only if nobody else has
+// joined. Of two that overlap, in whichever processes, at least one sees the other
+// and gives way.
+type marks struct {
+	// tries holds the commit timestamp of each try that began, by a random id.
+	tries map[gocql.UUID]int64
+	// done is the highest timestamp at which all writes succeeded, or zero.
+	done int64
+}
+
+func (m marks) doneAt(timestamp int64) bool { return m.done != 0 && m.done >= timestamp }
+
+func (m marks) begunAt(timestamp int64) bool {
+	for _, begun := range m.tries {
+		if begun >= timestamp {
+			return true
+		}
+	}
+	return false
+}
+
+// sighting says since when this process has seen a chunk with that many tries.
+type sighting struct {
+	tries int
+	since time.Time
+}
+
+// errOvertaken ends a try when another has finished the chunk.
+var errOvertaken = errors.New("another try has promoted the chunk")
+
+// applyOnce promotes a chunk that is not safe to repeat.
+//
+// A list is mended by writing it again at a higher timestamp. That also serves a
+// chunk done at a lower one, whose rows an earlier chunk may have cleared since.
+// A counter is mended by reading what it came to, once no addition is on its way.
+func (p *promotion) applyOnce(ctx context.Context) error {
+	if !p.claim(p.id) {
+		return participant.ErrWait
+	}
+	defer p.release(p.id)
+
+	if p.marks.done != 0 {
+		p.counters = nil
+	}
+	retry := len(p.marks.tries) > 0
+	switch {
+	case p.lists && p.marks.begunAt(p.timestamp):
+		return participant.ErrRestamp
+	case retry && len(p.counters) > 0 && !p.waitedOut(p.id, len(p.marks.tries)):
+		return participant.ErrWait
+	}
+
+	err := p.rounds(ctx, retry)
+	switch {
+	case errors.Is(err, errOvertaken):
+		return nil
+	case err != nil:
+		return err
+	}
+	if err := p.writeRows(ctx); err != nil {
+		return err
+	}
+	return p.mark(ctx, "done = ?", p.timestamp)
+}
+
+// rounds wins the right to write, and brings the counters to their targets.
+func (p *promotion) rounds(ctx context.Context, retry bool) error {
+	if len(p.counters) == 0 && p.lists {
+		return p.round(ctx, nil, retry)
+	}
+	for counters := range slices.Chunk(p.counters, roundCounters) {
+		if err := p.round(ctx, counters, retry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// round confirms after it has read the counters. Had a later commit moved them by
+// then, this chunk would be done or discarded, so a deposed leader cannot undo it.
+func (p *promotion) round(ctx context.Context, counters []rowWrite, retry bool) error {
+	deadline := p.now().Add(p.settings.counterTimeout)
+	if err := p.begin(ctx); err != nil {
+		return err
+	}
+	additions, err := p.readCounters(ctx, counters, retry)
+	if err != nil {
+		return err
+	}
+	if err := p.confirm(ctx); err != nil {
+		return err
+	}
+	return p.addToCounters(ctx, additions, deadline)
+}
+
+func (p *promotion) begin(ctx context.Context) error {
+	try := map[gocql.UUID]int64{gocql.UUID(uuid.New()): p.timestamp}
+	if err := p.mark(ctx, "tries = tries + ?", try); err != nil {
+		return err
+	}
+	maps.Copy(try, p.marks.tries)
+	p.marks.tries = try
+	return nil
+}
+
+// confirm checks that the chunk is still on record, and that this try is its latest.
+func (p *promotion) confirm(ctx context.Context) error {
+	var epoch *int64
+	var found marks
+	q := p.staging(p.id.bucket(), "SELECT epoch, tries, done FROM "+p.qualified(cql.StagedTable)+whereChunk, p.id.args())
+	switch err := p.get(ctx, q, &epoch, &found.tries, &found.done); {
+	case err != nil:
+		return fmt.Errorf("read the promotion's marks: %w", err)
+	case epoch == nil:
+		return participant.ErrLost
+	case found.doneAt(p.timestamp):
+		return errOvertaken
+	case found.done != p.marks.done, !maps.Equal(found.tries, p.marks.tries):
+		return participant.ErrWait
+	}
+	return nil
+}
+
+// mark writes at the commit's timestamp, so the highest done wins and a discard
+// hides them all.
+func (p *promotion) mark(ctx context.Context, assignment string, arg any) error {
+	q := p.staging(p.id.bucket(), "UPDATE "+p.qualified(cql.StagedTable)+" SET "+assignment+whereChunk, p.id.args(arg))
+	if err := p.exec(ctx, q.WithTimestamp(p.timestamp)); err != nil {
+		return fmt.Errorf("mark the promotion: %w", err)
+	}
+	return nil
+}
+
+// claim keeps duplicate calls in this process from all giving way to each other.
+func (s *Store) claim(id chunkID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	free := !s.claimed[id]
+	s.claimed[id] = true
+	return free
+}
+
+func (s *Store) release(id chunkID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.claimed, id)
+}
+
+// waitedOut reports whether no try has begun for as long as a counter write can
+// take. It compares no clocks between processes: it counts from its first sight.
+func (s *Store) waitedOut(id chunkID, tries int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := s.sighting[id]
+	if seen.tries != tries {
+		s.sighting[id] = sighting{tries, s.now()}
+		return false
+	}
+	if s.now().Sub(seen.since) < s.settings.counterTimeout {
+		return false
+	}
+	delete(s.sighting, id)
+	return true
+}

@@ -1,0 +1,142 @@
+package cassandra
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gocql/gocql"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/internal/rules"
+	"github.com/lockstep-tx/lockstep/schema/cql"
+)
+
+const (
+	// entryBytes is about what a record's key and framing add to a batch.
+	entryBytes = 128
+	// parallelGroups bounds the staging partitions that one call works on at once.
+	parallelGroups = 8
+)
+
+// Prepare checks each chunk and stages it.
+//
+// The schema is confirmed while the chunks are written. One that proves stale then
+// stays on record until it is swept, so its attempt must not be prepared again.
+func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error {
+	votes := make([]error, len(chunks))
+	c, _ := s.cachedCatalog()
+	current := sync.OnceValues(func() (*catalog, error) { return s.currentCatalog(ctx) })
+	if !s.vote(c, chunks, votes) {
+		// It may be the cache that is behind.
+		var err error
+		if c, err = current(); err != nil {
+			return slices.Repeat([]error{err}, len(chunks))
+		}
+		clear(votes)
+		s.vote(c, chunks, votes)
+	}
+	s.checkFloors(ctx, chunks, votes)
+
+	var staging sync.WaitGroup
+	staging.Go(func() { s.stage(ctx, chunks, votes) })
+	latest, err := current()
+	staging.Wait()
+	switch {
+	case err != nil:
+		for _, i := range undecided(votes) {
+			votes[i] = err
+		}
+	case latest != c:
+		s.vote(latest, chunks, votes)
+	}
+	return votes
+}
+
+// undecided returns the positions of the items that have not failed yet.
+func undecided(errs []error) []int {
+	items := make([]int, 0, len(errs))
+	for i, err := range errs {
+		if err == nil {
+			items = append(items, i)
+		}
+	}
+	return items
+}
+
+// vote checks the undecided chunks against c, and reports whether all pass.
+func (s *Store) vote(c *catalog, chunks []participant.Chunk, votes []error) bool {
+	passed := true
+	for _, i := range undecided(votes) {
+		votes[i] = s.check(c, chunks[i].Writes)
+		passed = passed && votes[i] == nil
+	}
+	return passed
+}
+
+func (s *Store) check(c *catalog, writes []participant.Write) error {
+	now := s.now()
+	for i := range writes {
+		w := &writes[i]
+		if err := rules.CheckWrite(c.definition(w.Table), w, now); err != nil {
+			return err
+		}
+		if err := c.tables[w.Table].admit(w, s.settings); err != nil {
+			return participant.Refuse("table %s: %v", w.Table, err)
+		}
+	}
+	return nil
+}
+
+// checkFloors goes by the floors that this process knows. Below one that it does
+// not know, the sweep's tombstones hide what is staged.
+func (s *Store) checkFloors(ctx context.Context, chunks []participant.Chunk, votes []error) {
+	failed := map[uint64]error{}
+	for _, i := range undecided(votes) {
+		attempt := chunks[i].Attempt
+		done, known := s.knownSwept(attempt.Cluster)
+		if !known && failed[attempt.Cluster] == nil {
+			done, failed[attempt.Cluster] = s.loadSwept(ctx, attempt.Cluster)
+		}
+		if votes[i] = failed[attempt.Cluster]; votes[i] == nil && attempt.Seq <= done.floor {
+			votes[i] = participant.Refuse("attempt %s comes too late: the store has been swept up to %d", attempt, done.floor)
+		}
+	}
+}
+
+// stage writes the undecided chunks, in one batch for each partition.
+func (s *Store) stage(ctx context.Context, chunks []participant.Chunk, votes []error) {
+	records := make([][]byte, len(chunks))
+	for _, i := range undecided(votes) {
+		records[i], votes[i] = codec.MarshalStaged(chunks[i])
+	}
+	update := "UPDATE " + s.qualified(cql.StagedTable) + " SET epoch = ?, record = ?" + whereChunk
+	write := func(items []int) error {
+		entries := make([]gocql.BatchEntry, len(items))
+		for n, i := range items {
+			id := idOf(chunks[i].Attempt, chunks[i].Index)
+			entries[n] = gocql.BatchEntry{Stmt: update, Args: id.args(int64(chunks[i].Attempt.Epoch), raw(records[i]))}
+		}
+		if err := s.batch(ctx, stagedAt, entries); err != nil {
+			return fmt.Errorf("stage writes: %w", err)
+		}
+		return nil
+	}
+
+	groups := groupByBucket(undecided(votes), limits.GroupBytes, func(i int) (bucket, int) {
+		return idOf(chunks[i].Attempt, 0).bucket(), len(records[i]) + entryBytes
+	})
+	forEach(len(groups), parallelGroups, func(g int) {
+		items := groups[g].items
+		err := write(items)
+		for _, i := range items {
+			votes[i] = err
+			if isRefusal(err) && len(items) > 1 {
+				votes[i] = write([]int{i}) // a guardrail may object to just one
+			}
+		}
+	})
+}

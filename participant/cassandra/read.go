@@ -1,0 +1,130 @@
+package cassandra
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/internal/rules"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Cassandra counts an answer in rows and not in bytes. So a page starts with a
+// small request, and the next grows only as far as the rows so far suggest.
+const (
+	firstFetchRows = 16
+	fetchGrowth    = 8
+)
+
+// Read returns one page for each span. It may take a second to notice a change
+// that was made to a table outside this store.
+func (s *Store) Read(ctx context.Context, spans []participant.Span) []participant.Page {
+	c, checked := s.cachedCatalog()
+	stale := func(span participant.Span) bool {
+		t := c.tables[span.Table]
+		return t == nil || t.Version != span.Version
+	}
+	if s.now().Sub(checked) >= recheckInterval || slices.ContainsFunc(spans, stale) {
+		var err error
+		if c, err = s.currentCatalog(ctx); err != nil {
+			return slices.Repeat([]participant.Page{{Err: err}}, len(spans))
+		}
+	}
+
+	pages := make([]participant.Page, len(spans))
+	forEach(len(spans), maxInFlight, func(i int) { pages[i] = s.read(ctx, c, &spans[i]) })
+
+	if slices.ContainsFunc(pages, func(page participant.Page) bool { return page.Err != nil }) {
+		if latest, err := s.currentCatalog(ctx); err == nil {
+			for i := range spans {
+				if err := rules.CheckSpan(latest.definition(spans[i].Table), &spans[i]); errors.Is(err, participant.ErrStale) {
+					pages[i] = participant.Page{Err: err}
+				}
+			}
+		}
+	}
+	return pages
+}
+
+func (s *Store) read(ctx context.Context, c *catalog, span *participant.Span) participant.Page {
+	if err := rules.CheckSpan(c.definition(span.Table), span); err != nil {
+		return participant.Page{Err: err}
+	}
+	r := reader{Store: s, table: c.tables[span.Table], span: span}
+	err := s.checkUnmasked(ctx, r.table)
+	if err == nil {
+		err = r.readSpan(ctx)
+	}
+	if err != nil {
+		return participant.Page{Err: fmt.Errorf("read table %s: %w", span.Table, err)}
+	}
+	return r.page
+}
+
+// reader fills one page.
+type reader struct {
+	*Store
+	table *table
+	span  *participant.Span
+	page  participant.Page
+	// bytes is the size of the page, and widest that of its largest row.
+	bytes, widest int
+	// skipped counts the partitions passed over for having no rows.
+	skipped int
+}
+
+// fill adds the rows of st to the page, until one does not fit.
+func (r *reader) fill(ctx context.Context, st *statement, selected selection) error {
+	values := make([]raw, len(selected.columns)+selected.writeTimes)
+	dest := make([]any, len(values))
+	for i := range values {
+		dest[i] = &values[i]
+	}
+	var resume []byte
+	for more := true; more && !r.page.More; more = len(resume) > 0 {
+		err := r.send(ctx, func() error {
+			rows := r.query(st).WithContext(ctx).PageSize(r.fetchRows()).PageState(resume).Iter()
+			for !r.page.More && rows.Scan(dest...) {
+				r.take(selected, values)
+			}
+			resume = rows.PageState()
+			return rows.Close()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fetchRows asks for one row more than may fit, which tells whether any follow.
+func (r *reader) fetchRows() int {
+	taken := len(r.page.Rows)
+	room := min(r.span.Limit-taken, max(0, limits.PageBytes-r.bytes)/max(1, r.widest))
+	return min(room+1+r.skipped, max(firstFetchRows, fetchGrowth*(taken+r.skipped)), limits.PageRows+1)
+}
+
+func (r *reader) take(selected selection, values []raw) {
+	row := make(participant.Row, len(r.table.Columns))
+	size, empty := 0, true
+	for i, column := range selected.columns {
+		row[column] = value.Value(values[i])
+		size, empty = size+len(values[i]), empty && values[i] == nil
+	}
+	taken := len(r.page.Rows)
+	switch {
+	case empty, !r.span.Static && row[r.table.KeyLen()-1] == nil:
+		r.skipped++ // Cassandra shows static columns alone as a row with no clustering key
+	case taken == r.span.Limit, taken > 0 && r.bytes+size > limits.PageBytes:
+		r.page.More = true
+	default:
+		r.page.Rows = append(r.page.Rows, row)
+		r.bytes, r.widest = r.bytes+size, max(r.widest, size)
+		for _, written := range values[len(selected.columns):] {
+			r.page.WriteTime = max(r.page.WriteTime, value.Value(written).Int64())
+		}
+	}
+}

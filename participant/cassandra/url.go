@@ -1,0 +1,166 @@
+package cassandra
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gocql/gocql"
+)
+
+const (
+	urlForm     = "cassandra://[user:password@]host[:port][,host…]/keyspace"
+	defaultPort = "9042"
+)
+
+// config is what a URL says.
+type config struct {
+	hosts          []string // each with its port
+	keyspace       string
+	user, password string
+	dc             string
+	consistency    gocql.Consistency
+	tls            bool
+	ca, cert, key  string
+	counterTimeout time.Duration
+	// observer, which no URL can set, hears of each answer before the store does.
+	observer gocql.QueryObserver
+}
+
+var (
+	keyspacePattern = regexp.MustCompile(`^\w+$`)
+	hostPattern     = regexp.MustCompile(`^([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d+))?$`)
+)
+
+// parseURL does without url.Parse, which takes one host and quotes the password
+// in its errors. A mistyped URL can put the password anywhere before the options,
+// so nothing from there is quoted.
+func parseURL(text string) (cfg config, err error) {
+	rest, ok := strings.CutPrefix(text, "cassandra://")
+	if !ok {
+		return config{}, badURL("does not start with cassandra://")
+	}
+	if at := strings.LastIndex(rest, "@"); at >= 0 {
+		if cfg.user, cfg.password, err = parseLogin(rest[:at]); err != nil {
+			return config{}, err
+		}
+		rest = rest[at+1:]
+	}
+	rest, options, _ := strings.Cut(rest, "?")
+	hosts, keyspace, _ := strings.Cut(rest, "/")
+	for host := range strings.SplitSeq(hosts, ",") {
+		match := hostPattern.FindStringSubmatch(host)
+		if match == nil {
+			return config{}, badURL("has a missing or malformed host")
+		}
+		port := cmp.Or(match[2], defaultPort)
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return config{}, badURL("has a port outside 1 to 65535")
+		}
+		cfg.hosts = append(cfg.hosts, net.JoinHostPort(strings.Trim(match[1], "[]"), port))
+	}
+	if !keyspacePattern.MatchString(keyspace) {
+		return config{}, badURL("needs a keyspace of letters, digits and underscores")
+	}
+	cfg.keyspace = keyspace
+	if err := cfg.parseOptions(options); err != nil {
+		return config{}, err
+	}
+	return cfg, nil
+}
+
+func badURL(problem string) error {
+	return fmt.Errorf("the Cassandra URL %s: write %s", problem, urlForm)
+}
+
+func parseLogin(login string) (user, password string, err error) {
+	user, password, ok := strings.Cut(login, ":")
+	if !ok || user == "" {
+		return "", "", badURL("has an @ that does not follow user:password (elsewhere, spell it %40)")
+	}
+	user, userErr := url.PathUnescape(user)
+	password, passwordErr := url.PathUnescape(password)
+	if userErr != nil || passwordErr != nil {
+		return "", "", errors.New("the Cassandra URL has a stray % in its user or password: spell it %25")
+	}
+	return user, password, nil
+}
+
+func (c *config) parseOptions(query string) error {
+	options, err := url.ParseQuery(query)
+	if err != nil {
+		return errors.New("the Cassandra URL has malformed options: write ?name=value&name=value")
+	}
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		if len(options[name]) > 1 {
+			return fmt.Errorf("the Cassandra URL gives the option %q twice", name)
+		}
+		if err := c.setOption(name, options.Get(name)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !c.tls && c.ca+c.cert+c.key != "":
+		return errors.New("the options ca, cert and key need tls=true")
+	case (c.cert == "") != (c.key == ""):
+		return errors.New("the options cert and key go together: give both")
+	}
+	c.consistency, err = parseConsistency(options.Get("consistency"), c.dc)
+	return err
+}
+
+func (c *config) setOption(name, text string) (err error) {
+	switch name {
+	case "consistency": // depends on dc
+	case "dc":
+		c.dc = text
+	case "ca":
+		c.ca = text
+	case "cert":
+		c.cert = text
+	case "key":
+		c.key = text
+	case "tls":
+		if c.tls, err = strconv.ParseBool(text); err != nil {
+			return fmt.Errorf("the option tls is true or false, not %q", text)
+		}
+	case "counter_timeout":
+		if c.counterTimeout, err = time.ParseDuration(text); err != nil || c.counterTimeout <= 0 {
+			return fmt.Errorf("the option counter_timeout is a duration such as 5s, not %q", text)
+		}
+	default:
+		return fmt.Errorf("the Cassandra URL has the unknown option %q: "+
+			"the options are ca, cert, consistency, counter_timeout, dc, key and tls", name)
+	}
+	return nil
+}
+
+// parseConsistency takes only the levels at which every read meets every write.
+func parseConsistency(level, dc string) (gocql.Consistency, error) {
+	if level == "" && dc != "" {
+		return gocql.LocalQuorum, nil
+	}
+	switch strings.ToLower(level) {
+	case "", "quorum":
+		return gocql.Quorum, nil
+	case "each_quorum":
+		return gocql.EachQuorum, nil
+	case "all":
+		return gocql.All, nil
+	case "local_quorum":
+		if dc == "" {
+			return 0, errors.New("consistency=local_quorum needs dc=NAME, so that reads and writes meet in one data centre")
+		}
+		return gocql.LocalQuorum, nil
+	}
+	return 0, fmt.Errorf("consistency is quorum, local_quorum, each_quorum or all, not %q: "+
+		"at a weaker level a read can miss a committed write, and quorum works with a single replica too", level)
+}
