@@ -76,6 +76,8 @@ func connect(server *url.URL) (*gocql.Session, error) {
 	cluster.ProtoVersion = 4
 	cluster.NumConns = 1
 	cluster.Timeout = time.Minute // schema changes queue behind those of every other test
+	cluster.ReconnectInterval = 500 * time.Millisecond
+	cluster.ReconnectionPolicy = &gocql.ConstantReconnectionPolicy{MaxRetries: 1} // its sleep would outlast Close
 	cluster.Events.DisableSchemaEvents = true
 	cluster.Logger = log.New(io.Discard, "", 0)
 	if password, ok := server.User.Password(); ok {

@@ -120,7 +120,9 @@ func (t *table) addIndex(row indexRow, server settings) {
 	t.indexes = append(t.indexes, x)
 }
 
-// admit returns an error whose text follows the index's name.
+// admit returns an error whose text follows the index's name. A vector must never
+// be left for the server to refuse: it logs the write first, and after a crash it
+// fails on that entry and does not start.
 func (x *index) admit(t schema.Type, v value.Value) error {
 	if size := x.longestTerm(t, v); size > x.termBytes {
 		return fmt.Errorf("takes values of up to %d bytes, and this one has %d", x.termBytes, size)

@@ -35,6 +35,8 @@ func vector(x, y float32) value.Value {
 // testIndexes holds the vote to the server's own limit, from both sides.
 func testIndexes(t *testing.T, f *fixture) {
 	key, plain := keyOf(i32(1), str("a")), testenv.CQL(t, f.url)
+	// The server logs a write before its vector index refuses it, and cannot replay that log.
+	defer f.cql("DROP TABLE indexed")
 	for _, c := range []struct {
 		column       string
 		fits, breaks value.Value

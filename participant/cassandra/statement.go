@@ -58,14 +58,19 @@ func (st *statement) separate(i int, separator string) *statement {
 
 // bind adds a marker for v. The driver panics on a marker for a tuple, so a tuple
 // gets one for each field.
-func (st *statement) bind(t schema.Type, v value.Value) *statement {
+func (st *statement) bind(t schema.Type, v value.Value) {
 	switch {
 	case t.Kind != schema.Tuple:
 		st.args = append(st.args, raw(v))
-		return st.add("?")
+		st.add("?")
 	case v == nil:
-		return st.add("null")
+		st.add("null")
+	default:
+		st.bindFields(t, v)
 	}
+}
+
+func (st *statement) bindFields(t schema.Type, v value.Value) {
 	fields, _ := value.Split(t, v) // v has been checked, or came from the server
 	st.add("(")
 	// A tuple may stop short, and as a partition key it then differs from one with nulls.
@@ -73,7 +78,7 @@ func (st *statement) bind(t schema.Type, v value.Value) *statement {
 		st.separate(i, ", ").bind(t.Elems[i], fields[i])
 		size += 4 + len(fields[i])
 	}
-	return st.add(")")
+	st.add(")")
 }
 
 // relate adds a comparison or assignment of column i.
