@@ -1,0 +1,152 @@
+// Package participanttest checks a store against the contract of package participant.
+//
+// A store of your own, in any language, can be checked through package remote.
+package participanttest
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Harness makes the stores under test.
+type Harness struct {
+	// New makes an empty store that lasts until t ends, and returns a function that
+	// opens it. The suite closes what it opens, and opens the store again to
+	// imitate a restart.
+	New func(t *testing.T) (open func() (participant.Participant, error))
+}
+
+// Run checks every promise of the contract, each in a subtest. It takes a few
+// seconds, of which two are spent waiting for values to expire.
+func Run(t *testing.T, h Harness) {
+	// Defining a table is slow in some stores, so all subtests share one store. Each
+	// is a cluster of its own and writes to a partition of its own.
+	s := &suite{harness: h, open: h.New(t)}
+	s.clock.Store(time.Now().UnixMicro())
+	s.reopen(t)
+	t.Cleanup(func() {
+		if s.store != nil {
+			require.NoError(t, s.store.Close())
+		}
+	})
+	s.define(t, commonTables+typeTables())
+
+	for _, c := range []struct {
+		name string
+		run  func(*fixture)
+	}{
+		{"Describe", testDescribe},
+		{"Identity", testIdentity},
+		{"DefineTwice", testDefineTwice},
+		{"DefineMistake", testDefineMistake},
+		{"IndexesAndViews", testIndexesAndViews},
+		{"AddedColumn", testAddedColumn},
+
+		{"StagedIsInvisible", testStagedIsInvisible},
+		{"ResultsPerItem", testResultsPerItem},
+		{"EmptyGroups", testEmptyGroups},
+		{"CanceledCalls", testCanceledCalls},
+		{"Durability", testDurability},
+		{"RepeatedCalls", testRepeatedCalls},
+		{"ReplayAfterNewerWrite", testReplayAfterNewerWrite},
+		{"Lost", testLost},
+		{"Chunks", testChunks},
+		{"LargeChunk", testLargeChunk},
+		{"ConcurrentCalls", testConcurrentCalls},
+
+		{"LatePrepare", testLatePrepare},
+		{"Keep", testKeep},
+		{"SweepsOutOfOrder", testSweepsOutOfOrder},
+		{"FirstSweep", testFirstSweep},
+		{"TwoClusters", testTwoClusters},
+
+		{"Cells", testCells},
+		{"NullAndEmpty", testNullAndEmpty},
+		{"Liveness", testLiveness},
+		{"Clear", testClear},
+		{"Statics", testStatics},
+		{"Collections", testCollections},
+		{"Counters", testCounters},
+		{"TTL", testTTL},
+		{"EqualKeys", testEqualKeys},
+
+		{"Stale", testStale},
+		{"RefusedWrites", testRefusedWrites},
+		{"RefusedSpans", testRefusedSpans},
+
+		{"Spans", testSpans},
+		{"PageSize", testPageSize},
+		{"WriteTime", testWriteTime},
+		{"Model", testModel},
+
+		{"TypesAsValues", testTypesAsValues},
+		{"TypesAsPartitionKeys", testTypesAsPartitionKeys},
+		{"TypesAsClusteringKeys", testTypesAsClusteringKeys},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.run(s.fixture(t)) })
+	}
+}
+
+// commonTables all start their key with p, in which each subtest puts its name.
+const commonTables = `
+CREATE TYPE point (x int, label text);
+CREATE TABLE items (
+	p text, a int, b int, owner text STATIC, rank int STATIC, v text, w int, data blob,
+	PRIMARY KEY (p, a, b)
+) WITH CLUSTERING ORDER BY (a ASC, b DESC);
+CREATE TABLE notes (
+	p text PRIMARY KEY, v text, log list<text>, tags set<int>, scores map<text, int>, at point, fixed frozen<list<int>>
+);
+CREATE TABLE counts (p text, c int, hits counter, misses counter, total counter STATIC, PRIMARY KEY (p, c));
+CREATE TABLE fleeting (p text, c text, v text, PRIMARY KEY (p, c)) WITH default_time_to_live = 1;
+CREATE TABLE prices (p text, amount decimal, c decimal, v text, PRIMARY KEY ((p, amount), c));
+`
+
+// suite is the store that the subtests share.
+type suite struct {
+	harness  Harness
+	open     func() (participant.Participant, error)
+	store    participant.Participant
+	tables   map[string]*schema.Table
+	clusters uint64
+	clock    atomic.Int64
+}
+
+// reopen restarts the store, or opens it for the first time.
+func (s *suite) reopen(t *testing.T) {
+	t.Helper()
+	if old := s.store; old != nil {
+		s.store = nil
+		require.NoError(t, old.Close())
+	}
+	store, err := s.open()
+	require.NoError(t, err)
+	s.store = store
+}
+
+func (s *suite) define(t *testing.T, ddl string) []participant.Definition {
+	t.Helper()
+	definitions, err := s.store.Define(t.Context(), ddl)
+	require.NoError(t, err)
+	s.tables = map[string]*schema.Table{}
+	for _, table := range s.describe(t).Tables {
+		s.tables[table.Name] = &table
+	}
+	return definitions
+}
+
+func (s *suite) describe(t *testing.T) participant.Description {
+	t.Helper()
+	d, err := s.store.Describe(t.Context())
+	require.NoError(t, err)
+	return d
+}
+
+// timestamp returns the lowest timestamp that the next commit may have.
+func (s *suite) timestamp() int64 { return s.clock.Add(2) }
