@@ -20,6 +20,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/lockstep-tx/lockstep/internal/txid"
+	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
 // Config is what a node's log needs. Every field must be set.
@@ -30,7 +31,7 @@ type Config struct {
 	Peers []Member
 	// Listener yields the connections that peers have made with Dial.
 	Listener net.Listener
-	Dial     func(ctx context.Context, addr string) (net.Conn, error)
+	Dial     wire.Dialer
 	// Now is the wall clock. It may step: nothing depends on it for correctness.
 	Now    func() time.Time
 	Logger *slog.Logger

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 type streams struct {
 	net.Listener
 	ctx  context.Context
-	dial func(ctx context.Context, addr string) (net.Conn, error)
+	dial wire.Dialer
 }
 
 // Dial keeps trying until its time is up. Raft doubles its pause after every
@@ -36,7 +38,7 @@ func (s streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn,
 		conn, err := s.dial(ctx, string(addr))
 		if err == nil {
 			// Raft's shutdown waits for its calls, which a frozen peer never answers.
-			return &peerConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() })}, nil
+			return wire.CloseWith(s.ctx, conn), nil
 		}
 		select {
 		case <-ctx.Done():
@@ -44,16 +46,6 @@ func (s streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn,
 		case <-time.After(redialInterval):
 		}
 	}
-}
-
-type peerConn struct {
-	net.Conn
-	unwatch func() bool
-}
-
-func (c *peerConn) Close() error {
-	c.unwatch()
-	return c.Conn.Close()
 }
 
 // Member is a node of the cluster.

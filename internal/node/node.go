@@ -1,0 +1,140 @@
+// Package node wires a log, a coordinator and a server into one member of a cluster.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/server"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// Config is all that a node takes from outside. There are no globals, so a fault
+// is a wrapper around one of these fields.
+type Config struct {
+	ID  string
+	Dir string
+	// Peers includes this node.
+	Peers []txlog.Member
+	// Listener belongs to the node once New has been called.
+	Listener  net.Listener
+	OpenStore func(ctx context.Context, url string) (participant.Participant, error)
+
+	// The rest may be left zero.
+	Settings
+	Version   string
+	Dial      wire.Dialer
+	Now       func() time.Time
+	Logger    *slog.Logger
+	Registry  prometheus.Registerer
+	Trace     func(coordinator.Step)
+	Intercept func(server.Transactions) server.Transactions
+}
+
+// Settings are what an operator may tune. Zero stands for the default.
+type Settings struct {
+	ElectionTimeout  time.Duration
+	LockTimeout      time.Duration
+	StoreTimeout     time.Duration
+	OutcomeRetention time.Duration
+	KeyRetention     time.Duration
+	MaxKeys          int
+	SnapshotEntries  uint64
+}
+
+// WithDefaults returns s with its zero fields filled in.
+func (s Settings) WithDefaults() Settings {
+	return Settings{
+		ElectionTimeout:  cmp.Or(s.ElectionTimeout, 300*time.Millisecond),
+		LockTimeout:      cmp.Or(s.LockTimeout, 10*time.Second),
+		StoreTimeout:     cmp.Or(s.StoreTimeout, 10*time.Second),
+		OutcomeRetention: cmp.Or(s.OutcomeRetention, 15*time.Minute),
+		KeyRetention:     cmp.Or(s.KeyRetention, 24*time.Hour),
+		MaxKeys:          cmp.Or(s.MaxKeys, 4_000_000),
+		SnapshotEntries:  cmp.Or(s.SnapshotEntries, 8192),
+	}
+}
+
+func (c *Config) fillDefaults() {
+	c.Settings = c.WithDefaults()
+	if c.Dial == nil {
+		c.Dial = wire.DialTCP
+	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.Intercept == nil {
+		c.Intercept = func(leader server.Transactions) server.Transactions { return leader }
+	}
+}
+
+// Node is a running member of a cluster.
+type Node struct {
+	log         *txlog.Log
+	coordinator *coordinator.Coordinator
+	http        *http.Server
+	ctx         context.Context
+	serving     sync.WaitGroup
+}
+
+// New starts a node. The same call serves its first start and every restart.
+func New(config Config) (*Node, error) {
+	config.fillDefaults()
+	self := slices.IndexFunc(config.Peers, func(peer txlog.Member) bool { return peer.ID == config.ID })
+	if self < 0 {
+		return nil, errors.Join(fmt.Errorf("node %s is not among its own peers", config.ID), config.Listener.Close())
+	}
+	metrics := coordinator.NewMetrics(config.Registry)
+	raft := server.NewRaftListener(config.Peers[self].Address)
+	log, err := txlog.Open(txlog.Config{
+		ID: config.ID, Dir: config.Dir, Peers: config.Peers, Listener: raft, Dial: server.RaftDialer(config.Dial),
+		Now: config.Now, Logger: config.Logger, OnEntry: metrics.Entry,
+		ElectionTimeout: config.ElectionTimeout, SnapshotEntries: config.SnapshotEntries,
+		OutcomeRetention: config.OutcomeRetention, KeyRetention: config.KeyRetention,
+	})
+	if err != nil {
+		return nil, errors.Join(err, config.Listener.Close())
+	}
+
+	n := &Node{log: log}
+	n.coordinator = coordinator.Start(coordinator.Config{
+		Log: log, OpenStore: config.OpenStore, Now: config.Now, Logger: config.Logger, Metrics: metrics, Trace: config.Trace,
+		LockTimeout: config.LockTimeout, StoreTimeout: config.StoreTimeout, MaxKeys: config.MaxKeys,
+	})
+	n.http = server.NewHTTP(server.New(server.Config{
+		ID: config.ID, Version: config.Version, Peers: config.Peers, Log: log, Coordinator: n.coordinator,
+		Raft: raft, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept,
+	}), config.Logger)
+
+	var fail context.CancelCauseFunc
+	n.ctx, fail = context.WithCancelCause(log.Context())
+	n.serving.Go(func() { fail(n.http.Serve(config.Listener)) })
+	return n, nil
+}
+
+// Context ends when the node is closed or cannot go on, with the cause.
+func (n *Node) Context() context.Context { return n.ctx }
+
+// Close stops the node at once. As after a crash, the next leader finishes its work.
+func (n *Node) Close() error {
+	err := errors.Join(n.http.Close(), n.log.Close())
+	n.serving.Wait()
+	n.coordinator.Wait()
+	return err
+}

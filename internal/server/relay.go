@@ -1,0 +1,144 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+)
+
+// leaderWait is how long a request waits for an election, which is long enough
+// for one on default settings.
+const leaderWait = 1500 * time.Millisecond
+
+type leaderKey struct{}
+
+// leaderOf returns the leader that onLeader found for a request, or nil.
+func leaderOf(ctx context.Context) *coordinator.Leader {
+	leader, _ := ctx.Value(leaderKey{}).(*coordinator.Leader)
+	return leader
+}
+
+// onLeader serves a request here if this node leads, and relays it if another does.
+func (s *server) onLeader(serve, leaderless http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		deadline := time.After(leaderWait)
+		for {
+			leader, officeChanged := s.Coordinator.Leader()
+			if leader != nil && leader.Context().Err() == nil {
+				if r.ProtoMajor == 2 {
+					// Nothing else wakes a session that is waiting for its client.
+					defer context.AfterFunc(leader.Context(), func() { _ = r.Body.Close() })()
+				}
+				serve.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), leaderKey{}, leader)))
+				return
+			}
+			other, known, leaderChanged := s.Log.Leader()
+			if known && other.ID != s.ID {
+				if r.Header.Get(wire.RelayedHeader) != "" {
+					s.fail(w, r, txlog.ErrDeposed)
+					return
+				}
+				if s.relay(w, r, other) {
+					return
+				}
+			}
+			select {
+			case <-officeChanged:
+			case <-leaderChanged:
+			case <-r.Context().Done():
+				return
+			case <-deadline:
+				leaderless.ServeHTTP(w, r)
+				return
+			}
+		}
+	})
+}
+
+// relay passes a request to the leader, for as long as it is the leader. It
+// returns false, with the request unread, if it could not connect.
+func (s *server) relay(w http.ResponseWriter, r *http.Request, leader txlog.Member) (connected bool) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	go func() {
+		defer cancel()
+		for {
+			current, _, changed := s.Log.Leader()
+			if current != leader {
+				return
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+
+	connected = true
+	proxy := httputil.ReverseProxy{
+		Transport: s.peers, FlushInterval: -1, ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelDebug),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.SetURL(&url.URL{Scheme: "http", Host: leader.Address})
+			p.Out.Header.Set(wire.RelayedHeader, s.ID)
+		},
+		ModifyResponse: func(response *http.Response) error {
+			// The transport heeds no context while it waits for the client's next message.
+			context.AfterFunc(ctx, func() { _ = response.Body.Close() })
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if _, unsent := errors.AsType[*wire.DialError](err); unsent {
+				connected = false
+			} else {
+				s.fail(w, r, problem.New(problem.NoLeader, "node %s lost the leader during the call", s.ID))
+			}
+		},
+	}
+	relayed := r.WithContext(ctx)
+	relayed.Body = &unreadBody{ReadCloser: r.Body}
+	proxy.ServeHTTP(w, relayed)
+	return connected
+}
+
+// unreadBody stays open until it has been read from, so that a relay that never
+// connected leaves it for the next.
+type unreadBody struct {
+	io.ReadCloser
+	read atomic.Bool
+}
+
+func (b *unreadBody) Read(p []byte) (int, error) {
+	b.read.Store(true)
+	return b.ReadCloser.Read(p)
+}
+
+func (b *unreadBody) Close() error {
+	if !b.read.Load() {
+		return nil
+	}
+	return b.ReadCloser.Close()
+}
+
+func (s *server) refuse(w http.ResponseWriter, r *http.Request) {
+	s.fail(w, r, problem.New(problem.NoLeader,
+		"node %s has no leader: %d of the %d nodes must be running and able to reach each other; see `lockstep status`",
+		s.ID, len(s.Peers)/2+1, len(s.Peers)))
+}
+
+func (*server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	_ = connect.NewErrorWriter().Write(w, r, problem.RPC(err)) // the client has gone
+}

@@ -1,0 +1,74 @@
+// Package server is a node's one port: the transaction and admin services, the
+// relay to the leader, and the way in for Raft.
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// Transactions is what a leader does for clients.
+type Transactions interface {
+	Read(context.Context, *pb.ReadRequest) (*pb.ReadResponse, error)
+	Commit(context.Context, *pb.CommitRequest) (*pb.Outcome, error)
+	Resolve(context.Context, *pb.ResolveRequest) (*pb.Outcome, error)
+}
+
+// Config is what a server needs. Every field must be set.
+type Config struct {
+	ID          string
+	Version     string
+	Peers       []txlog.Member
+	Log         *txlog.Log
+	Coordinator *coordinator.Coordinator
+	Raft        *RaftListener
+	Dial        wire.Dialer
+	Logger      *slog.Logger
+	// Intercept stands between clients and the leader.
+	Intercept func(Transactions) Transactions
+}
+
+type server struct {
+	Config
+	// peers carries relayed requests and pings.
+	peers *http.Transport
+}
+
+// New returns the handler of a node. Its connections to peers close when the log stops.
+func New(config Config) http.Handler {
+	s := &server{Config: config, peers: wire.NewTransport(config.Log.Context(), config.Dial)}
+	options := connect.WithHandlerOptions(
+		// A session's last request may join a group that is all but full.
+		connect.WithReadMaxBytes(limits.RequestBytes+2*limits.GroupBytes),
+		connect.WithCodec(strictJSON{"json"}), connect.WithCodec(strictJSON{"json; charset=utf-8"}),
+	)
+	transactionsPath, transactions := lockstepv1connect.NewTransactionServiceHandler(transactionService{s}, options)
+	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{s}, options)
+
+	mux := http.NewServeMux()
+	mux.Handle(transactionsPath, s.onLeader(transactions, http.HandlerFunc(s.refuse)))
+	mux.Handle(adminPath, s.onLeader(admin, http.HandlerFunc(s.refuse)))
+	mux.Handle(lockstepv1connect.AdminServiceStatusProcedure, s.onLeader(admin, admin))
+	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)
+	mux.Handle("GET "+raftPath, config.Raft)
+	return mux
+}
+
+// respond returns the result of a unary call.
+func respond[T any](message *T, err error) (*connect.Response[T], error) {
+	if err != nil {
+		return nil, problem.RPC(err)
+	}
+	return connect.NewResponse(message), nil
+}

@@ -1,0 +1,151 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/group"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txid"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// sessionCalls bounds the unanswered calls of a session, which is not read on
+// until some are answered. It is above limits.Calls, so that an overloaded leader
+// refuses, and only a client that does not read its replies is held up.
+const sessionCalls = 2 * limits.Calls
+
+type transactionService struct{ *server }
+
+func begin(leader *coordinator.Leader) *pb.BeginResponse {
+	return &pb.BeginResponse{Id: txid.New(leader.Second()).String()}
+}
+
+func (transactionService) Begin(ctx context.Context, _ *connect.Request[pb.BeginRequest]) (*connect.Response[pb.BeginResponse], error) {
+	return respond(begin(leaderOf(ctx)), nil)
+}
+
+func (s transactionService) Read(ctx context.Context, r *connect.Request[pb.ReadRequest]) (*connect.Response[pb.ReadResponse], error) {
+	return respond(s.Intercept(leaderOf(ctx)).Read(ctx, r.Msg))
+}
+
+func (s transactionService) Commit(ctx context.Context, r *connect.Request[pb.CommitRequest]) (*connect.Response[pb.Outcome], error) {
+	return respond(s.Intercept(leaderOf(ctx)).Commit(ctx, r.Msg))
+}
+
+func (s transactionService) Resolve(ctx context.Context, r *connect.Request[pb.ResolveRequest]) (*connect.Response[pb.Outcome], error) {
+	return respond(s.Intercept(leaderOf(ctx)).Resolve(ctx, r.Msg))
+}
+
+// session is one client's stream to one epoch's leader.
+type session struct {
+	stream       *connect.BidiStream[pb.SessionRequest, pb.SessionResponse]
+	leader       *coordinator.Leader
+	transactions Transactions
+	replies      *group.Queue[*pb.SessionResponse_Reply]
+	// unanswered holds a token for each call whose reply is not sent yet.
+	unanswered chan struct{}
+}
+
+func (s transactionService) Session(ctx context.Context, stream *connect.BidiStream[pb.SessionRequest, pb.SessionResponse]) error {
+	leader := leaderOf(ctx)
+	hello := &pb.SessionResponse{Clock: leader.Second(), Relayed: stream.RequestHeader().Get(wire.RelayedHeader) != ""}
+	if err := stream.Send(hello); err != nil {
+		return err
+	}
+	session := &session{
+		stream: stream, leader: leader, transactions: s.Intercept(leader), unanswered: make(chan struct{}, sessionCalls),
+		replies: group.NewQueue(sessionCalls, limits.GroupBytes, func(r *pb.SessionResponse_Reply) int { return proto.Size(r) }),
+	}
+
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(leader.Context(), func() { cancel(txlog.ErrDeposed) })()
+	tasks.Go(func() { cancel(session.send(ctx)) })
+	err := session.receive(ctx, &tasks)
+	if leader.Context().Err() != nil {
+		return problem.RPC(txlog.ErrDeposed)
+	}
+	return err
+}
+
+// receive starts each call. When the client has sent its last, it waits for the replies.
+func (s *session) receive(ctx context.Context, tasks *sync.WaitGroup) error {
+	for {
+		request, err := s.stream.Receive()
+		if errors.Is(err, io.EOF) {
+			for range sessionCalls {
+				if err := s.reserve(ctx); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		for _, call := range request.GetCalls() {
+			if err := s.reserve(ctx); err != nil {
+				return err
+			}
+			tasks.Go(func() { _ = s.replies.Add(s.answer(ctx, call)) }) // its place is reserved
+		}
+	}
+}
+
+func (s *session) reserve(ctx context.Context) error {
+	select {
+	case s.unanswered <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *session) send(ctx context.Context) error {
+	for replies := s.replies.Take(ctx); replies != nil; replies = s.replies.Take(ctx) {
+		if err := s.stream.Send(&pb.SessionResponse{Replies: replies, Clock: s.leader.Second()}); err != nil {
+			return err
+		}
+		for range replies {
+			<-s.unanswered
+		}
+	}
+	return nil
+}
+
+func (s *session) answer(ctx context.Context, call *pb.SessionRequest_Call) *pb.SessionResponse_Reply {
+	var err error
+	reply := &pb.SessionResponse_Reply{Tag: call.GetTag()}
+	read, outcome := &pb.SessionResponse_Reply_Read{}, &pb.SessionResponse_Reply_Outcome{}
+	switch request := call.GetRequest().(type) {
+	case *pb.SessionRequest_Call_Begin:
+		reply.Response = &pb.SessionResponse_Reply_Begin{Begin: begin(s.leader)}
+	case *pb.SessionRequest_Call_Read:
+		read.Read, err = s.transactions.Read(ctx, request.Read)
+		reply.Response = read
+	case *pb.SessionRequest_Call_Commit:
+		outcome.Outcome, err = s.transactions.Commit(ctx, request.Commit)
+		reply.Response = outcome
+	case *pb.SessionRequest_Call_Resolve:
+		outcome.Outcome, err = s.transactions.Resolve(ctx, request.Resolve)
+		reply.Response = outcome
+	default:
+		err = problem.New(problem.Invalid, "the call is of no kind that this node knows")
+	}
+	if err != nil {
+		reply.Response = &pb.SessionResponse_Reply_Problem{Problem: problem.From(err).Encode()}
+	}
+	return reply
+}

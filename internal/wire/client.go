@@ -1,0 +1,282 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+const (
+	// relayGrace is how long a relayed session waits for a direct one to turn up.
+	relayGrace = 50 * time.Millisecond
+	// retryPause is short, because the nodes themselves wait for an election.
+	retryPause = 20 * time.Millisecond
+	// absentTimeout is how long a client waits for a cluster of which it has never
+	// reached a node. That is more often a wrong address than an outage.
+	absentTimeout = time.Second
+)
+
+// ErrClosed answers a call on a closed client.
+var ErrClosed = errors.New("the client is closed")
+
+// Client calls a cluster. It is safe for concurrent use.
+type Client struct {
+	nodes   []node
+	timeout time.Duration
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	tasks   sync.WaitGroup
+
+	mu sync.Mutex
+	// search is the latest search for the leader, done or not.
+	search *search
+	// reached says that some node has accepted a connection.
+	reached bool
+}
+
+type node struct {
+	addr         string
+	transactions lockstepv1connect.TransactionServiceClient
+	admin        lockstepv1connect.AdminServiceClient
+}
+
+type search struct {
+	done    chan struct{}
+	session *session
+	err     error
+}
+
+// NewClient returns a client that connects when it is first used. A call gives up
+// when it has gone without a leader for timeout.
+func NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, error) {
+	if len(addrs) == 0 {
+		return nil, errors.New("no address is given for the cluster")
+	}
+	for _, addr := range addrs {
+		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" || strings.ContainsAny(addr, "/@ ") {
+			return nil, fmt.Errorf("%q is not the address of a node: write host:port, such as 127.0.0.1:7400", addr)
+		}
+	}
+	c := &Client{timeout: timeout}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	web := &http.Client{Transport: NewTransport(c.ctx, func(ctx context.Context, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, addr)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.reached = c.reached || err == nil
+		return conn, err
+	})}
+	plain := connect.WithAcceptCompression("gzip", nil, nil)
+	for _, addr := range addrs {
+		c.nodes = append(c.nodes, node{
+			addr:         addr,
+			transactions: lockstepv1connect.NewTransactionServiceClient(web, "http://"+addr, plain),
+			admin:        lockstepv1connect.NewAdminServiceClient(web, "http://"+addr, plain),
+		})
+	}
+	return c, nil
+}
+
+// Close ends the calls under way and the connections.
+func (c *Client) Close() {
+	c.mu.Lock()
+	c.stop(ErrClosed)
+	c.mu.Unlock()
+	c.tasks.Wait()
+}
+
+// Connect waits until a leader answers.
+func (c *Client) Connect(ctx context.Context) error {
+	for retry := c.newRetry(); ; {
+		_, err := c.session(ctx)
+		if err == nil {
+			return nil
+		}
+		if err := retry.after(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// session returns the open session, or joins the search for one.
+func (c *Client) session(ctx context.Context) (*session, error) {
+	c.mu.Lock()
+	if c.ctx.Err() != nil {
+		c.mu.Unlock()
+		return nil, ErrClosed
+	}
+	if c.search == nil || c.search.spent() {
+		s := &search{done: make(chan struct{})}
+		c.search = s
+		c.tasks.Go(func() {
+			s.session, s.err = c.findLeader()
+			close(s.done)
+		})
+	}
+	s := c.search
+	c.mu.Unlock()
+	select {
+	case <-s.done:
+		return s.session, s.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// current returns the session if one is open, or nil.
+func (c *Client) current() *session {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.search == nil || !c.search.ended() || c.search.spent() {
+		return nil
+	}
+	return c.search.session
+}
+
+func (s *search) spent() bool { return s.ended() && (s.err != nil || s.session.ctx.Err() != nil) }
+
+func (s *search) ended() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// findLeader asks all nodes at once, so that one that hangs costs no time. It
+// prefers the leader itself to a node that relays.
+func (c *Client) findLeader() (*session, error) {
+	type answer struct {
+		node    int
+		session *session
+		err     error
+	}
+	answers := make(chan answer, len(c.nodes))
+	cancels := make([]context.CancelFunc, len(c.nodes))
+	for i, node := range c.nodes {
+		ctx, cancel := context.WithCancel(c.ctx)
+		cancels[i] = cancel
+		c.tasks.Go(func() {
+			defer cancel()
+			s, err := openSession(ctx, node.transactions)
+			answers <- answer{i, s, err}
+			if err == nil {
+				s.run()
+			}
+		})
+	}
+
+	best := answer{node: -1}
+	failures := make([]error, len(c.nodes))
+	var grace <-chan time.Time
+	for pending := len(c.nodes); pending > 0; pending-- {
+		select {
+		case <-grace:
+			pending = 0
+		case a := <-answers:
+			switch {
+			case a.err != nil:
+				failures[a.node] = a.err
+			case !a.session.relayed:
+				best, pending = a, 0
+			case best.session == nil:
+				best, grace = a, time.After(relayGrace)
+			}
+		}
+	}
+	for i, cancel := range cancels {
+		if i != best.node {
+			cancel()
+		}
+	}
+	if best.session == nil {
+		return nil, c.summarize(failures)
+	}
+	return best.session, nil
+}
+
+// Admin makes an administrative call on whichever node answers. It may make the
+// call more than once.
+func (c *Client) Admin(ctx context.Context, call func(lockstepv1connect.AdminServiceClient) error) error {
+	for retry := c.newRetry(); ; {
+		failures := make([]error, len(c.nodes))
+		for i, node := range c.nodes {
+			if failures[i] = call(node.admin); failures[i] == nil {
+				return nil
+			}
+			if cause := problem.From(failures[i]); cause.Reason != problem.NoLeader {
+				return cause
+			}
+		}
+		if err := retry.after(ctx, c.summarize(failures)); err != nil {
+			return err
+		}
+	}
+}
+
+// summarize returns one error for the failure of each node.
+func (c *Client) summarize(failures []error) error {
+	var lines []string
+	absent := true
+	for i, err := range failures {
+		text := problem.From(err).Message
+		if dial, ok := errors.AsType[*DialError](err); ok {
+			text = dial.Error()
+			if op, ok := errors.AsType[*net.OpError](dial); ok {
+				text = op.Err.Error()
+			}
+		} else {
+			absent = false
+		}
+		lines = append(lines, c.nodes[i].addr+": "+text)
+	}
+	if absent {
+		return problem.New(problem.NoLeader, "no node can be reached (%s): check the address, or start a cluster with `lockstep dev`",
+			strings.Join(lines, "; "))
+	}
+	return problem.New(problem.NoLeader, "no leader can be reached (%s)", strings.Join(lines, "; "))
+}
+
+// retry paces the tries of one call.
+type retry struct {
+	client *Client
+	since  time.Time // the first failure
+}
+
+func (c *Client) newRetry() *retry { return &retry{client: c} }
+
+// after waits before the next try, or returns the error with which to give up.
+func (r *retry) after(ctx context.Context, failure error) error {
+	c := r.client
+	if r.since.IsZero() {
+		r.since = time.Now()
+	}
+	c.mu.Lock()
+	timeout := c.timeout
+	if !c.reached {
+		timeout = min(timeout, absentTimeout)
+	}
+	c.mu.Unlock()
+	if ctx.Err() == nil && c.ctx.Err() == nil && time.Since(r.since) >= timeout {
+		return problem.From(failure)
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.ctx.Done():
+		return ErrClosed
+	case <-time.After(retryPause):
+		return nil
+	}
+}

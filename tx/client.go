@@ -1,0 +1,102 @@
+// Package tx makes a write to many tables happen completely or not at all.
+//
+// [Run] is the usual way in. It runs a function, commits what the function wrote,
+// and starts over if something that it read has changed meanwhile:
+//
+//	_, err := tx.Run(ctx, client, func(ctx context.Context, t *tx.Tx) error {
+//		var from Account
+//		if err := t.Get(ctx, "bank.accounts", tx.Row{"id": 1}, &from); err != nil {
+//			return err
+//		}
+//		if from.Balance < 10 {
+//			return ErrTooPoor
+//		}
+//		t.Update("bank.accounts", tx.Row{"id": 1}, tx.Add(tx.Row{"balance": -10}))
+//		t.Update("bank.accounts", tx.Row{"id": 2}, tx.Add(tx.Row{"balance": 10}))
+//		return nil
+//	})
+//
+// [Begin] and [Tx.Commit] do the same once, without the retries.
+//
+// A table is named store.table. A row or a key is a [Row], or a struct whose
+// fields are named by a `lockstep:"name"` tag or else in snake case. The tag "-"
+// skips a field, and the option ",omitempty" leaves a zero field out of a write.
+package tx
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+const defaultTimeout = 15 * time.Second
+
+// Config says where the cluster is.
+type Config struct {
+	// Addrs holds host:port for some or all of the nodes. Any node will do while it
+	// is up, so name them all.
+	Addrs []string
+	// Timeout is how long a call goes on trying while it can reach no leader. The
+	// default is 15 seconds. To bound a call as a whole, use its context.
+	Timeout time.Duration
+}
+
+// Client is a connection to a cluster, which follows the leader by itself. Share
+// one among all goroutines: their calls travel in batches.
+type Client struct {
+	wire *wire.Client
+}
+
+// Dial connects to a cluster and waits until it has a leader.
+func Dial(ctx context.Context, config Config) (*Client, error) {
+	w, err := wire.NewClient(config.Addrs, cmp.Or(config.Timeout, defaultTimeout), wire.DialTCP)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	if err := w.Connect(ctx); err != nil {
+		w.Close()
+		return nil, translate(err)
+	}
+	return &Client{w}, nil
+}
+
+// Close ends the connection. A commit under way returns an [*UnknownError].
+func (c *Client) Close() error {
+	c.wire.Close()
+	return nil
+}
+
+// Resolve settles the id of an [*UnknownError], from any process. It answers as
+// [Tx.Commit] would have. If the cluster has not decided the transaction yet,
+// Resolve aborts it, so the answer never changes.
+func (c *Client) Resolve(ctx context.Context, id string) (Receipt, error) {
+	return receipt(c.wire.Resolve(ctx, id))
+}
+
+// Receipt describes a commit.
+type Receipt struct {
+	// ID names the transaction in the cluster's logs and in `lockstep tx show`. It
+	// is empty if there was nothing to write or check.
+	ID string
+	// Promoted says that every write has reached its table. If it is false, a store
+	// is down or refuses: the transaction is committed all the same, and reads
+	// through Lockstep wait for it, but a direct reader may not see all of it yet.
+	Promoted bool
+	// Duplicate says that an earlier transaction had committed under the same
+	// idempotency key, and this one did nothing. The receipt is the earlier one's.
+	Duplicate bool
+}
+
+func receipt(outcome *pb.Outcome, err error) (Receipt, error) {
+	switch {
+	case err != nil:
+		return Receipt{}, translate(err)
+	case outcome.GetState() == pb.Outcome_STATE_ABORTED:
+		return Receipt{}, aborted(outcome.GetProblem())
+	default:
+		return Receipt{ID: outcome.GetId(), Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate()}, nil
+	}
+}

@@ -1,0 +1,129 @@
+package tx
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/gomap"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Get reads the row with a primary key into dst, a pointer to a struct or a [Row].
+// It sees the transaction's own writes. If there is no row it returns
+// [ErrNotFound], and the commit checks that there is still none.
+//
+// In a table with static columns, the partition key alone reads those.
+func (t *Tx) Get(ctx context.Context, table string, key, dst any) error {
+	request, err := t.newRead(table, key)
+	if err != nil {
+		return err
+	}
+	page, err := t.read(ctx, request)
+	if err != nil {
+		return err
+	}
+	if len(page.GetRows()) == 0 {
+		return fmt.Errorf("table %s: %w", table, ErrNotFound)
+	}
+	return decode(table, page, page.GetRows()[0], dst)
+}
+
+// Scan iterates over rows, fetching a page at a time, and stops after an error.
+//
+// A nil key scans the whole table, in the store's order. Otherwise the key holds
+// the partition key and any leading clustering columns, and the rows come in
+// clustering order. They show the writes made before the loop began. The commit
+// checks that no row has changed, come or gone in the pages fetched.
+func (t *Tx) Scan(ctx context.Context, table string, key any, options ...ScanOption) iter.Seq2[Row, error] {
+	return ScanAs[Row](ctx, t, table, key, options...)
+}
+
+// ScanAs is [Tx.Scan] into structs of type T.
+func ScanAs[T any](ctx context.Context, t *Tx, table string, key any, options ...ScanOption) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		err := t.scan(ctx, table, key, options, func(page *pb.ReadResponse, stored *pb.ReadResponse_Row) (bool, error) {
+			var row T
+			if err := decode(table, page, stored, &row); err != nil {
+				return false, err
+			}
+			return yield(row, nil), nil
+		})
+		if err != nil {
+			yield(*new(T), err)
+		}
+	}
+}
+
+func (t *Tx) scan(ctx context.Context, table string, key any, options []ScanOption, visit func(*pb.ReadResponse, *pb.ReadResponse_Row) (bool, error)) error {
+	base, err := t.newRead(table, key)
+	if err != nil {
+		return err
+	}
+	s := scan{left: -1}
+	for _, option := range options {
+		if err := option.apply(&s); err != nil {
+			return invalid(fmt.Errorf("table %s: %w", table, err))
+		}
+	}
+	for cursor := []byte(nil); s.left != 0; {
+		page, err := t.read(ctx, &pb.ReadRequest{
+			Table: table, Key: base.GetKey(), Writes: base.GetWrites(), Scan: true, Cursor: cursor,
+			Lower: s.lower, Upper: s.upper, Reverse: s.reverse, Limit: uint32(min(max(s.left, 0), limits.PageRows)),
+		})
+		if err != nil {
+			return err
+		}
+		for _, row := range page.GetRows() {
+			more, err := visit(page, row)
+			if s.left--; !more || s.left == 0 {
+				return err
+			}
+		}
+		if cursor = page.GetCursor(); len(cursor) == 0 {
+			break
+		}
+	}
+	return nil
+}
+
+func (t *Tx) newRead(table string, key any) (*pb.ReadRequest, error) {
+	t.checkText("the table name", table)
+	if err := t.usable(); err != nil {
+		return nil, err
+	}
+	request := &pb.ReadRequest{Table: table}
+	if key != nil {
+		if err := merge(&request.Key, key); err != nil {
+			return nil, invalid(fmt.Errorf("table %s: %w", table, err))
+		}
+	}
+	for _, op := range t.writes {
+		if strings.EqualFold(op.GetTable(), table) {
+			request.Writes = append(request.Writes, op)
+		}
+	}
+	return request, nil
+}
+
+func (t *Tx) read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadResponse, error) {
+	if err := t.usable(); err != nil {
+		return nil, err
+	}
+	page, err := t.client.wire.Read(ctx, request)
+	if err != nil {
+		return nil, translate(err)
+	}
+	t.checks = append(t.checks, page.GetChecks()...)
+	t.reads++
+	return page, nil
+}
+
+func decode(table string, page *pb.ReadResponse, row *pb.ReadResponse_Row, dst any) error {
+	if err := gomap.DecodeRow(page.GetColumns(), row.GetValues(), dst); err != nil {
+		return invalid(fmt.Errorf("table %s: %w", table, err))
+	}
+	return nil
+}

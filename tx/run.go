@@ -1,0 +1,76 @@
+package tx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// After a conflict, Run waits for a random time up to a bound that doubles.
+const (
+	firstBackOff   = 2 * time.Millisecond
+	longestBackOff = 250 * time.Millisecond
+)
+
+// WithMaxTries makes [Run] give up with [ErrConflict] after so many tries. By
+// default it goes on until its context ends.
+func WithMaxTries(tries int) Option { return func(s *settings) { s.maxTries = tries } }
+
+// Run calls fn in a transaction and commits it, unless fn returns an error, which
+// Run returns. After a conflict it calls fn again in a new transaction, so fn must
+// have no other effects, and must start from nothing each time.
+//
+// Run resolves an unknown outcome and never calls fn again on one. It returns an
+// [*UnknownError] only if the cluster stays out of reach or ctx ends.
+func Run(ctx context.Context, client *Client, fn func(ctx context.Context, t *Tx) error, options ...Option) (Receipt, error) {
+	for try, backOff := 1, firstBackOff; ; try, backOff = try+1, min(2*backOff, longestBackOff) {
+		t := Begin(client, options...)
+		r, conflict, err := t.run(ctx, fn)
+		if !conflict || try == t.maxTries {
+			return r, err
+		}
+		select {
+		case <-ctx.Done():
+			return Receipt{}, fmt.Errorf("%w after %d tries: %w", ctx.Err(), try, err)
+		case <-time.After(rand.N(backOff)):
+		}
+	}
+}
+
+// run makes one try, and reports whether it failed by a conflict of its own.
+func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Receipt, conflict bool, err error) {
+	if err := fn(ctx, t); err != nil {
+		return t.review(ctx, err)
+	}
+	r, err = t.Commit(ctx)
+	if t.state == inDoubt {
+		r, err = t.resolve(ctx)
+		return r, false, err
+	}
+	return r, errors.Is(err, ErrConflict), err
+}
+
+// review makes sure that fn failed for a true reason. It may have read rows of
+// different moments, or found the effects of an earlier run under the same key.
+func (t *Tx) review(ctx context.Context, failure error) (r Receipt, conflict bool, err error) {
+	if t.state != open || t.err != nil || t.reads <= 1 && t.key == "" {
+		return Receipt{}, false, failure
+	}
+	t.state = ended
+	r, err = receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Checks: t.checks, Key: t.key, CheckOnly: true}))
+	switch {
+	case r.Duplicate:
+		return r, false, nil
+	case errors.Is(err, ErrConflict):
+		return Receipt{}, true, err
+	case err != nil && !errors.Is(failure, ErrUnavailable) && ctx.Err() == nil:
+		// Unchecked, fn's error must not pass for a true answer.
+		return Receipt{}, false, fmt.Errorf("%w: the function failed (%s), and what it read could not be checked", ErrUnavailable, failure.Error())
+	default:
+		return Receipt{}, false, failure
+	}
+}

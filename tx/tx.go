@@ -1,0 +1,147 @@
+package tx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Row is a row or a key, by column name. Nil is null, and a column that is left
+// out keeps its value.
+type Row map[string]any
+
+// Tx is one transaction. It is for one goroutine at a time.
+//
+// Writes stay in the client until Commit, so they cannot fail or block: a mistake
+// in one is reported by the next read or by Commit. A transaction holds no lock
+// and nothing on the cluster before then, and may simply be dropped.
+type Tx struct {
+	client *Client
+	settings
+	writes []*pb.Operation
+	// checks holds what the reads returned for Commit to verify, and reads counts them.
+	checks [][]byte
+	reads  int
+	// err is the first write that could not be encoded.
+	err error
+
+	state state
+	// unknownID is the id under which the transaction is in doubt.
+	unknownID string
+}
+
+type state int
+
+const (
+	open state = iota
+	inDoubt
+	committed
+	ended
+)
+
+// Option configures [Begin] or [Run].
+type Option func(*settings)
+
+type settings struct {
+	key      string
+	maxTries int
+}
+
+// WithKey gives a transaction an idempotency key, such as the id of the request
+// that caused it. While the cluster remembers the key, a day by default, a repeat
+// writes nothing and returns a [Receipt] marked Duplicate, whatever its writes
+// are. An abort leaves the key unused. The empty key is no key.
+func WithKey(key string) Option { return func(s *settings) { s.key = key } }
+
+// Begin starts a transaction. It makes no call.
+func Begin(client *Client, options ...Option) *Tx {
+	t := &Tx{client: client}
+	for _, option := range options {
+		option(&t.settings)
+	}
+	t.checkText("the idempotency key", t.key)
+	return t
+}
+
+// Commit applies all of the writes, or none if a condition fails or anything that
+// the transaction read has changed. Commit a transaction that only reads, too:
+// that is what shows several reads to be of one moment.
+//
+// A change of leader is handled inside. After an [*UnknownError], Commit may be
+// called again, and applies nothing twice.
+func (t *Tx) Commit(ctx context.Context) (Receipt, error) {
+	switch {
+	case t.state == committed || t.state == ended:
+		return Receipt{}, ErrDone
+	case t.err != nil:
+		t.state = ended
+		return Receipt{}, aborted(problem.New(problem.Invalid, "%v", t.err).Encode())
+	case len(t.writes) == 0 && t.reads <= 1 && t.key == "":
+		t.state = committed
+		return Receipt{Promoted: true}, nil
+	}
+	return t.settle(receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Id: t.unknownID, Writes: t.writes, Checks: t.checks, Key: t.key})))
+}
+
+// Rollback drops the writes, and returns nil only if none of them was or will be
+// applied. It is safe to defer.
+//
+// It makes a call only after Commit has returned an [*UnknownError]. Then it
+// aborts the transaction, or returns [ErrCommitted] if that is too late.
+func (t *Tx) Rollback(ctx context.Context) error {
+	if t.state == inDoubt {
+		if _, err := t.resolve(ctx); t.state == inDoubt {
+			return err
+		}
+	}
+	if t.state == committed {
+		return ErrCommitted
+	}
+	t.state = ended
+	return nil
+}
+
+func (t *Tx) resolve(ctx context.Context) (Receipt, error) {
+	return t.settle(t.client.Resolve(ctx, t.unknownID))
+}
+
+// settle notes how a commit or resolve has left the transaction.
+func (t *Tx) settle(r Receipt, err error) (Receipt, error) {
+	if unknown, ok := errors.AsType[*UnknownError](err); ok {
+		t.state, t.unknownID = inDoubt, unknown.ID
+	} else if err == nil {
+		t.state = committed
+	} else {
+		t.state = ended
+	}
+	return r, err
+}
+
+// usable returns the error that a read must give instead of rows.
+func (t *Tx) usable() error {
+	switch {
+	case t.state != open:
+		return ErrDone
+	case t.err != nil:
+		return invalid(t.err)
+	default:
+		return nil
+	}
+}
+
+func (t *Tx) fail(err error) {
+	if t.err == nil {
+		t.err = err
+	}
+}
+
+// checkText stops text that protobuf would refuse, and with it the whole batch.
+func (t *Tx) checkText(what, text string) {
+	if !utf8.ValidString(text) {
+		t.fail(fmt.Errorf("%s %.80q is not UTF-8", what, text))
+	}
+}

@@ -1,0 +1,113 @@
+// Package txtest runs Lockstep inside a test.
+//
+// The coordinator, the log and the bbolt stores are the real ones, on one node, in
+// a temporary directory. Tables defined by CQL behave as they do on Cassandra.
+package txtest
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/bolt"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+const (
+	// A lone node loses no election, so it need not be patient.
+	electionTimeout = 20 * time.Millisecond
+	startTimeout    = time.Minute
+)
+
+// Stores gives the CQL that defines the tables of each store, by the store's name.
+type Stores map[string]string
+
+// Cluster is a running cluster. It stops when its test ends.
+type Cluster struct {
+	addr   string
+	client *tx.Client
+	faults faults
+}
+
+// New starts a cluster with empty tables, or fails the test.
+func New(t testing.TB, stores Stores) *Cluster {
+	t.Helper()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatalf("txtest: %v", err)
+		}
+	}
+	opened := map[string]participant.Participant{}
+	for name := range stores {
+		store, err := bolt.Open(filepath.Join(t.TempDir(), "store.db"))
+		must(err)
+		t.Cleanup(func() { must(store.Close()) })
+		opened[name] = borrowed{store}
+	}
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(err)
+	c := &Cluster{addr: listener.Addr().String()}
+	n, err := node.New(node.Config{
+		ID: "n1", Dir: t.TempDir(), Listener: listener, Peers: []txlog.Member{{ID: "n1", Address: c.addr}},
+		Settings: node.Settings{ElectionTimeout: electionTimeout}, Intercept: c.faults.intercept,
+		OpenStore: func(_ context.Context, name string) (participant.Participant, error) {
+			if opened[name] == nil {
+				return nil, participant.Refuse("a test cluster has only the stores that it was made with")
+			}
+			return opened[name], nil
+		},
+	})
+	must(err)
+	t.Cleanup(func() { must(n.Close()) })
+
+	must(define(t.Context(), c.addr, stores))
+	c.client, err = tx.Dial(t.Context(), tx.Config{Addrs: c.Addrs()})
+	must(err)
+	t.Cleanup(func() { must(c.client.Close()) })
+	return c
+}
+
+// Client returns a client, which is closed when the test ends.
+func (c *Cluster) Client() *tx.Client { return c.client }
+
+// Addrs returns the addresses for code that dials by itself.
+func (c *Cluster) Addrs() []string { return []string{c.addr} }
+
+func define(ctx context.Context, addr string, stores Stores) error {
+	client, err := wire.NewClient([]string{addr}, startTimeout, wire.DialTCP)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for name, ddl := range stores {
+		err := client.Admin(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
+			_, err := admin.AddStore(ctx, connect.NewRequest(&pb.AddStoreRequest{Name: name, Url: name}))
+			if err == nil {
+				_, err = admin.ApplySchema(ctx, connect.NewRequest(&pb.ApplySchemaRequest{Store: name, Ddl: ddl}))
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("store %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// borrowed is a store that outlives the leader's use of it.
+type borrowed struct{ participant.Participant }
+
+func (borrowed) Close() error { return nil }

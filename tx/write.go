@@ -1,0 +1,112 @@
+package tx
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/gomap"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Put sets the columns given and leaves the others. It creates the row if need be.
+// It takes [TTL], [Add] and [Remove].
+//
+// Like every write, it copies its values at once.
+func (t *Tx) Put(table string, row any, options ...WriteOption) {
+	op := &pb.Operation{Kind: pb.Operation_KIND_PUT, Table: table}
+	t.write(op, merge(&op.Row, row), options)
+}
+
+// Insert creates a row, or aborts the commit with [ErrExists]. It takes [TTL].
+func (t *Tx) Insert(table string, row any, options ...WriteOption) {
+	op := &pb.Operation{Kind: pb.Operation_KIND_INSERT, Table: table}
+	t.write(op, merge(&op.Row, row), options)
+}
+
+// Update changes the row with a primary key, or aborts the commit with
+// [ErrNotFound]. It takes [Set], [Add], [Remove], [Expect] and [TTL].
+func (t *Tx) Update(table string, key any, options ...WriteOption) {
+	op := &pb.Operation{Kind: pb.Operation_KIND_UPDATE, Table: table}
+	t.write(op, merge(&op.Key, key), options)
+}
+
+// Delete removes the row with a primary key, if there is one. It takes [Expect].
+//
+// A key that holds the partition key but not all of the clustering columns
+// removes every row under it. A row of counters is set to zero instead.
+func (t *Tx) Delete(table string, key any, options ...WriteOption) {
+	op := &pb.Operation{Kind: pb.Operation_KIND_DELETE, Table: table}
+	t.write(op, merge(&op.Key, key), options)
+}
+
+func (t *Tx) write(op *pb.Operation, err error, options []WriteOption) {
+	if t.state != open {
+		return
+	}
+	t.checkText("the table name", op.GetTable())
+	for _, option := range options {
+		if err == nil {
+			err = option.apply(op)
+		}
+	}
+	if err != nil {
+		t.fail(fmt.Errorf("table %s: %w", op.GetTable(), err))
+	}
+	t.writes = append(t.writes, op)
+}
+
+// WriteOption is a change or a condition of one write.
+type WriteOption struct {
+	apply func(*pb.Operation) error
+}
+
+// Set gives columns new values.
+func Set(columns any) WriteOption {
+	return WriteOption{func(op *pb.Operation) error { return merge(&op.Set, columns) }}
+}
+
+// Add adds to numbers and counters, appends to lists, and adds to sets and maps.
+// Null counts as zero or empty. It is worked out under the commit's locks, so
+// unlike a Get and a Set it never conflicts.
+func Add(columns any) WriteOption {
+	return WriteOption{func(op *pb.Operation) error { return merge(&op.Add, columns) }}
+}
+
+// Remove takes elements out of lists and sets, and keys out of maps.
+func Remove(columns any) WriteOption {
+	return WriteOption{func(op *pb.Operation) error { return merge(&op.Remove, columns) }}
+}
+
+// Expect aborts the commit with [ErrCondition] unless the row holds these values.
+func Expect(columns any) WriteOption {
+	return WriteOption{func(op *pb.Operation) error { return merge(&op.Expect, columns) }}
+}
+
+// TTL makes what is written expire, after a whole number of seconds. Zero is for
+// ever, even in a table with a default.
+func TTL(life time.Duration) WriteOption {
+	return WriteOption{func(op *pb.Operation) error {
+		if life%time.Second != 0 {
+			return fmt.Errorf("the TTL is %s, and must be a whole number of seconds", life)
+		}
+		op.Ttl = new(int64(life / time.Second))
+		return nil
+	}}
+}
+
+// merge adds the columns of a row or struct to a field of an operation.
+func merge(field *map[string]*pb.Value, row any) error {
+	columns, err := gomap.EncodeRow(row)
+	if *field == nil {
+		*field = columns
+		return err
+	}
+	for name := range columns {
+		if _, repeated := (*field)[name]; repeated {
+			return fmt.Errorf("column %s is given twice", name)
+		}
+	}
+	maps.Copy(*field, columns)
+	return err
+}
