@@ -134,9 +134,7 @@ func (b *unreadBody) Close() error {
 }
 
 func (s *server) refuse(w http.ResponseWriter, r *http.Request) {
-	s.fail(w, r, problem.New(problem.NoLeader,
-		"node %s has no leader: %d of the %d nodes must be running and able to reach each other; see `lockstep status`",
-		s.ID, len(s.Peers)/2+1, len(s.Peers)))
+	s.fail(w, r, wire.NoQuorum(len(s.Peers)))
 }
 
 func (*server) fail(w http.ResponseWriter, r *http.Request, err error) {

@@ -206,25 +206,6 @@ func (c *Client) findLeader() (*session, error) {
 	return best.session, nil
 }
 
-// Admin makes an administrative call on whichever node answers. It may make the
-// call more than once.
-func (c *Client) Admin(ctx context.Context, call func(lockstepv1connect.AdminServiceClient) error) error {
-	for retry := c.newRetry(); ; {
-		failures := make([]error, len(c.nodes))
-		for i, node := range c.nodes {
-			if failures[i] = call(node.admin); failures[i] == nil {
-				return nil
-			}
-			if cause := problem.From(failures[i]); cause.Reason != problem.NoLeader {
-				return cause
-			}
-		}
-		if err := retry.after(ctx, c.summarize(failures)); err != nil {
-			return err
-		}
-	}
-}
-
 // summarize returns one error for the failure of each node.
 func (c *Client) summarize(failures []error) error {
 	var lines []string

@@ -12,15 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/lockstep-tx/lockstep/internal/node"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/participant/bolt"
-	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
-	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
@@ -93,13 +89,10 @@ func define(ctx context.Context, addr string, stores Stores) error {
 	}
 	defer client.Close()
 	for name, ddl := range stores {
-		err := client.Admin(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
-			_, err := admin.AddStore(ctx, connect.NewRequest(&pb.AddStoreRequest{Name: name, Url: name}))
-			if err == nil {
-				_, err = admin.ApplySchema(ctx, connect.NewRequest(&pb.ApplySchemaRequest{Store: name, Ddl: ddl}))
-			}
-			return err
-		})
+		_, err := client.AddStore(ctx, name, name)
+		if err == nil {
+			_, err = client.ApplySchema(ctx, name, ddl)
+		}
 		if err != nil {
 			return fmt.Errorf("store %s: %w", name, err)
 		}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/demo"
+)
+
+func (a *app) demoCommand() *cobra.Command {
+	var config demo.Config
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a commit survive the death of its leader",
+		Long: `Start three nodes, write to several tables in one transaction, roll one back, kill the
+leader in the middle of a commit, and read back what the survivors made of it.
+
+It uses a temporary bbolt store, or tables of its own in the store given, and
+removes them at the end.`,
+		Example: "  lockstep demo\n  lockstep demo --store cassandra://127.0.0.1/scratch",
+		Args:    cobra.NoArgs,
+		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			if config.Executable, err = os.Executable(); err != nil {
+				return err
+			}
+			if config.Out = a.stdout; a.json {
+				config.Out = a.stderr
+			}
+			result, err := demo.Run(ctx, config)
+			if err != nil {
+				return err
+			}
+			return report(a, result, func() error { return nil })
+		}),
+	}
+	command.Flags().StringVar(&config.Store, "store", "", "the URL of a store to use instead of bbolt")
+	return command
+}

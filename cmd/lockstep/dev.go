@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/devcluster"
+)
+
+// restartDelay leaves time to see the cluster go on without a process.
+const restartDelay = 3 * time.Second
+
+func (a *app) devCommand() *cobra.Command {
+	var config devcluster.Config
+	var stores []string
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run three nodes and bbolt stores on this machine",
+		Long: `Run three nodes and bbolt stores on loopback, each as a process of its own, until
+Ctrl-C. Kill any of them to see what happens: it is started again a little later.
+The data stays in --dir for the next run.`,
+		Example: "  lockstep dev\n  lockstep dev --port 7500 --store library --store billing=cassandra://127.0.0.1/billing",
+		Args:    cobra.NoArgs,
+		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			if config.Port < 1 || config.Port > 65536-devcluster.Size {
+				return usagef("--port must be from 1 to %d", 65536-devcluster.Size)
+			}
+			if config.Stores, err = parseStores(stores); err != nil {
+				return err
+			}
+			if config.Executable, err = os.Executable(); err != nil {
+				return err
+			}
+			return a.dev(ctx, config)
+		}),
+	}
+	command.Flags().StringVar(&config.Dir, "dir", ".lockstep", "the directory for data and logs")
+	command.Flags().IntVar(&config.Port, "port", 7400, "the first of the nodes' three ports")
+	command.Flags().StringArrayVar(&stores, "store", []string{"local"}, "a bbolt store by its NAME, or another as NAME=URL; may be repeated")
+
+	link := func() *devcluster.Child { return devcluster.NewChild(a.stdin, a.stdout) }
+	node, participant := a.serveCommand(link), a.participantCommand(link)
+	node.Use, node.Hidden, participant.Hidden = "node", true, true
+	command.AddCommand(node, participant)
+	return command
+}
+
+func parseStores(flags []string) (stores []devcluster.Store, err error) {
+	for _, flag := range flags {
+		name, url, _ := strings.Cut(flag, "=")
+		if strings.Contains(name, "://") {
+			return nil, usagef("a store with a URL needs a name: write --store NAME=URL")
+		}
+		if slices.ContainsFunc(stores, func(other devcluster.Store) bool { return other.Name == name }) {
+			return nil, usagef("--store %s is given twice", name)
+		}
+		stores = append(stores, devcluster.Store{Name: name, URL: url})
+	}
+	return stores, nil
+}
+
+type processJSON struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	PID     int    `json:"pid"`
+	Log     string `json:"log"`
+}
+
+func (a *app) dev(ctx context.Context, config devcluster.Config) error {
+	cluster, err := devcluster.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer cluster.Stop()
+
+	describe := func(p *devcluster.Process) processJSON { return processJSON{p.Name, p.Addr, p.PID(), p.Log} }
+	result := struct {
+		Addr         string        `json:"addr"`
+		Nodes        []processJSON `json:"nodes"`
+		Participants []processJSON `json:"participants"`
+	}{strings.Join(cluster.Addrs(), ","), each(cluster.Nodes, describe), each(cluster.Participants, describe)}
+	err = report(a, result, func() error {
+		rows := [][]string{{"PROCESS", "ADDRESS", "PID", "LOG"}}
+		for _, p := range result.Nodes {
+			rows = append(rows, []string{"node " + p.Name, p.Address, strconv.Itoa(p.PID), p.Log})
+		}
+		for _, p := range result.Participants {
+			rows = append(rows, []string{"store " + p.Name, p.Address, strconv.Itoa(p.PID), p.Log})
+		}
+		return a.table(rows)
+	})
+	if err != nil {
+		return err
+	}
+	a.note(`
+The cluster is ready. In another terminal:
+
+  export LOCKSTEP_ADDR=%s
+  lockstep schema apply %s examples/bank/schema.cql
+  lockstep status
+
+Ctrl-C stops it.`, result.Addr, config.Stores[0].Name)
+
+	var keepers sync.WaitGroup
+	for _, p := range slices.Concat(cluster.Nodes, cluster.Participants) {
+		keepers.Go(func() { a.keepAlive(ctx, p) })
+	}
+	keepers.Wait()
+	return nil
+}
+
+func (a *app) keepAlive(ctx context.Context, p *devcluster.Process) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.Exited():
+		}
+		a.note("%s is down, and restarts in %s", p.Name, restartDelay)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(restartDelay):
+		}
+		if err := p.Start(); err != nil {
+			a.note("%v", err)
+		} else {
+			a.note("%s is back as process %d", p.Name, p.PID())
+		}
+	}
+}

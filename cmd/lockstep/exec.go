@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/txfile"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	var key string
+	command := &cobra.Command{
+		Use:   "exec FILE",
+		Short: "Commit one transaction from JSON Lines",
+		Long: `Commit the operations of a file ("-" is standard input) as one transaction. Later
+lines see earlier ones.
+
+  {"op":"put","table":"local.accounts","row":{"id":1,"balance":100}}
+  {"op":"insert","table":"local.accounts","row":{"id":2,"balance":0},"ttl":86400}
+  {"op":"update","table":"local.accounts","key":{"id":1},"add":{"balance":-10},"expect":{"balance":100}}
+  {"op":"delete","table":"local.accounts","key":{"id":2}}`,
+		Example: "  lockstep exec examples/bank/open.jsonl\n  lockstep exec examples/bank/transfer.jsonl --key rent-2026-01",
+		Args:    cobra.ExactArgs(1),
+	}
+	command.RunE = a.action(func(ctx context.Context, args []string) error {
+		// An unset shell variable must not quietly turn the protection off.
+		if command.Flags().Changed("key") && key == "" || !utf8.ValidString(key) {
+			return usagef("--key is empty, or not text")
+		}
+		return a.exec(ctx, args[0], key)
+	})
+	command.Flags().StringVar(&key, "key", "", "an idempotency key, under which at most one run commits")
+	return command
+}
+
+func (a *app) exec(ctx context.Context, path, key string) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	source, name, err := a.open(path)
+	if err != nil {
+		return err
+	}
+	file, err := txfile.Read(name, source)
+	if err := errors.Join(err, source.Close()); err != nil {
+		return err
+	}
+	outcome, err := client.Commit(ctx, &pb.CommitRequest{Writes: file.Operations, Key: key})
+	if n := int(outcome.GetProblem().GetOperation()); n >= 1 && n <= len(file.Lines) {
+		outcome.Problem.Message = fmt.Sprintf("%s:%d: %s", name, file.Lines[n-1], outcome.GetProblem().GetMessage())
+	}
+	return a.reportOutcome(outcome, err)
+}

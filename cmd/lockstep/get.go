@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) getCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "get TABLE COL=VALUE...",
+		Short:   "Read one row by its primary key",
+		Example: "  lockstep get local.accounts id=1",
+		Args:    cobra.MinimumNArgs(2),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			request, err := parseRead(args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			if request.GetLower() != nil || request.GetUpper() != nil {
+				return usagef("get takes no range: use scan")
+			}
+			client, err := a.cluster()
+			if err != nil {
+				return err
+			}
+			page, err := client.Read(ctx, request)
+			if err != nil {
+				return err
+			}
+			if len(page.GetRows()) == 0 {
+				return fmt.Errorf("table %s has no row %s", args[0], strings.Join(args[1:], " "))
+			}
+			return a.printRows(page, true)
+		}),
+	}
+}

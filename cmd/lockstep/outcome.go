@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type outcomeJSON struct {
+	ID string `json:"id"`
+	// Outcome is committed, aborted, unknown or expired.
+	Outcome   string `json:"outcome"`
+	Promoted  bool   `json:"promoted"`
+	Duplicate bool   `json:"duplicate"`
+	Reason    string `json:"reason,omitempty"`
+	Error     string `json:"error,omitempty"`
+}
+
+// reportOutcome prints the answer to a commit or resolve, and returns the error
+// that carries its exit status.
+func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
+	result := outcomeJSON{
+		ID: outcome.GetId(), Outcome: "committed", Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate(),
+		Error: outcome.GetProblem().GetMessage(),
+	}
+	if cause := outcome.GetProblem(); cause != nil {
+		result.Reason = strings.ToLower(strings.TrimPrefix(cause.GetReason().String(), "REASON_"))
+	}
+	switch unknown, isUnknown := errors.AsType[*wire.UnknownError](err); {
+	case errors.Is(err, wire.ErrExpired):
+		result.ID, result.Outcome = unknown.ID, "expired"
+		err = &exitError{err, exitUnknown}
+	case isUnknown:
+		result.ID, result.Outcome, result.Error = unknown.ID, "unknown", unknown.Err.Error()
+		err = &exitError{fmt.Errorf("%w\nSettle it with `lockstep tx resolve %s`", err, unknown.ID), exitUnknown}
+	case err != nil:
+		return err
+	case outcome.GetState() == pb.Outcome_STATE_ABORTED:
+		result.Outcome = "aborted"
+		err = fmt.Errorf("%s\nThe transaction aborted, and changed nothing", result.Error)
+	case !result.Promoted:
+		err = notPromoted(result.ID, result.Error)
+	}
+	printErr := report(a, result, func() error {
+		if result.Duplicate {
+			return a.say("already committed under this key, as %s", result.ID)
+		}
+		return a.say("%s %s", result.Outcome, result.ID)
+	})
+	if printErr != nil {
+		// The status must tell of the transaction, not of the pipe.
+		a.note("lockstep: %v", printErr)
+	}
+	return err
+}
+
+func notPromoted(id, cause string) error {
+	return &exitError{fmt.Errorf("committed, but not promoted yet: %s\nThe cluster keeps trying; see `lockstep tx show %s`", cause, id), exitUnpromoted}
+}

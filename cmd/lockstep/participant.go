@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/server"
+	"github.com/lockstep-tx/lockstep/participant/bolt"
+	"github.com/lockstep-tx/lockstep/participant/remote"
+)
+
+func (a *app) participantCommand(link parentLink) *cobra.Command {
+	var file, addr string
+	command := &cobra.Command{
+		Use:   "participant --file FILE --listen ADDR",
+		Short: "Serve a bbolt store",
+		Long:  "Serve a bbolt file as a store, and create it if need be. Add it to a cluster as grpc://ADDR.",
+		Example: `  lockstep participant --file library.db --listen 127.0.0.1:7410
+  lockstep store add library grpc://127.0.0.1:7410`,
+		Args: cobra.NoArgs,
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			logger := a.logger()
+			listener, err := listen(addr, link, logger)
+			if err != nil {
+				return err
+			}
+			store, err := bolt.Open(file)
+			if err != nil {
+				return errors.Join(err, listener.Close())
+			}
+			logger.Info("serving", "url", "grpc://"+listener.Addr().String(), "file", file)
+			if link != nil {
+				child := link()
+				ctx = child.Context()
+				child.Ready()
+			}
+			web := server.NewHTTP(remote.Handler(store), logger)
+			defer context.AfterFunc(ctx, func() { _ = web.Close() })()
+			if err = web.Serve(listener); ctx.Err() != nil {
+				err = nil
+			}
+			return errors.Join(err, store.Close())
+		}),
+	}
+	command.Flags().StringVar(&file, "file", "", "the bbolt file")
+	command.Flags().StringVar(&addr, "listen", "", "the address to listen on")
+	requireFlags(command, "file", "listen")
+	return command
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// The exit statuses.
+const (
+	exitFailed     = 1 // or aborted, with nothing changed
+	exitUsage      = 2
+	exitUnknown    = 3
+	exitUnpromoted = 4
+)
+
+const defaultAddr = "127.0.0.1:7400"
+
+// exitError is an error with a status other than exitFailed.
+type exitError struct {
+	error
+	status int
+}
+
+func usagef(format string, args ...any) error {
+	return &exitError{fmt.Errorf(format, args...), exitUsage}
+}
+
+// app is what every command shares.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	addr    string
+	timeout time.Duration
+	json    bool
+
+	// started says that the command line was accepted.
+	started bool
+	client  *wire.Client
+}
+
+// run executes a command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if a.client != nil {
+		a.client.Close()
+	}
+	if err == nil {
+		return 0
+	}
+	status := exitFailed
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		status = exit.status
+	} else if !a.started {
+		status = exitUsage
+	}
+	a.note("lockstep: %s", printable(strings.TrimSpace(err.Error())))
+	if status == exitUsage {
+		a.note("Usage: %s\nSee `%s --help`.", command.UseLine(), command.CommandPath())
+	}
+	return status
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "lockstep COMMAND",
+		Short: "Make a write to many tables happen completely or not at all",
+		Long: `Lockstep makes a write to many tables happen completely or not at all.
+
+Exit status: 0 done, 1 failed or aborted with nothing changed, 2 wrong usage,
+3 outcome unknown, 4 committed but not yet promoted.`,
+		Example:       "  lockstep demo\n  lockstep dev",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.addr, "addr", cmp.Or(os.Getenv("LOCKSTEP_ADDR"), defaultAddr), "the nodes, comma-separated; also LOCKSTEP_ADDR")
+	flags.DurationVar(&a.timeout, "timeout", 4*time.Second, "how long to wait for a leader")
+	flags.BoolVar(&a.json, "json", false, "print results as JSON")
+	root.AddCommand(
+		a.demoCommand(), a.devCommand(), a.serveCommand(nil), a.participantCommand(nil),
+		a.storeCommand(), a.schemaCommand(), a.execCommand(), a.getCommand(), a.scanCommand(),
+		a.statusCommand(), a.txCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+// action returns a command's body. Errors from before it runs are wrong usage.
+func (a *app) action(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		a.started = true
+		return do(command.Context(), args)
+	}
+}
+
+// parent returns a command that only holds others.
+func parent(name, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: name + " COMMAND", Short: short, Args: cobra.NoArgs}
+	var names, examples []string
+	for _, child := range children {
+		first, _, _ := strings.Cut(child.Example, "\n")
+		names, examples = append(names, child.Name()), append(examples, first)
+	}
+	command.Example = strings.Join(examples, "\n")
+	command.RunE = func(*cobra.Command, []string) error {
+		return usagef("%s needs one of: %s", name, strings.Join(names, ", "))
+	}
+	command.AddCommand(children...)
+	return command
+}
+
+// cluster returns the client for --addr.
+func (a *app) cluster() (*wire.Client, error) {
+	if a.client == nil {
+		var err error
+		addrs := strings.FieldsFunc(a.addr, func(r rune) bool { return r == ',' || r == ' ' })
+		if a.client, err = wire.NewClient(addrs, a.timeout, wire.DialTCP); err != nil {
+			return nil, usagef("%w", err)
+		}
+	}
+	return a.client, nil
+}
+
+type adminClient = lockstepv1connect.AdminServiceClient
+
+// admin calls one method of the admin service.
+func admin[Request, Response any](ctx context.Context, a *app,
+	method func(adminClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error), request *Request,
+) (*Response, error) {
+	client, err := a.cluster()
+	if err != nil {
+		return nil, err
+	}
+	return wire.Admin(ctx, client, method, request)
+}
+
+// open opens a file, or standard input for "-", and returns its name for messages.
+func (a *app) open(path string) (file io.ReadCloser, name string, err error) {
+	if path == "-" {
+		return io.NopCloser(a.stdin), "stdin", nil
+	}
+	file, err = os.Open(path)
+	return file, path, err
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+var condition = regexp.MustCompile(`(?s)^([^<>=]+)(<=|>=|<|>|=)(.*)$`)
+
+// parseRead reads the arguments of get and scan. Every value is text, which the
+// leader reads as its column's type.
+func parseRead(table string, conditions []string) (*pb.ReadRequest, error) {
+	if !utf8.ValidString(table + strings.Join(conditions, " ")) {
+		return nil, usagef("the arguments are not UTF-8")
+	}
+	request := &pb.ReadRequest{Table: table, Key: map[string]*pb.Value{}}
+	for _, text := range conditions {
+		match := condition.FindStringSubmatch(text)
+		if match == nil {
+			return nil, usagef("%q is not COL=VALUE", text)
+		}
+		column, operator, value := strings.TrimSpace(match[1]), match[2], literal.Text(match[3])
+		bound := &pb.ReadRequest_Bound{Column: column, Value: value, Inclusive: len(operator) == 2}
+		switch {
+		case operator[0] == '=' && request.Key[column] == nil:
+			request.Key[column] = value
+		case operator[0] == '>' && request.GetLower() == nil:
+			request.Lower = bound
+		case operator[0] == '<' && request.GetUpper() == nil:
+			request.Upper = bound
+		default:
+			return nil, usagef("%q repeats an earlier condition", text)
+		}
+	}
+	return request, nil
+}
+
+// printRows prints a page as a table, or as one JSON object a line.
+func (a *app) printRows(page *pb.ReadResponse, header bool) error {
+	if !a.json {
+		var rows [][]string
+		if header {
+			rows = append(rows, page.GetColumns())
+		}
+		for _, row := range page.GetRows() {
+			rows = append(rows, each(row.GetValues(), literal.String))
+		}
+		return a.table(rows)
+	}
+	var out []byte
+	for _, row := range page.GetRows() {
+		object := &pb.Value_Map{}
+		for i, v := range row.GetValues() {
+			object.Entries = append(object.Entries, &pb.Value_Entry{Key: literal.Text(page.GetColumns()[i]), Value: v})
+		}
+		out = append(literal.AppendJSON(out, &pb.Value{Kind: &pb.Value_Map_{Map: object}}), '\n')
+	}
+	_, err := a.stdout.Write(out)
+	return err
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type scanFlags struct {
+	limit          uint
+	reverse, loose bool
+}
+
+func (a *app) scanCommand() *cobra.Command {
+	var flags scanFlags
+	command := &cobra.Command{
+		Use:   "scan TABLE [COL=VALUE...] [COL>=VALUE] [COL<VALUE]",
+		Short: "Read a table, a partition or a range",
+		Long: `Read a whole table, or the rows under the start of a primary key, with a range on
+the next clustering column.
+
+Rows are printed a page at a time. A scan of several pages is checked at the end, and
+fails if the rows were not all of one moment. Writers wait while it is checked.`,
+		Example: "  lockstep scan local.accounts\n  lockstep scan local.entries account=1 'at>=2026-01-01' --reverse --limit 10 --json",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			request, err := parseRead(args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			return a.scan(ctx, request, flags)
+		}),
+	}
+	command.Flags().UintVar(&flags.limit, "limit", 0, "stop after this many rows (default: all)")
+	command.Flags().BoolVar(&flags.reverse, "reverse", false, "turn the clustering order round")
+	command.Flags().BoolVar(&flags.loose, "loose", false, "skip the check, so that pages may be of different moments")
+	return command
+}
+
+func (a *app) scan(ctx context.Context, request *pb.ReadRequest, flags scanFlags) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	request.Scan, request.Reverse = true, flags.reverse
+	var checks [][]byte
+	for rows := uint(0); ; {
+		if flags.limit > 0 {
+			request.Limit = uint32(min(flags.limit-rows, limits.PageRows))
+		}
+		page, err := client.Read(ctx, proto.CloneOf(request))
+		if err != nil {
+			return err
+		}
+		if err := a.printRows(page, len(checks) == 0); err != nil {
+			return err
+		}
+		checks, request.Cursor = append(checks, page.GetChecks()...), page.GetCursor()
+		if rows += uint(len(page.GetRows())); len(request.GetCursor()) == 0 || rows == flags.limit {
+			break
+		}
+	}
+	if len(checks) == 1 || flags.loose {
+		return nil
+	}
+	if err := verify(ctx, client, checks); err != nil {
+		return fmt.Errorf("the rows printed may be of different moments: %w\nScan again, or accept that with --loose", err)
+	}
+	return nil
+}
+
+func verify(ctx context.Context, client *wire.Client, checks [][]byte) error {
+	outcome, err := client.Commit(ctx, &pb.CommitRequest{Checks: checks, CheckOnly: true})
+	if err == nil && outcome.GetState() == pb.Outcome_STATE_ABORTED {
+		return problem.Decode(outcome.GetProblem())
+	}
+	return err
+}

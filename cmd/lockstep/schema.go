@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// placed matches a message that starts with a line and a column.
+var placed = regexp.MustCompile(`^\d+:\d+: `)
+
+func (a *app) schemaCommand() *cobra.Command {
+	return parent("schema", "Create and show tables",
+		&cobra.Command{
+			Use:   "apply STORE FILE",
+			Short: "Create tables from CQL",
+			Long: `Create the types and tables of a CQL file ("-" is standard input) in a store. Those
+that exist are left alone, and nothing is ever dropped. A table that is already in
+a store needs no step.`,
+			Example: "  lockstep schema apply local examples/bank/schema.cql",
+			Args:    cobra.ExactArgs(2),
+			RunE:    a.action(a.applySchema),
+		},
+		&cobra.Command{
+			Use:     "show STORE",
+			Short:   "Show the tables of a store",
+			Example: "  lockstep schema show local",
+			Args:    cobra.ExactArgs(1),
+			RunE:    a.action(a.showSchema),
+		})
+}
+
+type definitionJSON struct {
+	Line   uint32 `json:"line"`
+	Object string `json:"object"`
+	Result string `json:"result"`
+	Note   string `json:"note,omitempty"`
+}
+
+func (a *app) applySchema(ctx context.Context, args []string) error {
+	ddl, name, err := a.readText(args[1])
+	if err != nil {
+		return err
+	}
+	response, err := admin(ctx, a, adminClient.ApplySchema, &pb.ApplySchemaRequest{Store: args[0], Ddl: ddl})
+	switch {
+	case err != nil && placed.MatchString(err.Error()):
+		return fmt.Errorf("%s:%w", name, err)
+	case err != nil:
+		return err
+	case len(response.GetDefinitions()) == 0:
+		return fmt.Errorf("%s holds no statement", name)
+	}
+	definitions := each(response.GetDefinitions(), func(d *pb.Definition) definitionJSON {
+		return definitionJSON{d.GetLine(), d.GetObject(), d.GetResult(), d.GetNote()}
+	})
+	return report(a, definitions, func() error {
+		return a.table(each(definitions, func(d definitionJSON) []string {
+			if d.Note != "" {
+				d.Object += ": " + d.Note
+			}
+			return []string{d.Result, d.Object}
+		}))
+	})
+}
+
+func (a *app) readText(path string) (text, name string, err error) {
+	file, name, err := a.open(path)
+	if err != nil {
+		return "", "", err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limits.RequestBytes+1))
+	if err != nil {
+		return "", "", err
+	}
+	if len(data) > limits.RequestBytes {
+		return "", "", fmt.Errorf("%s has more than the limit of %d bytes", name, limits.RequestBytes)
+	}
+	if line := slices.IndexFunc(bytes.Split(data, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) }); line >= 0 {
+		return "", "", fmt.Errorf("%s:%d: the text is not UTF-8: save the file as UTF-8", name, line+1)
+	}
+	return string(data), name, nil
+}
+
+type tableJSON struct {
+	Name       string       `json:"name"`
+	View       bool         `json:"view,omitempty"`
+	DefaultTTL int32        `json:"default_ttl,omitempty"`
+	Columns    []columnJSON `json:"columns"`
+}
+
+type columnJSON struct {
+	Name       string `json:"name"`
+	Type       string `json:"type"`
+	Role       string `json:"role,omitempty"`
+	Descending bool   `json:"descending,omitempty"`
+}
+
+func newTableJSON(message *pb.Table) tableJSON {
+	t := codec.DecodeTable(message)
+	table := tableJSON{Name: t.Name, View: t.View, DefaultTTL: t.DefaultTTL}
+	for i, c := range t.Columns {
+		column := columnJSON{Name: c.Name, Type: c.Type.String(), Descending: c.Descending}
+		switch {
+		case i < t.PartitionKey:
+			column.Role = "partition"
+		case i < t.KeyLen():
+			column.Role = "clustering"
+		case c.Static:
+			column.Role = "static"
+		}
+		table.Columns = append(table.Columns, column)
+	}
+	return table
+}
+
+func (a *app) showSchema(ctx context.Context, args []string) error {
+	response, err := admin(ctx, a, adminClient.ListTables, &pb.ListTablesRequest{Store: args[0]})
+	if err != nil {
+		return err
+	}
+	tables := each(response.GetTables(), newTableJSON)
+	return report(a, tables, func() error {
+		rows := [][]string{{"TABLE", "COLUMN", "TYPE", "ROLE"}}
+		for _, t := range tables {
+			name := strings.ToLower(args[0]) + "." + t.Name
+			if t.View {
+				name += " (view)"
+			}
+			for _, c := range t.Columns {
+				if c.Descending {
+					c.Role += ", descending"
+				}
+				rows, name = append(rows, []string{name, c.Name, c.Type, c.Role}), ""
+			}
+		}
+		return a.table(rows)
+	})
+}

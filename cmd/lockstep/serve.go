@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/devcluster"
+	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/storeurl"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+)
+
+// parentLink connects a process to the development cluster that started it. It
+// is nil for the commands that run in production, which take no such orders.
+type parentLink func() *devcluster.Child
+
+func (a *app) serveCommand(link parentLink) *cobra.Command {
+	config := node.Config{Settings: node.Settings{}.WithDefaults(), Version: version()}
+	var addr, peers string
+	command := &cobra.Command{
+		Use:   "serve --id ID --dir DIR --peers ID=ADDR,...",
+		Short: "Run one node",
+		Long: `Run one node, on one port. The same command line serves the first start and every
+restart. Give all nodes the same --peers and the same settings.`,
+		Example: "  lockstep serve --id n1 --dir /var/lib/lockstep --listen db1:7400 --peers n1=db1:7400,n2=db2:7400,n3=db3:7400",
+		Args:    cobra.NoArgs,
+		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			var self txlog.Member
+			if config.Peers, self, err = parsePeers(peers, config.ID); err != nil {
+				return err
+			}
+			if err := checkSettings(config.Settings); err != nil {
+				return err
+			}
+			config.Logger = a.logger().With("node", config.ID)
+			config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: wire.DialTCP}.Open
+			if config.Listener, err = listen(cmp.Or(addr, self.Address), link, config.Logger); err != nil {
+				return err
+			}
+			ready := func() {}
+			if link != nil {
+				child := link()
+				ctx, ready, config.Trace = child.Context(), child.Ready, child.Trace
+			}
+			return serve(ctx, config, ready)
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&config.ID, "id", "", "this node's name among the peers")
+	flags.StringVar(&config.Dir, "dir", "", "the directory for this node's log")
+	flags.StringVar(&addr, "listen", "", "the address to listen on (default: its own in --peers)")
+	flags.StringVar(&peers, "peers", "", "every node of the cluster, this one too")
+	flags.DurationVar(&config.ElectionTimeout, "election-timeout", config.ElectionTimeout, "the silence after which a leader is replaced")
+	flags.DurationVar(&config.LockTimeout, "lock-timeout", config.LockTimeout, "how long a request waits for its locks")
+	flags.DurationVar(&config.StoreTimeout, "store-timeout", config.StoreTimeout, "how long a store has to answer a call")
+	flags.DurationVar(&config.OutcomeRetention, "outcome-retention", config.OutcomeRetention, "how long an id can be resolved")
+	flags.DurationVar(&config.KeyRetention, "key-retention", config.KeyRetention, "how long an idempotency key stays used")
+	flags.IntVar(&config.MaxKeys, "max-keys", config.MaxKeys, "the number of idempotency keys at which new ones are refused")
+	requireFlags(command, "id", "dir", "peers")
+	return command
+}
+
+func serve(ctx context.Context, config node.Config, ready func()) error {
+	n, err := node.New(config)
+	if err != nil {
+		return err
+	}
+	config.Logger.Info("serving", "address", config.Listener.Addr().String(), "dir", config.Dir, "version", config.Version)
+	ready()
+	select {
+	case <-ctx.Done():
+		return n.Close()
+	case <-n.Context().Done():
+		return errors.Join(context.Cause(n.Context()), n.Close())
+	}
+}
+
+func requireFlags(command *cobra.Command, names ...string) {
+	for _, name := range names {
+		cobra.CheckErr(command.MarkFlagRequired(name))
+	}
+}
+
+func parsePeers(text, id string) (peers []txlog.Member, self txlog.Member, err error) {
+	for entry := range strings.SplitSeq(text, ",") {
+		var peer txlog.Member
+		peer.ID, peer.Address, _ = strings.Cut(strings.TrimSpace(entry), "=")
+		if host, port, err := net.SplitHostPort(peer.Address); err != nil || peer.ID == "" || host == "" || port == "" {
+			return nil, self, usagef("--peers has %q, which is not ID=HOST:PORT", entry)
+		}
+		if slices.ContainsFunc(peers, func(other txlog.Member) bool { return other.ID == peer.ID || other.Address == peer.Address }) {
+			return nil, self, usagef("--peers repeats the id or the address of %q", entry)
+		}
+		if peers = append(peers, peer); peer.ID == id {
+			self = peer
+		}
+	}
+	if self.ID == "" {
+		return nil, self, usagef("--peers must name this node, %q, too", id)
+	}
+	return peers, self, nil
+}
+
+func checkSettings(s node.Settings) error {
+	for _, setting := range []struct {
+		flag         string
+		value, least time.Duration
+	}{
+		{"election-timeout", s.ElectionTimeout, 10 * time.Millisecond},
+		{"lock-timeout", s.LockTimeout, time.Millisecond},
+		{"store-timeout", s.StoreTimeout, 10 * time.Millisecond},
+		// An id is up to two seconds old when it is first used.
+		{"outcome-retention", s.OutcomeRetention, 5 * time.Second},
+		{"key-retention", s.KeyRetention, 5 * time.Second},
+	} {
+		if setting.value < setting.least {
+			return usagef("--%s must be at least %s", setting.flag, setting.least)
+		}
+	}
+	if s.MaxKeys < 1 {
+		return usagef("--max-keys must be at least 1")
+	}
+	return nil
+}
+
+func listen(addr string, link parentLink, logger *slog.Logger) (net.Listener, error) {
+	listener, err := net.Listen("tcp", addr)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is in use: stop the program that listens there, or choose another --listen", addr)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: --listen takes HOST:PORT, with an address of this machine", err)
+	}
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		if link != nil {
+			return nil, errors.Join(errors.New("a development cluster listens on loopback only"), listener.Close())
+		}
+		logger.Warn("this port has no authentication and no encryption: let only trusted hosts reach it", "address", addr)
+	}
+	return listener, nil
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type statusJSON struct {
+	Cluster    string      `json:"cluster"`
+	Leader     string      `json:"leader"`
+	Epoch      uint64      `json:"epoch"`
+	Nodes      []nodeJSON  `json:"nodes"`
+	Stores     []storeJSON `json:"stores"`
+	Unfinished uint32      `json:"unfinished"`
+	Blocked    uint32      `json:"blocked"`
+	Locks      uint32      `json:"locks"`
+}
+
+type nodeJSON struct {
+	ID      string `json:"id"`
+	Address string `json:"address"`
+	Role    string `json:"role"`
+	Applied uint64 `json:"applied"`
+	Version string `json:"version,omitempty"`
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "status",
+		Short:   "Show the leader, the nodes, the stores and what is unfinished",
+		Long:    "Show the leader, the nodes, the stores and what is unfinished. The exit status is 1 if there is no leader.",
+		Example: "  lockstep status\n  lockstep status --json",
+		Args:    cobra.NoArgs,
+		RunE:    a.action(a.status),
+	}
+}
+
+func (a *app) status(ctx context.Context, _ []string) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	s, err := client.Status(ctx)
+	if s == nil {
+		return err
+	}
+	status := statusJSON{
+		Cluster: s.GetCluster(), Leader: s.GetLeader(), Epoch: s.GetEpoch(), Stores: each(s.GetStores(), newStoreJSON),
+		Unfinished: s.GetUnfinished(), Blocked: s.GetBlocked(), Locks: s.GetLocks(),
+		Nodes: each(s.GetNodes(), func(n *pb.Node) nodeJSON {
+			return nodeJSON{n.GetId(), n.GetAddress(), n.GetRole(), n.GetApplied(), n.GetVersion()}
+		}),
+	}
+	return errors.Join(err, report(a, status, func() error { return a.printStatus(status) }))
+}
+
+func (a *app) printStatus(s statusJSON) error {
+	rows := [][]string{{"NODE", "ROLE", "ADDRESS", "APPLIED"}}
+	for _, n := range s.Nodes {
+		applied := "-"
+		if n.Applied > 0 {
+			applied = strconv.FormatUint(n.Applied, 10)
+		}
+		rows = append(rows, []string{n.ID, n.Role, n.Address, applied})
+	}
+	advice := ""
+	if s.Blocked > 0 {
+		advice = ": see `lockstep tx list`"
+	}
+	return cmp.Or(
+		a.say("leader: %s\nunfinished: %d\nblocked: %d%s\n", cmp.Or(s.Leader, "none"), s.Unfinished, s.Blocked, advice),
+		a.table(rows), a.say(""), a.printStores(s.Stores),
+	)
+}

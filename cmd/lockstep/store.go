@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type storeJSON struct {
+	Name   string `json:"name"`
+	URL    string `json:"url"`
+	State  string `json:"state"`
+	Tables uint32 `json:"tables"`
+	Error  string `json:"error,omitempty"`
+}
+
+func newStoreJSON(s *pb.Store) storeJSON {
+	return storeJSON{s.GetName(), s.GetUrl(), s.GetState(), s.GetTables(), s.GetError()}
+}
+
+func (a *app) storeCommand() *cobra.Command {
+	return parent("store", "Add, list and remove stores",
+		&cobra.Command{
+			Use:   "add NAME URL",
+			Short: "Add a store, or give one a new address",
+			Long: `Add a store, or give one a new address. The URL is cassandra://HOST/KEYSPACE, or
+grpc://HOST:PORT for a store that "lockstep participant" or a program of yours serves.
+
+Write a password as ${LOCKSTEP_SECRET_NAME}, in single quotes, and set that variable
+on every node.`,
+			Example: `  lockstep store add library cassandra://127.0.0.1/library
+  lockstep store add billing 'cassandra://app:${LOCKSTEP_SECRET_BILLING}@db1,db2/billing?dc=east&tls=true'`,
+			Args: cobra.ExactArgs(2),
+			RunE: a.action(a.addStore),
+		},
+		&cobra.Command{
+			Use:     "list",
+			Short:   "List the stores, and whether each answers",
+			Example: "  lockstep store list",
+			Args:    cobra.NoArgs,
+			RunE:    a.action(a.listStores),
+		},
+		&cobra.Command{
+			Use:     "remove NAME",
+			Short:   "Forget a store, and leave its tables as they are",
+			Example: "  lockstep store remove library",
+			Args:    cobra.ExactArgs(1),
+			RunE:    a.action(a.removeStore),
+		})
+}
+
+func (a *app) addStore(ctx context.Context, args []string) error {
+	store, err := admin(ctx, a, adminClient.AddStore, &pb.AddStoreRequest{Name: args[0], Url: args[1]})
+	if err != nil {
+		return err
+	}
+	return report(a, newStoreJSON(store), func() error {
+		return a.say("added store %s, which has %s", store.GetName(), count(store.GetTables(), "table"))
+	})
+}
+
+func (a *app) listStores(ctx context.Context, _ []string) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	status, err := client.Status(ctx)
+	if err != nil {
+		return err
+	}
+	stores := each(status.GetStores(), newStoreJSON)
+	return report(a, stores, func() error { return a.printStores(stores) })
+}
+
+func (a *app) printStores(stores []storeJSON) error {
+	if len(stores) == 0 {
+		return a.say("no stores: add one with `lockstep store add NAME URL`")
+	}
+	rows := [][]string{{"STORE", "STATE", "TABLES", "URL"}}
+	for _, s := range stores {
+		tables := "-"
+		if s.State == "up" {
+			tables = strconv.Itoa(int(s.Tables))
+		}
+		rows = append(rows, []string{s.Name, s.State, tables, s.URL, s.Error})
+	}
+	return a.table(rows)
+}
+
+func (a *app) removeStore(ctx context.Context, args []string) error {
+	if _, err := admin(ctx, a, adminClient.RemoveStore, &pb.RemoveStoreRequest{Name: args[0]}); err != nil {
+		return err
+	}
+	return report(a, map[string]string{"removed": args[0]}, func() error { return a.say("removed store %s", args[0]) })
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+const exampleID = "006b2e9f10c4d1e07a5b38f2960ad417"
+
+type transactionJSON struct {
+	ID      string       `json:"id"`
+	State   string       `json:"state"`
+	Reason  string       `json:"reason,omitempty"`
+	Attempt string       `json:"attempt,omitempty"`
+	Started time.Time    `json:"started,omitzero"`
+	Locks   uint32       `json:"locks,omitempty"`
+	Stores  []branchJSON `json:"stores"`
+}
+
+type branchJSON struct {
+	Name     string `json:"name"`
+	State    string `json:"state"`
+	Failures uint32 `json:"failures"`
+	Error    string `json:"error,omitempty"`
+}
+
+func newTransactionJSON(t *pb.Transaction) transactionJSON {
+	result := transactionJSON{
+		ID: t.GetId(), State: t.GetState(), Reason: t.GetReason(), Attempt: t.GetAttempt(), Locks: t.GetLocks(),
+		Stores: each(t.GetBranches(), func(b *pb.Transaction_Branch) branchJSON {
+			return branchJSON{b.GetStore(), b.GetState(), b.GetFailures(), b.GetError()}
+		}),
+	}
+	if t.GetStarted() != nil {
+		result.Started = t.GetStarted().AsTime()
+	}
+	return result
+}
+
+func (t transactionJSON) firstError() string {
+	return cmp.Or(each(t.Stores, func(b branchJSON) string { return b.Error })...)
+}
+
+func (a *app) txCommand() *cobra.Command {
+	return parent("tx", "Inspect and settle transactions",
+		&cobra.Command{
+			Use:     "list",
+			Short:   "List the unfinished transactions, oldest first",
+			Example: "  lockstep tx list",
+			Args:    cobra.NoArgs,
+			RunE:    a.action(a.listTransactions),
+		},
+		&cobra.Command{
+			Use:     "show ID",
+			Short:   "Show a transaction, and change nothing",
+			Example: "  lockstep tx show " + exampleID,
+			Args:    cobra.ExactArgs(1),
+			RunE:    a.action(a.showTransaction),
+		},
+		&cobra.Command{
+			Use:   "resolve ID",
+			Short: "Settle an unknown outcome",
+			Long: `Print the outcome of a transaction, with the exit status that "exec" would have had.
+One that is not decided yet is aborted, so the answer never changes.`,
+			Example: "  lockstep tx resolve " + exampleID,
+			Args:    cobra.ExactArgs(1),
+			RunE:    a.action(a.resolveTransaction),
+		},
+		&cobra.Command{
+			Use:   "retry ID",
+			Short: "Promote a blocked transaction now",
+			Long: `Try to promote a blocked transaction now, as the leader does every few seconds.
+The exit status is 4 if it is still blocked.`,
+			Example: "  lockstep tx retry " + exampleID,
+			Args:    cobra.ExactArgs(1),
+			RunE:    a.action(a.retryTransaction),
+		})
+}
+
+func (a *app) listTransactions(ctx context.Context, _ []string) error {
+	response, err := admin(ctx, a, adminClient.ListTransactions, &pb.ListTransactionsRequest{})
+	if err != nil {
+		return err
+	}
+	transactions := each(response.GetTransactions(), newTransactionJSON)
+	return report(a, transactions, func() error {
+		if len(transactions) == 0 {
+			return a.say("no unfinished transactions")
+		}
+		rows := [][]string{{"ID", "STATE", "AGE", "STORES"}}
+		for _, t := range transactions {
+			stores := strings.Join(each(t.Stores, func(b branchJSON) string { return b.Name }), ",")
+			rows = append(rows, []string{t.ID, t.State, time.Since(t.Started).Round(time.Second).String(), stores, t.firstError()})
+		}
+		return a.table(rows)
+	})
+}
+
+func (a *app) showTransaction(ctx context.Context, args []string) error {
+	response, err := admin(ctx, a, adminClient.ShowTransaction, &pb.ShowTransactionRequest{Id: args[0]})
+	if err != nil {
+		return err
+	}
+	return a.printTransaction(newTransactionJSON(response))
+}
+
+func (a *app) resolveTransaction(ctx context.Context, args []string) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	return a.reportOutcome(client.Resolve(ctx, args[0]))
+}
+
+func (a *app) retryTransaction(ctx context.Context, args []string) error {
+	response, err := admin(ctx, a, adminClient.RetryTransaction, &pb.RetryTransactionRequest{Id: args[0]})
+	if err != nil {
+		return err
+	}
+	t := newTransactionJSON(response)
+	if err := a.printTransaction(t); err != nil {
+		return err
+	}
+	switch t.State {
+	case "finished":
+		return nil
+	case "blocked", "committed":
+		return notPromoted(t.ID, cmp.Or(t.firstError(), "it is under way"))
+	default:
+		return fmt.Errorf("transaction %s is %s, so there is nothing to promote", t.ID, t.State)
+	}
+}
+
+var stateMeanings = map[string]string{
+	"unseen":    "the log has no record of it, but it may yet commit: `lockstep tx resolve` settles it",
+	"undecided": "it is being staged",
+	"committed": "it is being promoted",
+	"blocked":   "it is committed, and keeps its locks until every store has promoted it",
+	"finished":  "it is committed and promoted",
+	"duplicate": "it did nothing, because another had committed under its key",
+	"expired":   "it is older than the outcomes kept, and may have committed",
+}
+
+func (a *app) printTransaction(t transactionJSON) error {
+	return report(a, t, func() error {
+		rows := [][]string{{"id", t.ID}, {"state", t.State + ": " + cmp.Or(t.Reason, stateMeanings[t.State])}}
+		if t.Attempt != "" {
+			rows = append(rows, []string{"attempt", t.Attempt}, []string{"started", t.Started.Format(time.RFC3339)},
+				[]string{"locks", strconv.Itoa(int(t.Locks))})
+		}
+		for _, b := range t.Stores {
+			if b.Error != "" {
+				b.State += " after " + count(b.Failures, "failure") + ": " + b.Error
+			}
+			rows = append(rows, []string{"store " + b.Name, b.State})
+		}
+		return a.table(rows)
+	})
+}

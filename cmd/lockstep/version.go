@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  lockstep version --json",
+		Args:    cobra.NoArgs,
+		RunE: a.action(func(context.Context, []string) error {
+			result := struct {
+				Version string `json:"version"`
+				Go      string `json:"go"`
+			}{version(), runtime.Version()}
+			return report(a, result, func() error { return a.say("lockstep %s (%s)", result.Version, result.Go) })
+		}),
+	}
+}

@@ -1,0 +1,219 @@
+// Package demo tells the whole story on real processes, and checks each claim that
+// it makes against the store.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/devcluster"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+const (
+	storeName = "library"
+	// patience bounds the story and, apart from it, the cleaning up.
+	patience = 2 * time.Minute
+)
+
+// Config says where to run.
+type Config struct {
+	// Executable is the lockstep binary.
+	Executable string
+	// Store is a URL, or empty for a bbolt store.
+	Store string
+	// Out takes the narration.
+	Out io.Writer
+}
+
+// Result is what happened to the commit whose leader was killed.
+type Result struct {
+	Transaction string `json:"transaction"`
+	Killed      string `json:"killed"`
+	Leader      string `json:"leader"`
+	FailoverMS  int64  `json:"failover_ms"`
+	// Rows counts the rows of each table at the end.
+	Rows map[string]int `json:"rows"`
+}
+
+type demo struct {
+	out     io.Writer
+	cluster *devcluster.Cluster
+	client  *tx.Client
+	library *library
+}
+
+// Run tells the story, and leaves nothing behind.
+func Run(ctx context.Context, config Config) (result Result, err error) {
+	dir, err := os.MkdirTemp("", "lockstep-demo-")
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+
+	d := &demo{out: config.Out}
+	d.say("1. Start three nodes and a store.")
+	d.cluster, err = devcluster.Start(ctx, devcluster.Config{
+		Executable: config.Executable, Dir: dir, Stores: []devcluster.Store{{Name: storeName, URL: config.Store}},
+	})
+	if err != nil {
+		return result, err
+	}
+	defer d.cluster.Stop()
+	for _, p := range d.cluster.Nodes {
+		d.say("   node %s is process %d, on %s", p.Name, p.PID(), p.Addr)
+	}
+	d.say("   store %s is %s", storeName, d.cluster.Stores[0].URL)
+
+	store, err := d.cluster.OpenStore(ctx, storeName)
+	if err != nil {
+		return result, err
+	}
+	d.library = newLibrary(store)
+	defer func() { err = errors.Join(err, d.cleanUp(ctx), store.Close()) }()
+	if _, err := d.cluster.Client.ApplySchema(ctx, storeName, d.library.ddl()); err != nil {
+		return result, err
+	}
+	if d.client, err = tx.Dial(ctx, tx.Config{Addrs: d.cluster.Addrs()}); err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, d.client.Close()) }()
+
+	if err := d.commit(ctx); err != nil {
+		return result, err
+	}
+	if err := d.rollBack(ctx); err != nil {
+		return result, err
+	}
+	return d.crash(ctx)
+}
+
+func (d *demo) commit(ctx context.Context) error {
+	d.say("\n2. Write two books into three tables, in one transaction.")
+	t := tx.Begin(d.client)
+	d.library.add(t, dune)
+	d.library.add(t, solaris)
+	receipt, err := t.Commit(ctx)
+	if err != nil {
+		return err
+	}
+	d.say("   committed %s", receipt.ID)
+	return d.expect(ctx, dune, solaris)
+}
+
+func (d *demo) rollBack(ctx context.Context) error {
+	d.say("\n3. Write %s, and roll back. Then write it beside a book whose id is taken.", kindred.Title)
+	t := tx.Begin(d.client)
+	d.library.add(t, kindred)
+	if err := t.Rollback(ctx); err != nil {
+		return err
+	}
+	d.say("   rolled back")
+
+	t = tx.Begin(d.client)
+	d.library.add(t, kindred)
+	d.library.add(t, dune)
+	_, err := t.Commit(ctx)
+	if !errors.Is(err, tx.ErrExists) {
+		return errors.Join(errors.New("a repeated id was not refused"), err)
+	}
+	d.say("   %v", err)
+	return d.expect(ctx, dune, solaris)
+}
+
+func (d *demo) crash(ctx context.Context) (result Result, err error) {
+	d.say("\n4. Commit %s, and kill the leader between the decision and the promote.", kindred.Title)
+	// Every node is told, in case the leader changes first.
+	if err := d.cluster.HoldAt(ctx, coordinator.StepDecided); err != nil {
+		return result, err
+	}
+	var receipt tx.Receipt
+	answered := make(chan error, 1)
+	go func() {
+		t := tx.Begin(d.client)
+		d.library.add(t, kindred)
+		var err error
+		receipt, err = t.Commit(ctx)
+		answered <- err
+	}()
+	victim, err := d.cluster.Held(ctx)
+	if err != nil {
+		return result, err
+	}
+	d.say("   the decision is in the log, and no table has the book yet:")
+	if err := d.expect(ctx, dune, solaris); err != nil {
+		return result, err
+	}
+
+	killed := time.Now()
+	victim.Kill()
+	d.say("   SIGKILL to the leader, %s (process %d)", victim.Name, victim.PID())
+	if err := <-answered; err != nil {
+		return result, err
+	}
+	result = Result{Transaction: receipt.ID, Killed: victim.Name, FailoverMS: time.Since(killed).Milliseconds()}
+	status, err := d.cluster.Client.Status(ctx)
+	if err != nil {
+		return result, err
+	}
+	result.Leader = status.GetLeader()
+
+	d.say("\n5. The survivors finish the job.")
+	d.say("   %s is the leader; %d ms after the kill, Commit returned with no error", result.Leader, result.FailoverMS)
+	d.say("   committed %s", receipt.ID)
+	if !receipt.Promoted || status.GetUnfinished() != 0 {
+		return result, fmt.Errorf("transaction %s was left unfinished", receipt.ID)
+	}
+	result.Rows = map[string]int{}
+	for _, table := range d.library.tables() {
+		titles, err := d.library.titles(ctx, table)
+		if err != nil {
+			return result, err
+		}
+		result.Rows[table] = len(titles)
+	}
+	return result, d.expect(ctx, dune, solaris, kindred)
+}
+
+// expect shows each table as the store itself has it, and checks its books.
+func (d *demo) expect(ctx context.Context, books ...book) error {
+	want := titlesOf(books)
+	for _, table := range d.library.tables() {
+		titles, err := d.library.titles(ctx, table)
+		if err != nil {
+			return err
+		}
+		d.say("     %-29s %s", table, strings.Join(titles, ", "))
+		if !slices.Equal(titles, want) {
+			return fmt.Errorf("table %s should hold %s", table, strings.Join(want, ", "))
+		}
+	}
+	return nil
+}
+
+func (d *demo) cleanUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	// Removing the store sweeps its staging table.
+	_, err := wire.Admin(ctx, d.cluster.Client, lockstepv1connect.AdminServiceClient.RemoveStore, &pb.RemoveStoreRequest{Name: storeName})
+	if err = errors.Join(err, d.library.drop(ctx)); err == nil {
+		d.say("\n6. Cleaned up. For a cluster to keep, run `lockstep dev`.")
+	}
+	return err
+}
+
+func (d *demo) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(d.out, format+"\n", args...) // a closed pipe must not skip the cleaning up
+}

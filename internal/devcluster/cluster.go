@@ -1,0 +1,217 @@
+// Package devcluster runs a throw-away cluster as child processes on loopback,
+// which can be killed as real ones are.
+package devcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/storeurl"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// Size is the number of nodes.
+const Size = 3
+
+const electionPatience = 30 * time.Second
+
+// Config describes a cluster.
+type Config struct {
+	// Executable is the lockstep binary.
+	Executable string
+	// Dir holds the data and the log file of each process.
+	Dir string
+	// Port is that of the first node, and the others follow it. Zero picks free ones.
+	Port   int
+	Stores []Store
+	// NodeFlags are added to the command line of each node.
+	NodeFlags []string
+}
+
+// Store is a store to add. With no URL it is a bbolt file that the cluster serves.
+type Store struct {
+	Name string
+	URL  string
+}
+
+// Cluster is running nodes and their stores.
+type Cluster struct {
+	Nodes []*Process
+	// Participants serve the bbolt stores, and have their names.
+	Participants []*Process
+	// Stores holds the URLs as the catalog has them.
+	Stores []Store
+	// Client is for administrative calls, and waits patiently for a leader.
+	Client *wire.Client
+
+	// secrets holds the passwords of the stores, as the nodes' environment has them.
+	secrets []string
+}
+
+// Start returns once the cluster has a leader and its stores. It picks up the
+// data of an earlier cluster in the same directory.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	c := &Cluster{}
+	if err := c.start(ctx, config); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context, config Config) error {
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return err
+	}
+	for i, store := range config.Stores {
+		if store.URL == "" {
+			p, err := c.startParticipant(config, store.Name)
+			if err != nil {
+				return err
+			}
+			store.URL = "grpc://" + p.Addr
+		}
+		url, env := storeurl.Conceal(store.URL, "DEV_"+strconv.Itoa(i+1))
+		c.Stores, c.secrets = append(c.Stores, Store{store.Name, url}), append(c.secrets, env...)
+	}
+	if err := c.startNodes(config); err != nil {
+		return err
+	}
+	var err error
+	if c.Client, err = wire.NewClient(c.Addrs(), electionPatience, wire.DialTCP); err != nil {
+		return err
+	}
+	for _, store := range c.Stores {
+		if _, err := c.Client.AddStore(ctx, store.Name, store.URL); err != nil {
+			return err
+		}
+	}
+	return c.Client.Connect(ctx)
+}
+
+func (c *Cluster) startParticipant(config Config, name string) (*Process, error) {
+	if !filepath.IsLocal(name) || filepath.Base(name) != name {
+		return nil, fmt.Errorf("%q cannot name a store", name)
+	}
+	port, err := freePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{Name: name, Addr: loopback(port), Log: filepath.Join(config.Dir, "store-"+name+".log")}
+	p.command = []string{config.Executable, "dev", "participant", "--file", filepath.Join(config.Dir, name+".db"), "--listen", p.Addr}
+	c.Participants = append(c.Participants, p)
+	return p, p.Start()
+}
+
+func (c *Cluster) startNodes(config Config) (err error) {
+	if config.Port == 0 {
+		if config.Port, err = freePorts(Size); err != nil {
+			return err
+		}
+	}
+	var peers []string
+	for i := range Size {
+		p := &Process{Name: "n" + strconv.Itoa(i+1), Addr: loopback(config.Port + i), env: c.secrets}
+		p.Log = filepath.Join(config.Dir, p.Name+".log")
+		c.Nodes, peers = append(c.Nodes, p), append(peers, p.Name+"="+p.Addr)
+		// A node would join whatever holds a peer's port, so all are tried first.
+		if !isFree(config.Port + i) {
+			return fmt.Errorf("%s is in use: stop the program that listens there, or choose another --port", p.Addr)
+		}
+	}
+	for _, p := range c.Nodes {
+		p.command = append([]string{
+			config.Executable, "dev", "node", "--id", p.Name, "--dir", filepath.Join(config.Dir, p.Name),
+			"--listen", p.Addr, "--peers", strings.Join(peers, ","),
+		}, config.NodeFlags...)
+		if err := p.Start(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Addrs returns the addresses of the nodes.
+func (c *Cluster) Addrs() (addrs []string) {
+	for _, p := range c.Nodes {
+		addrs = append(addrs, p.Addr)
+	}
+	return addrs
+}
+
+// Leader waits for a leader, and returns its process.
+func (c *Cluster) Leader(ctx context.Context) (*Process, error) {
+	status, err := c.Client.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range c.Nodes {
+		if p.Name == status.GetLeader() {
+			return p, nil
+		}
+	}
+	return nil, fmt.Errorf("the leader, %s, is no node of this cluster", status.GetLeader())
+}
+
+// OpenStore connects straight to one of the stores, past the coordinator.
+func (c *Cluster) OpenStore(ctx context.Context, name string) (participant.Participant, error) {
+	getenv := func(name string) string {
+		for _, entry := range c.secrets {
+			if secret, found := strings.CutPrefix(entry, name+"="); found {
+				return secret
+			}
+		}
+		return os.Getenv(name)
+	}
+	for _, store := range c.Stores {
+		if store.Name == name {
+			return storeurl.Opener{Getenv: getenv, Dial: wire.DialTCP}.Open(ctx, store.URL)
+		}
+	}
+	return nil, fmt.Errorf("the cluster has no store named %q", name)
+}
+
+// Stop ends every process, and leaves the directory.
+func (c *Cluster) Stop() {
+	if c.Client != nil {
+		c.Client.Close()
+	}
+	for _, processes := range [][]*Process{c.Nodes, c.Participants} {
+		for _, p := range processes {
+			p.Stop()
+		}
+	}
+}
+
+func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+func isFree(port int) bool {
+	listener, err := net.Listen("tcp", loopback(port))
+	return err == nil && listener.Close() == nil
+}
+
+// freePorts returns the first of n free ports in a row. They lie below those that
+// the system gives to outgoing connections, which could take one while its
+// process is down.
+func freePorts(n int) (int, error) {
+	const low, high, tries = 20_000, 32_000, 100
+	for range tries {
+		first, free := low+rand.N(high-low), true
+		for i := range n {
+			free = free && isFree(first+i)
+		}
+		if free {
+			return first, nil
+		}
+	}
+	return 0, errors.New("no port is free on loopback")
+}

@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"context"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// Admin calls a method of the admin service on whichever node answers. It may
+// make the call more than once.
+func Admin[Request, Response any](ctx context.Context, c *Client,
+	method func(lockstepv1connect.AdminServiceClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error),
+	request *Request,
+) (response *Response, err error) {
+	err = c.anyNode(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
+		answer, err := method(admin, ctx, connect.NewRequest(request))
+		if err == nil {
+			response = answer.Msg
+		}
+		return err
+	})
+	return response, err
+}
+
+func (c *Client) anyNode(ctx context.Context, call func(lockstepv1connect.AdminServiceClient) error) error {
+	for retry := c.newRetry(); ; {
+		failures := make([]error, len(c.nodes))
+		for i, node := range c.nodes {
+			if failures[i] = call(node.admin); failures[i] == nil {
+				return nil
+			}
+			if cause := problem.From(failures[i]); cause.Reason != problem.NoLeader {
+				return cause
+			}
+		}
+		if err := retry.after(ctx, c.summarize(failures)); err != nil {
+			return err
+		}
+	}
+}
+
+// Status returns the leader's report. If there is none, it returns the error
+// together with the report of a node that answered, if any did.
+func (c *Client) Status(ctx context.Context) (status *pb.StatusResponse, err error) {
+	err = c.anyNode(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
+		response, err := admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
+		if err != nil {
+			return err
+		}
+		if status = response.Msg; status.GetLeader() == "" {
+			return NoQuorum(len(status.GetNodes()))
+		}
+		return nil
+	})
+	return status, err
+}
+
+// NoQuorum is the answer of a node that has waited in vain for a leader.
+func NoQuorum(nodes int) error {
+	return problem.New(problem.NoLeader,
+		"it knows of no leader: at least %d of the %d nodes must be running and reach each other, so start those that are down",
+		nodes/2+1, nodes)
+}
+
+// AddStore adds a store, or moves one.
+func (c *Client) AddStore(ctx context.Context, name, url string) (*pb.Store, error) {
+	return Admin(ctx, c, lockstepv1connect.AdminServiceClient.AddStore, &pb.AddStoreRequest{Name: name, Url: url})
+}
+
+// ApplySchema creates tables in a store.
+func (c *Client) ApplySchema(ctx context.Context, store, ddl string) ([]*pb.Definition, error) {
+	response, err := Admin(ctx, c, lockstepv1connect.AdminServiceClient.ApplySchema, &pb.ApplySchemaRequest{Store: store, Ddl: ddl})
+	return response.GetDefinitions(), err
+}
