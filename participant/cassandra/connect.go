@@ -72,7 +72,8 @@ func newCluster(cfg config) (*gocql.ClusterConfig, error) {
 	cluster.MaxWaitSchemaAgreement = agreementTimeout
 	cluster.ReconnectInterval = reconnectInterval
 	cluster.ReconnectionPolicy = &gocql.ConstantReconnectionPolicy{MaxRetries: 1}
-	cluster.RetryPolicy = nil // a policy would repeat counter and list writes too
+	cluster.RetryPolicy = nil         // a policy would repeat counter and list writes too
+	cluster.WriteCoalesceWaitTime = 0 // each step of a commit would wait for the timer
 	cluster.Events.DisableSchemaEvents = true
 	cluster.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())
 	cluster.Logger = log.New(io.Discard, "", 0)
