@@ -63,8 +63,8 @@ func TestDefineReportsWhatOnlyTheServerRefuses(t *testing.T) {
 		{Line: 3, Object: "columns of table t", Result: participant.Created},
 	}, got)
 
-	_, err = f.Define(t.Context(), "\n CREATE TABLE u (k int PRIMARY KEY) WITH compaction = {'class': 'Tidy'}")
-	requireRefusal(t, err, "2:2: table u, and what follows it, was not defined: Cassandra says: Unable to find compaction strategy")
+	_, err = f.Define(t.Context(), "\n CREATE TABLE u (k int PRIMARY KEY, v text MASKED WITH blur())")
+	requireRefusal(t, err, "2:2: table u, and what follows it, was not defined: Cassandra says: Unable to find masking function")
 }
 
 func TestOddObjectsLeaveOtherTablesUsable(t *testing.T) {
