@@ -9,9 +9,9 @@ import (
 	"github.com/lockstep-tx/lockstep/schema"
 )
 
-// maxNameLength is the longest name of a table, view or index that every release
-// of Cassandra takes.
-const maxNameLength = 48
+// maxNameLength is the longest name of a table, view or index that Cassandra
+// can fit into the name of a directory.
+const maxNameLength = 222
 
 // file reads statements, and tracks what the store would hold after each.
 type file struct {

@@ -3,65 +3,42 @@ package cql
 import (
 	"cmp"
 	"maps"
-	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/suggest"
 	"github.com/lockstep-tx/lockstep/schema"
 )
 
-// optionKind describes the values that an option takes.
-type optionKind string
-
-const (
-	textOption     optionKind = "a string"
-	booleanOption  optionKind = "true or false"
-	wholeOption    optionKind = "a whole number that is not negative"
-	fractionOption optionKind = "a number from 0 to 1"
-	mapOption      optionKind = "a map such as {'name': 'value'}"
-)
-
-// tableOptions are those of Cassandra 5.0.
-var tableOptions = map[string]optionKind{
-	"additional_write_policy":     textOption,
-	"allow_auto_snapshot":         booleanOption,
-	"bloom_filter_fp_chance":      fractionOption,
-	"caching":                     mapOption,
-	"cdc":                         booleanOption,
-	"comment":                     textOption,
-	"compaction":                  mapOption,
-	"compression":                 mapOption,
-	"crc_check_chance":            fractionOption,
-	"default_time_to_live":        wholeOption,
-	"extensions":                  mapOption,
-	"gc_grace_seconds":            wholeOption,
-	"incremental_backups":         booleanOption,
-	"max_index_interval":          wholeOption,
-	"memtable":                    textOption,
-	"memtable_flush_period_in_ms": wholeOption,
-	"min_index_interval":          wholeOption,
-	"read_repair":                 textOption,
-	"speculative_retry":           textOption,
-}
-
-// droppedOptions appear in the output of DESCRIBE and are not passed on. The
-// first two went with Cassandra 3, and an id belongs to the table described.
-var droppedOptions = wordSet("dclocal_read_repair_chance read_repair_chance id")
-
-// options is what a WITH clause says that matters outside Cassandra.
+// options is a WITH clause.
 type options struct {
 	order      []name
 	descending []bool
-	ttl        int32
-	ttlAt      position
+	settings   map[string]setting
 }
 
+// setting is the value of an option, and the place where it was written.
+type setting struct {
+	position
+	text string
+}
+
+// number returns a setting that has been checked to be a whole number.
+func (o options) number(option string, unset int) (int, position) {
+	s, ok := o.settings[option]
+	if !ok {
+		return unset, position{}
+	}
+	n, _ := strconv.Atoi(s.text)
+	return n, s.position
+}
+
+func (o options) ttl() (int, position) { return o.number("default_time_to_live", 0) }
+
 func (p *parser) options() options {
-	var o options
+	o := options{settings: map[string]setting{}}
 	seen := map[string]bool{}
 	joiner := "WITH"
 	for more := p.drop("WITH"); more; more = p.drop("AND") {
@@ -78,6 +55,11 @@ func (p *parser) options() options {
 		} else {
 			joiner = "AND"
 		}
+	}
+	least, leastAt := o.number("min_index_interval", 128)
+	most, mostAt := o.number("max_index_interval", 2048)
+	if least > most {
+		cmp.Or(mostAt, leastAt).fail("min_index_interval is %d, so max_index_interval cannot be %d", least, most)
 	}
 	return o
 }
@@ -100,91 +82,74 @@ func (p *parser) option(o *options) string {
 	}
 
 	n := p.name("a table option")
-	kind, known := tableOptions[n.text]
-	if !known && !droppedOptions[n.text] {
-		n.fail("unknown table option %q%s", n.text, suggest.Hint(n.text, slices.Sorted(maps.Keys(tableOptions))))
+	scalar, isScalar := scalarOptions[n.text]
+	checkMap, isMap := mapOptions[n.text]
+	if !isScalar && !isMap {
+		known := slices.AppendSeq(slices.Collect(maps.Keys(scalarOptions)), maps.Keys(mapOptions))
+		slices.Sort(known)
+		n.fail("unknown table option %q%s", n.text, suggest.Hint(n.text, known))
 	}
 	p.expect("=")
 	start := p.tok
-	if (kind == mapOption) != p.sees("{") {
-		start.fail("%s takes %s", n.text, cmp.Or(kind, "a single value"))
-	}
-	if kind == mapOption {
-		if keys := p.optionMap(); n.text == "compaction" && !slices.Contains(keys, "class") {
-			start.fail("compaction needs a 'class'")
+	switch {
+	case isMap && !p.sees("{"):
+		start.fail("%s takes a map such as {'name': 'value'}", n.text)
+	case isMap:
+		if mistake := checkMap(p.optionMap()); mistake != "" {
+			start.fail("%s %s", n.text, mistake)
 		}
-		return n.text
-	}
-	text := p.constant()
-	if !kind.allows(text) {
-		start.fail("%s takes %s, not %q", n.text, kind, text)
-	}
-	if n.text == "default_time_to_live" {
-		seconds, _ := strconv.Atoi(text) // allows has parsed it
-		if longest := int(limits.TTL / time.Second); seconds > longest {
-			start.fail("default_time_to_live is at most %d seconds, which is 20 years", longest)
+	case p.sees("{"):
+		start.fail("%s takes %s", n.text, scalar.want)
+	default:
+		text := p.constant()
+		if !scalar.allows(text) {
+			start.fail("%s takes %s, not %q", n.text, scalar.want, text)
 		}
-		o.ttl, o.ttlAt = int32(seconds), start.position
+		o.settings[n.text] = setting{start.position, text}
 	}
 	return n.text
 }
 
-func (k optionKind) allows(text string) bool {
-	switch k {
-	case booleanOption:
-		return slices.Contains([]string{"true", "false", "yes", "no", "1", "0"}, strings.ToLower(text))
-	case wholeOption:
-		n, err := strconv.Atoi(text)
-		return err == nil && 0 <= n && n <= math.MaxInt32
-	case fractionOption:
-		x, err := strconv.ParseFloat(text, 64)
-		return err == nil && 0 <= x && x <= 1
-	default:
-		return true
-	}
-}
-
-// optionMap reads a map of constants, and returns its keys.
-func (p *parser) optionMap() (keys []string) {
+// optionMap reads a map of constants.
+func (p *parser) optionMap() map[string]string {
+	entries := map[string]string{}
 	p.expect("{")
 	for !p.accept("}") {
-		if len(keys) > 0 && !p.accept(",") {
+		if len(entries) > 0 && !p.accept(",") {
 			p.expected(`"," or "}"`)
 		}
-		keys = append(keys, p.mapConstant())
+		key := p.constant()
 		p.expect(":")
-		p.mapConstant()
+		entries[key] = p.constant()
 	}
-	return keys
+	return entries
 }
 
-// mapConstant is like constant, but takes no bare word for a string.
-func (p *parser) mapConstant() string {
-	if p.tok.kind == word && isLetter(p.tok.text[0]) && !p.sees("true") && !p.sees("false") {
-		p.expected("a string in single quotes")
-	}
-	return p.constant()
-}
+// bareConstant matches a number, blob, boolean or UUID.
+var bareConstant = regexp.MustCompile(`(?i)^(-?\d+(\.\d*)?(e[-+]?\d+)?|0x[\da-f]*|true|false|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})$`)
 
-// constant reads a string, or the tokens that touch to form a number, UUID or word.
+// constant reads a string, or the tokens that touch to form any other constant.
 func (p *parser) constant() string {
-	if p.tok.kind == quotedText {
-		return p.next().value()
-	}
-	if p.tok.kind != word && !p.sees("-") {
-		p.expected("a number, or a string in single quotes")
+	start := p.next()
+	if start.kind == quotedText {
+		return start.value()
 	}
 	var text strings.Builder
-	text.WriteString(p.next().text)
+	text.WriteString(start.text)
 	for !p.tok.spaced && (p.tok.kind == word || p.sees(".") || p.sees("-") || p.sees("+")) {
 		text.WriteString(p.next().text)
+	}
+	if !bareConstant.MatchString(text.String()) {
+		start.text = text.String()
+		start.fail("expected a number, or a string in single quotes, found %s", start)
 	}
 	return text.String()
 }
 
 // apply sets the options on a table whose key is arranged.
 func (o options) apply(t *schema.Table) {
-	t.DefaultTTL = o.ttl
+	ttl, _ := o.ttl()
+	t.DefaultTTL = int32(ttl)
 	for place, n := range o.order {
 		switch i := column(t, n); {
 		case i < t.PartitionKey || i >= t.KeyLen():

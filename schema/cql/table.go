@@ -51,8 +51,8 @@ func (f *file) createTable() Statement {
 			checkFits(&t, columnDefinition{places[c.Name], c})
 		}
 	}
-	if t.DefaultTTL > 0 && t.HasCounters() {
-		options.ttlAt.fail("counters cannot expire, so table %s cannot have a default_time_to_live", t.Name)
+	if ttl, at := options.ttl(); ttl > 0 && t.HasCounters() {
+		at.fail("counters cannot expire, so table %s cannot have a default_time_to_live", t.Name)
 	}
 	t.Version = Version(t)
 

@@ -24,8 +24,8 @@ func (f *file) createView() Statement {
 	if base.HasCounters() {
 		n.fail("table %s holds counters, so it cannot have a view", base.Name)
 	}
-	if options.ttl > 0 {
-		options.ttlAt.fail("a view's rows expire with those of its table, so it cannot have a default_time_to_live")
+	if ttl, at := options.ttl(); ttl > 0 {
+		at.fail("a view's rows expire with those of its table, so it cannot have a default_time_to_live")
 	}
 	checkViewKey(&base, key, restricted)
 	view := schema.Table{Name: n.text, View: true, Columns: viewColumns(&base, selected, n)}
