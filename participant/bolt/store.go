@@ -48,6 +48,9 @@ func Open(path string) (*Store, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return nil, fmt.Errorf("open store %s: %w", path, err)
 	}
+	if err := checkLength(path); err != nil {
+		return nil, openError(path, err)
+	}
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
 		Timeout: lockWait,
 		// Otherwise every commit after a large delete rewrites a long list of free pages.
@@ -62,6 +65,29 @@ func Open(path string) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("open store %s: %w", path, err), db.Close())
 	}
 	return s, nil
+}
+
+// checkLength refuses a file that was cut short, as by an unfinished copy. Opening
+// one for writing makes bbolt panic.
+func checkLength(path string) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, os.ErrNotExist), err == nil && info.Size() == 0:
+		return nil
+	case err == nil && info.IsDir():
+		return &os.PathError{Path: path, Err: errors.New("it is a directory, and a store is a file")}
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
+	if err != nil {
+		return err
+	}
+	err = db.View(func(tx *bbolt.Tx) error {
+		info, err := os.Stat(path) // again, now that no other process can be growing it
+		if err == nil && info.Size() < tx.Size() {
+			return fmt.Errorf("it ends after %d of its %d bytes", info.Size(), tx.Size())
+		}
+		return err
+	})
+	return errors.Join(err, db.Close())
 }
 
 func openError(path string, err error) error {

@@ -24,10 +24,19 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 // end only those that are idle.
 type dialer struct {
 	dial dialFunc
+	life context.Context // ends with close
+	end  context.CancelFunc
 
-	mu     sync.Mutex
-	closed bool
-	open   map[*conn]struct{}
+	mu   sync.Mutex
+	open map[*conn]struct{}
+}
+
+func newDialer(dial dialFunc) *dialer {
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	life, end := context.WithCancel(context.Background())
+	return &dialer{dial: dial, life: life, end: end, open: map[*conn]struct{}{}}
 }
 
 func (d *dialer) transport() *http.Transport {
@@ -42,8 +51,12 @@ func (d *dialer) transport() *http.Transport {
 }
 
 func (d *dialer) dialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	if d.life.Err() != nil {
+		return nil, net.ErrClosed
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	defer context.AfterFunc(d.life, cancel)()
 	raw, err := d.dial(ctx, network, addr)
 	if err != nil {
 		return nil, &unreachable{addr: addr, cause: err}
@@ -51,7 +64,7 @@ func (d *dialer) dialContext(ctx context.Context, network, addr string) (net.Con
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed {
+	if d.life.Err() != nil {
 		_ = raw.Close()
 		return nil, net.ErrClosed
 	}
@@ -63,7 +76,7 @@ func (d *dialer) dialContext(ctx context.Context, network, addr string) (net.Con
 func (d *dialer) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.closed = true
+	d.end()
 	for c := range d.open {
 		_ = c.Conn.Close()
 	}

@@ -21,10 +21,9 @@ import (
 // Store is a [participant.Participant] in another process. That process may be
 // anyone's, so an answer that is not well-formed is an error.
 type Store struct {
-	addr      string
-	client    lockstepv1connect.ParticipantServiceClient
-	dialer    *dialer
-	transport *http.Transport
+	addr   string
+	client lockstepv1connect.ParticipantServiceClient
+	dialer *dialer
 	// tables is the last description, by which rows are checked.
 	tables atomic.Pointer[map[string]*schema.Table]
 }
@@ -34,15 +33,11 @@ var _ participant.Participant = (*Store)(nil)
 // Open returns the participant at addr, which is a host and port. It connects on
 // first use and whenever the connection has been lost, through dial unless that is nil.
 func Open(addr string, dial func(ctx context.Context, network, addr string) (net.Conn, error)) *Store {
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	s := &Store{addr: addr, dialer: &dialer{dial: dial, open: map[*conn]struct{}{}}}
-	s.transport = s.dialer.transport()
+	s := &Store{addr: addr, dialer: newDialer(dial)}
 	s.tables.Store(new(map[string]*schema.Table))
 	// A redirect would send users' rows to an address that nobody configured.
 	client := &http.Client{
-		Transport:     s.transport,
+		Transport:     s.dialer.transport(),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	s.client = lockstepv1connect.NewParticipantServiceClient(client, "http://"+addr,
@@ -162,7 +157,6 @@ func (s *Store) Staged(ctx context.Context) ([]participant.Attempt, error) {
 // Close ends the connection, and fails any call under way. The other process goes on.
 func (s *Store) Close() error {
 	s.dialer.close()
-	s.transport.CloseIdleConnections() // also abandons dials that nobody waits for
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -50,7 +51,7 @@ func checkSpan(t *schema.Table, s *participant.Span) error {
 		if bound.Value == nil {
 			return fmt.Errorf("a range of column %s cannot end at null", t.Columns[len(s.Key)].Name)
 		}
-		if err := checkKey(t, append(s.Key[:len(s.Key):len(s.Key)], bound.Value)); err != nil {
+		if err := checkKey(t, append(slices.Clip(s.Key), bound.Value)); err != nil {
 			return err
 		}
 	}
