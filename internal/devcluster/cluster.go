@@ -102,7 +102,7 @@ func (c *Cluster) startParticipant(config Config, name string) (*Process, error)
 	if !filepath.IsLocal(name) || filepath.Base(name) != name {
 		return nil, fmt.Errorf("%q cannot name a store", name)
 	}
-	port, err := freePorts(1)
+	port, err := FreePorts(1)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (c *Cluster) startParticipant(config Config, name string) (*Process, error)
 
 func (c *Cluster) startNodes(config Config) (err error) {
 	if config.Port == 0 {
-		if config.Port, err = freePorts(Size); err != nil {
+		if config.Port, err = FreePorts(Size); err != nil {
 			return err
 		}
 	}
@@ -164,17 +164,9 @@ func (c *Cluster) Leader(ctx context.Context) (*Process, error) {
 
 // OpenStore connects straight to one of the stores, past the coordinator.
 func (c *Cluster) OpenStore(ctx context.Context, name string) (participant.Participant, error) {
-	getenv := func(name string) string {
-		for _, entry := range c.secrets {
-			if secret, found := strings.CutPrefix(entry, name+"="); found {
-				return secret
-			}
-		}
-		return os.Getenv(name)
-	}
 	for _, store := range c.Stores {
 		if store.Name == name {
-			return storeurl.Opener{Getenv: getenv, Dial: wire.DialTCP}.Open(ctx, store.URL)
+			return storeurl.Opener{Getenv: storeurl.Environment(c.secrets), Dial: wire.DialTCP}.Open(ctx, store.URL)
 		}
 	}
 	return nil, fmt.Errorf("the cluster has no store named %q", name)
@@ -199,10 +191,10 @@ func isFree(port int) bool {
 	return err == nil && listener.Close() == nil
 }
 
-// freePorts returns the first of n free ports in a row. They lie below those that
+// FreePorts returns the first of n free ports in a row. They lie below those that
 // the system gives to outgoing connections, which could take one while its
 // process is down.
-func freePorts(n int) (int, error) {
+func FreePorts(n int) (int, error) {
 	const low, high, tries = 20_000, 32_000, 100
 	for range tries {
 		first, free := low+rand.N(high-low), true

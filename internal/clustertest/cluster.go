@@ -1,0 +1,157 @@
+// Package clustertest runs three real nodes inside a test, with faults as
+// wrappers around their stores, connections and clocks.
+package clustertest
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/devcluster"
+	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+// Patience bounds every wait. No test depends on its length.
+const Patience = time.Minute
+
+// Config describes a cluster.
+type Config struct {
+	// Stores gives each store's URL by its name, or "" for bbolt behind the participant RPC.
+	Stores map[string]string
+	// DDL is applied to every store.
+	DDL      string
+	Settings node.Settings
+}
+
+// Cluster is three nodes and their stores.
+type Cluster struct {
+	Client *tx.Client
+	Wire   *wire.Client
+	Nodes  []*Node
+	Stores map[string]*Store
+
+	t        testing.TB
+	settings node.Settings
+	peers    []txlog.Member
+	damaged  bool
+	trace    atomic.Pointer[func(*Node, coordinator.Step)]
+}
+
+// New starts a cluster. When the test ends, it checks that nothing is left
+// unfinished, locked or staged once the faults are gone.
+func New(t testing.TB, config Config) *Cluster {
+	t.Helper()
+	c := &Cluster{t: t, settings: config.Settings, Stores: map[string]*Store{}}
+	for name, url := range config.Stores {
+		c.Stores[name] = newStore(t, url)
+	}
+	port, err := devcluster.FreePorts(devcluster.Size)
+	require.NoError(t, err)
+	for i := range devcluster.Size {
+		n := &Node{cluster: c, dir: t.TempDir(), ID: "n" + strconv.Itoa(i+1), Addr: "127.0.0.1:" + strconv.Itoa(port+i)}
+		c.Nodes, c.peers = append(c.Nodes, n), append(c.peers, txlog.Member{ID: n.ID, Address: n.Addr})
+	}
+	for _, n := range c.Nodes {
+		n.Start()
+		t.Cleanup(n.Stop)
+	}
+
+	c.Wire, err = wire.NewClient(c.Addrs(), Patience, wire.DialTCP)
+	require.NoError(t, err)
+	t.Cleanup(c.Wire.Close)
+	for name, store := range c.Stores {
+		_, err := c.Wire.AddStore(t.Context(), name, store.URL)
+		require.NoError(t, err)
+		_, err = c.Wire.ApplySchema(t.Context(), name, config.DDL)
+		require.NoError(t, err)
+	}
+	c.Client = c.Dial(tx.Config{Addrs: c.Addrs(), Timeout: Patience})
+	t.Cleanup(c.checkClean)
+	return c
+}
+
+// Addrs returns the addresses of the nodes.
+func (c *Cluster) Addrs() (addrs []string) {
+	for _, n := range c.Nodes {
+		addrs = append(addrs, n.Addr)
+	}
+	return addrs
+}
+
+// Dial returns another client, which is closed when the test ends.
+func (c *Cluster) Dial(config tx.Config) *tx.Client {
+	client, err := tx.Dial(c.t.Context(), config)
+	require.NoError(c.t, err)
+	c.t.Cleanup(func() { require.NoError(c.t, client.Close()) })
+	return client
+}
+
+// Status waits for a leader, and returns its report.
+func (c *Cluster) Status() *pb.StatusResponse {
+	status, err := c.Wire.Status(context.Background())
+	require.NoError(c.t, err)
+	return status
+}
+
+// Leader waits for a leader, and returns it and the followers.
+func (c *Cluster) Leader() (leader *Node, followers []*Node) {
+	id := c.Status().GetLeader()
+	for _, n := range c.Nodes {
+		if n.ID == id {
+			leader = n
+		} else {
+			followers = append(followers, n)
+		}
+	}
+	return leader, followers
+}
+
+// Trace calls trace at each step of each commit from now on.
+func (c *Cluster) Trace(trace func(*Node, coordinator.Step)) { c.trace.Store(&trace) }
+
+// ExpectLeftovers skips the check at the end, for a test that has destroyed data.
+func (c *Cluster) ExpectLeftovers() { c.damaged = true }
+
+func (c *Cluster) checkClean() {
+	if c.t.Failed() || c.damaged {
+		return
+	}
+	c.trace.Store(nil)
+	var stores []participant.Participant
+	for _, store := range c.Stores {
+		store.Inject(nil)
+		stores = append(stores, store.Direct)
+	}
+	for _, n := range c.Nodes {
+		n.Rejoin()
+		n.Start()
+	}
+	AwaitClean(c.t, c.Wire, stores...)
+}
+
+// AwaitClean waits until a cluster has nothing unfinished, locked or staged.
+func AwaitClean(t testing.TB, client *wire.Client, stores ...participant.Participant) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		status, err := client.Status(context.Background())
+		require.NoError(t, err)
+		assert.Zero(t, status.GetUnfinished(), "unfinished transactions")
+		assert.Zero(t, status.GetLocks(), "locks")
+		for _, store := range stores {
+			staged, err := store.Staged(context.Background())
+			require.NoError(t, err)
+			assert.Empty(t, staged, "staged attempts")
+		}
+	}, Patience, 50*time.Millisecond)
+}

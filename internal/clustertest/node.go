@@ -1,0 +1,110 @@
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+)
+
+// Node is a member of a cluster, through any number of starts.
+type Node struct {
+	ID   string
+	Addr string
+	// Registry holds the metrics of its latest start.
+	Registry *prometheus.Registry
+
+	cluster *Cluster
+	dir     string
+	running *node.Node
+	skew    atomic.Int64
+
+	mu sync.Mutex
+	// wired lasts while the node can reach its peers.
+	wired context.Context
+	cut   context.CancelFunc
+}
+
+// Start starts the node unless it is running.
+func (n *Node) Start() {
+	if n.running != nil {
+		return
+	}
+	c := n.cluster
+	listener, err := net.Listen("tcp", n.Addr)
+	require.NoError(c.t, err)
+	n.Registry = prometheus.NewRegistry()
+	n.running, err = node.New(node.Config{
+		ID: n.ID, Dir: n.dir, Peers: c.peers, Listener: listener, Settings: c.settings, Registry: n.Registry,
+		Dial: n.dial, OpenStore: c.openStore,
+		Now: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) },
+		Trace: func(step coordinator.Step) {
+			if trace := c.trace.Load(); trace != nil {
+				(*trace)(n, step)
+			}
+		},
+	})
+	require.NoError(c.t, err)
+}
+
+// Stop stops the node if it is running.
+func (n *Node) Stop() {
+	if n.running != nil {
+		require.NoError(n.cluster.t, n.running.Close())
+		n.running = nil
+	}
+}
+
+// Dir returns the node's data directory.
+func (n *Node) Dir() string { return n.dir }
+
+// Skew sets the node's wall clock off by a duration.
+func (n *Node) Skew(by time.Duration) { n.skew.Store(int64(by)) }
+
+// Isolate cuts the node off from its peers. Clients and stores still reach it.
+func (n *Node) Isolate() {
+	n.wires()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.cut()
+}
+
+// Rejoin undoes Isolate.
+func (n *Node) Rejoin() {
+	if n.wires().Err() != nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.wired = nil
+	}
+}
+
+func (n *Node) wires() context.Context {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.wired == nil {
+		n.wired, n.cut = context.WithCancel(context.Background())
+	}
+	return n.wired
+}
+
+func (n *Node) dial(ctx context.Context, addr string) (net.Conn, error) {
+	for _, peer := range n.cluster.Nodes {
+		if near, far := n.wires(), peer.wires(); peer.Addr == addr && near.Err() == nil && far.Err() == nil {
+			conn, err := wire.DialTCP(ctx, addr)
+			if err != nil {
+				return nil, err
+			}
+			return wire.CloseWith(near, wire.CloseWith(far, conn)), nil
+		}
+	}
+	return nil, errors.New("the network is cut")
+}

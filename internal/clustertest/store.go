@@ -1,0 +1,163 @@
+package clustertest
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/server"
+	"github.com/lockstep-tx/lockstep/internal/storeurl"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/bolt"
+	"github.com/lockstep-tx/lockstep/participant/remote"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Store is a store of a cluster.
+type Store struct {
+	URL string
+	// Direct reaches the store past the cluster and its faults.
+	Direct participant.Participant
+
+	env   []string
+	fault atomic.Pointer[Fault]
+}
+
+// Call names a method of a participant.
+type Call string
+
+// The calls that a fault can stand in for.
+const (
+	Read    Call = "read"
+	Prepare Call = "prepare"
+	Promote Call = "promote"
+	Discard Call = "discard"
+)
+
+// Fault stands in for each call to a store, which it makes by calling proceed.
+// An error replaces the store's answer to every item.
+type Fault func(ctx context.Context, call Call, proceed func()) error
+
+// Inject sets the store's fault, or clears it.
+func (s *Store) Inject(fault Fault) { s.fault.Store(&fault) }
+
+// Serve offers a participant on a new address until the test ends, and returns its URL.
+func Serve(t testing.TB, p participant.Participant) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	web := server.NewHTTP(remote.Handler(p), slog.New(slog.DiscardHandler))
+	go func() { _ = web.Serve(listener) }() // it ends by Close
+	t.Cleanup(func() { require.NoError(t, web.Close()) })
+	return "grpc://" + listener.Addr().String()
+}
+
+func newStore(t testing.TB, url string) *Store {
+	s := &Store{}
+	var err error
+	if url == "" {
+		s.Direct, err = bolt.Open(filepath.Join(t.TempDir(), "store.db"))
+	} else {
+		s.URL, s.env = storeurl.Conceal(url, "TEST")
+		s.Direct, err = s.open(t.Context(), s.URL)
+	}
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Direct.Close()) })
+	if url == "" {
+		s.URL = Serve(t, s.Direct)
+	}
+	return s
+}
+
+func (s *Store) open(ctx context.Context, url string) (participant.Participant, error) {
+	return storeurl.Opener{Getenv: storeurl.Environment(s.env), Dial: wire.DialTCP}.Open(ctx, url)
+}
+
+func (c *Cluster) openStore(ctx context.Context, url string) (participant.Participant, error) {
+	store := &Store{}
+	for _, s := range c.Stores {
+		if s.URL == url {
+			store = s
+		}
+	}
+	p, err := store.open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	return faulty{p, store}, nil
+}
+
+type faulty struct {
+	participant.Participant
+	store *Store
+}
+
+func (f faulty) do(ctx context.Context, call Call, proceed func()) error {
+	if fault := f.store.fault.Load(); fault != nil && *fault != nil {
+		return (*fault)(ctx, call, proceed)
+	}
+	proceed()
+	return nil
+}
+
+func (f faulty) Read(ctx context.Context, spans []participant.Span) (pages []participant.Page) {
+	if err := f.do(ctx, Read, func() { pages = f.Participant.Read(ctx, spans) }); err != nil {
+		return slices.Repeat([]participant.Page{{Err: err}}, len(spans))
+	}
+	return pages
+}
+
+func (f faulty) Prepare(ctx context.Context, chunks []participant.Chunk) (votes []error) {
+	if err := f.do(ctx, Prepare, func() { votes = f.Participant.Prepare(ctx, chunks) }); err != nil {
+		return slices.Repeat([]error{err}, len(chunks))
+	}
+	return votes
+}
+
+func (f faulty) Promote(ctx context.Context, commits []participant.Commit) (results []error) {
+	if err := f.do(ctx, Promote, func() { results = f.Participant.Promote(ctx, commits) }); err != nil {
+		return slices.Repeat([]error{err}, len(commits))
+	}
+	return results
+}
+
+func (f faulty) Discard(ctx context.Context, sweep participant.Sweep) (result error) {
+	if err := f.do(ctx, Discard, func() { result = f.Participant.Discard(ctx, sweep) }); err != nil {
+		return err
+	}
+	return result
+}
+
+// Rows reads a whole table straight from a store.
+func Rows(t testing.TB, p participant.Participant, name string) (rows []map[string]string) {
+	t.Helper()
+	description, err := p.Describe(context.Background())
+	require.NoError(t, err)
+	i := slices.IndexFunc(description.Tables, func(table schema.Table) bool { return table.Name == name })
+	require.GreaterOrEqual(t, i, 0, "table %s", name)
+	table := description.Tables[i]
+	for span := (participant.Span{Table: name, Version: table.Version, Limit: limits.PageRows}); ; {
+		page := p.Read(context.Background(), []participant.Span{span})[0]
+		require.NoError(t, page.Err)
+		for _, row := range page.Rows {
+			spelled := map[string]string{}
+			for i, column := range table.Columns {
+				lit, err := literal.From(column.Type, row[i])
+				require.NoError(t, err)
+				spelled[column.Name] = literal.String(lit)
+			}
+			rows, span.After = append(rows, spelled), row[:table.KeyLen()]
+		}
+		if !page.More {
+			return rows
+		}
+	}
+}

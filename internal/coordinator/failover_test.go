@@ -1,0 +1,210 @@
+package coordinator_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/clustertest"
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+// A leader is cut off in the middle of a commit. Its successor settles that one and
+// commits another to the same rows, and only then does the old one go on.
+func TestDeposedLeaderWakesAtEachStep(t *testing.T) {
+	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
+		want := map[string]string{}
+		for id, step := range coordinator.Steps() {
+			held, release := holdAt(t, c, step)
+			increment := func() *tx.Tx {
+				w := tx.Begin(c.Client)
+				w.Put("a.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
+				w.Put("b.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
+				return w
+			}
+			answered := commitLater(t.Context(), increment())
+			old := <-held
+			old.Isolate()
+			require.NoError(t, (<-answered).err, step)
+			commit(t, increment())
+
+			release()
+			old.Stop() // waits for all that the old leader still does
+			old.Rejoin()
+			old.Start()
+			want[strconv.Itoa(id)] = "2"
+			requireBoth(t, c, want)
+		}
+	})
+}
+
+func TestIsolatedLeaderServesNoRead(t *testing.T) {
+	c := start(t, node.Settings{})
+	commit(t, both(c.Client, 1, 1))
+	leader, _ := c.Leader()
+	lone := c.Dial(tx.Config{Addrs: []string{leader.Addr}, Timeout: time.Millisecond})
+	leader.Isolate()
+	// It believes that it leads for a while yet, and its stores answer.
+	require.ErrorIs(t, tx.Begin(lone).Get(t.Context(), "a.accounts", row{"id": 1}, new(account)), tx.ErrUnavailable)
+}
+
+func TestLostQuorum(t *testing.T) {
+	c := start(t, node.Settings{})
+	impatient := c.Dial(tx.Config{Addrs: c.Addrs(), Timeout: 2 * time.Second})
+	held, release := holdAt(t, c, coordinator.StepStaged)
+	inDoubt := both(impatient, 1, 10)
+	answered := commitLater(t.Context(), inDoubt)
+	leader := <-held
+	for _, n := range c.Nodes {
+		if n != leader {
+			n.Stop()
+		}
+	}
+	release()
+
+	err := (<-answered).err
+	unknown, ok := errors.AsType[*tx.UnknownError](err)
+	require.True(t, ok, "%v", err)
+	require.NotErrorIs(t, err, tx.ErrAborted)
+	require.NotErrorIs(t, err, tx.ErrUnavailable)
+	requireBoth(t, c, map[string]string{})
+
+	_, err = both(impatient, 2, 20).Commit(t.Context())
+	require.ErrorIs(t, err, tx.ErrUnavailable)
+	require.ErrorContains(t, err, "at least 2 of the 3 nodes must be running")
+
+	for _, n := range c.Nodes {
+		n.Start()
+	}
+	// The decision may have survived on the old leader. Either way, the tables agree.
+	if _, err := c.Client.Resolve(t.Context(), unknown.ID); err == nil {
+		requireBoth(t, c, map[string]string{"1": "10"})
+	} else {
+		require.ErrorIs(t, err, tx.ErrAborted)
+		requireBoth(t, c, map[string]string{})
+	}
+}
+
+func TestRollbackAfterCancellationTellsTheTruth(t *testing.T) {
+	c := start(t, node.Settings{})
+	want := map[string]string{}
+	for id, step := range coordinator.Steps() {
+		held, release := holdAt(t, c, step)
+		ctx, cancel := context.WithCancel(t.Context())
+		w := both(c.Client, id, 10)
+		answered := commitLater(ctx, w)
+		<-held
+		cancel()
+		require.ErrorAs(t, (<-answered).err, new(*tx.UnknownError), step)
+
+		if undecided := id < 3; undecided {
+			require.NoError(t, w.Rollback(t.Context()), step)
+			release()
+		} else {
+			release()
+			require.ErrorIs(t, w.Rollback(t.Context()), tx.ErrCommitted, step)
+			want[strconv.Itoa(id)] = "10"
+		}
+		clustertest.AwaitClean(t, c.Wire)
+		requireBoth(t, c, want)
+	}
+}
+
+func TestWholeClusterRestartsFromSnapshots(t *testing.T) {
+	c := start(t, node.Settings{SnapshotEntries: 8})
+	first := commit(t, both(c.Client, 0, 1, tx.WithKey("first")))
+	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))
+	blocked, err := both(c.Client, 1, 2).Commit(t.Context())
+	require.NoError(t, err)
+	for _, n := range c.Nodes {
+		before, err := filepath.Glob(filepath.Join(n.Dir(), "snapshots", "*[0-9]"))
+		require.NoError(t, err)
+		eventually(t, "a snapshot holds the blocked transaction", func() bool {
+			c.Status() // makes an entry
+			now, err := filepath.Glob(filepath.Join(n.Dir(), "snapshots", "*[0-9]"))
+			require.NoError(t, err)
+			return slices.ContainsFunc(now, func(name string) bool { return !slices.Contains(before, name) })
+		})
+	}
+	for _, n := range c.Nodes {
+		n.Stop()
+	}
+	c.Stores["b"].Inject(nil)
+	for _, n := range c.Nodes {
+		n.Start()
+	}
+
+	resolved, err := c.Client.Resolve(t.Context(), blocked.ID)
+	require.NoError(t, err)
+	require.Equal(t, tx.Receipt{ID: blocked.ID, Promoted: true}, resolved)
+	require.Equal(t, tx.Receipt{ID: first.ID, Promoted: true, Duplicate: true}, commit(t, both(c.Client, 0, 99, tx.WithKey("first"))))
+	requireBoth(t, c, map[string]string{"0": "1", "1": "2"})
+}
+
+func TestLaterWritesWinWhateverTheClocksSay(t *testing.T) {
+	c := startMixed(t)
+	for i, skew := range []time.Duration{0, -24 * time.Hour, 30 * time.Minute, -time.Hour} {
+		for _, n := range c.Nodes {
+			n.Skew(skew)
+		}
+		leader, _ := c.Leader()
+		leader.Stop()
+		leader.Start()
+		receipt := commit(t, both(c.Client, 1, 100-i))
+		requireBoth(t, c, map[string]string{"1": strconv.Itoa(100 - i)})
+		require.Equal(t, "finished", show(t, c, receipt.ID).GetState(), "no clock step expires an outcome")
+	}
+}
+
+func TestWriteTimesOfOutsideWriters(t *testing.T) {
+	url := testenv.Cassandra(t)
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": url}, DDL: ddl})
+	addAfterOutsideWrite := func(id int, ahead time.Duration) error {
+		require.NoError(t, testenv.CQL(t, url).Query("INSERT INTO accounts (id, balance) VALUES (?, 10) USING TIMESTAMP ?",
+			id, time.Now().Add(ahead).UnixMicro()).Exec())
+		w := tx.Begin(c.Client)
+		w.Update("a.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
+		_, err := w.Commit(t.Context())
+		return err
+	}
+	require.NoError(t, addAfterOutsideWrite(1, 10*time.Minute))
+	require.ErrorContains(t, addAfterOutsideWrite(2, 48*time.Hour), "table a.accounts holds a value stamped")
+	require.Equal(t, map[string]string{"1": "11", "2": "10"}, balances(t, c, "a"))
+}
+
+func TestNoRowAndNoKeyEntersTheLog(t *testing.T) {
+	c := start(t, node.Settings{})
+	const secret = "hippocampus"
+	for range 2 { // the second aborts, with the row in its message
+		w := tx.Begin(c.Client)
+		w.Insert("a.shifts", row{"day": 1, "doctor": secret})
+		_, _ = w.Commit(t.Context())
+	}
+	commit(t, both(c.Client, 1, 1, tx.WithKey(secret)))
+	require.Len(t, clustertest.Rows(t, c.Stores["a"].Direct, "shifts"), 1)
+
+	leader, _ := c.Leader()
+	var all []byte
+	require.NoError(t, filepath.WalkDir(leader.Dir(), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var data []byte
+			data, err = os.ReadFile(path)
+			all = append(all, data...)
+		}
+		return err
+	}))
+	require.True(t, bytes.Contains(all, []byte(c.Stores["a"].URL)), "the log is stored as it is searched")
+	require.False(t, bytes.Contains(all, []byte(secret)))
+}
