@@ -1,0 +1,69 @@
+// Package layout holds the tests of which package may import which.
+package layout
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/lockstep-tx/lockstep/"
+
+var (
+	raft    = []string{"github.com/hashicorp/raft"}
+	drivers = []string{"github.com/gocql/gocql", "go.etcd.io/bbolt"}
+	stores  = []string{module + "participant/bolt", module + "participant/cassandra", module + "participant/remote"}
+	testify = []string{"github.com/stretchr/testify"}
+)
+
+// list returns a field of `go list` for each package of the module.
+func list(t *testing.T, field string) map[string][]string {
+	t.Helper()
+	output, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	packages := map[string][]string{}
+	for line := range strings.Lines(string(output)) {
+		names := strings.Fields(line)
+		packages[strings.TrimPrefix(names[0], module)] = names[1:]
+	}
+	return packages
+}
+
+// among returns the imports that are one of the roots, or lie below one.
+func among(imports, roots []string) []string {
+	return slices.DeleteFunc(slices.Clone(imports), func(name string) bool {
+		return !slices.ContainsFunc(roots, func(root string) bool { return name == root || strings.HasPrefix(name, root+"/") })
+	})
+}
+
+func TestWhatPackagesLink(t *testing.T) {
+	linked := list(t, "Deps")
+	for name, barred := range map[string][]string{
+		"tx":                   slices.Concat(raft, drivers, stores, []string{module + "internal/coordinator"}),
+		"schema":               {module + "participant", module + "proto"},
+		"participant":          slices.Concat(raft, drivers, []string{module + "proto"}),
+		"participant/bolt":     slices.Concat(raft, []string{"github.com/gocql/gocql"}),
+		"participant/remote":   slices.Concat(raft, drivers),
+		"internal/eval":        slices.Concat(raft, drivers, stores),
+		"internal/txlog":       slices.Concat(stores, []string{module + "internal/coordinator"}),
+		"internal/coordinator": slices.Concat(stores, []string{"github.com/gocql/gocql", module + "internal/server"}),
+		"cmd/lockstep":         testify,
+	} {
+		require.Contains(t, linked, name)
+		assert.Empty(t, among(linked[name], barred), "%s links these", name)
+	}
+}
+
+func TestOnlyTheLogImportsRaft(t *testing.T) {
+	var importers []string
+	for name, imports := range list(t, "Imports") {
+		if len(among(imports, raft)) > 0 {
+			importers = append(importers, name)
+		}
+	}
+	require.Equal(t, []string{"internal/txlog"}, importers)
+}
