@@ -16,7 +16,7 @@ import (
 )
 
 // roundCounters bounds the rows of counters under one mark, so that a round takes
-// a small part of the time that a later try waits for it.
+// a small part of the time in which it may send.
 const roundCounters = 128
 
 // marks is what a staging row says about promoting a chunk with lists or counters.
@@ -169,8 +169,9 @@ func (s *Store) release(id chunkID) {
 	delete(s.claimed, id)
 }
 
-// waitedOut reports whether no try has begun for as long as a counter write can
-// take. It compares no clocks between processes: it counts from its first sight.
+// waitedOut reports whether every addition of the earlier tries has run out. A round
+// may send for one counter write time-out, and its last addition may take another.
+// It compares no clocks between processes: it counts from its first sight.
 func (s *Store) waitedOut(id chunkID, tries int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -179,7 +180,7 @@ func (s *Store) waitedOut(id chunkID, tries int) bool {
 		s.sighting[id] = sighting{tries, s.now()}
 		return false
 	}
-	if s.now().Sub(seen.since) < s.settings.counterTimeout {
+	if s.now().Sub(seen.since) < 2*s.settings.counterTimeout {
 		return false
 	}
 	delete(s.sighting, id)

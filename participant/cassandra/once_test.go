@@ -87,9 +87,20 @@ func TestListsAndCountersLandOnce(t *testing.T) {
 		require.ErrorIs(t, f.try(commit), participant.ErrWait)
 		f.advance(f.settings.counterTimeout / 100)
 		require.ErrorIs(t, f.try(commit), participant.ErrWait)
-		f.advance(f.settings.counterTimeout)
+		f.advance(2 * f.settings.counterTimeout)
 		require.NoError(t, f.try(commit))
 		require.Equal(t, []string{`{"n": 15}`}, counters(f))
+	})
+
+	run("an addition sent just before its deadline is waited out", func(t *testing.T, f *fixture) {
+		commit, next := f.stageWrites(counter(5)), f.another()
+		f.interrupt(commit, stepConfirm)
+		require.ErrorIs(t, next.try(commit), participant.ErrWait)
+		next.advance(next.settings.counterTimeout)
+		require.ErrorIs(t, next.try(commit), participant.ErrWait)
+		f.cql("UPDATE counters SET n = n + 5 WHERE k = ? AND c = 0", k)
+		require.NoError(t, next.settle(commit))
+		require.Equal(t, []string{`{"n": 5}`}, counters(f))
 	})
 
 	for _, step := range []string{stepBegin, stepCount, stepConfirm, stepAdd, stepList} {
