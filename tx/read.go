@@ -64,6 +64,9 @@ func (t *Tx) scan(ctx context.Context, table string, key any, options []ScanOpti
 	}
 	s := scan{left: -1}
 	for _, option := range options {
+		if option.apply == nil {
+			continue
+		}
 		if err := option.apply(&s); err != nil {
 			return invalid(fmt.Errorf("table %s: %w", table, err))
 		}
@@ -90,9 +93,11 @@ func (t *Tx) scan(ctx context.Context, table string, key any, options []ScanOpti
 }
 
 func (t *Tx) newRead(table string, key any) (*pb.ReadRequest, error) {
-	t.checkText("the table name", table)
 	if err := t.usable(); err != nil {
 		return nil, err
+	}
+	if err := checkText("the table name", table); err != nil {
+		return nil, invalid(err)
 	}
 	request := &pb.ReadRequest{Table: table}
 	if key != nil {

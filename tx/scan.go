@@ -11,6 +11,7 @@ import (
 
 // ScanOption narrows or orders a scan. A range is on the first clustering column
 // that the key leaves out, and goes by value, whichever way the column sorts.
+// The zero value does nothing.
 type ScanOption struct {
 	apply func(*scan) error
 }

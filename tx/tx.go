@@ -32,6 +32,8 @@ type Tx struct {
 	state state
 	// unknownID is the id under which the transaction is in doubt.
 	unknownID string
+	// lateWrite says that a write came after Commit, which a second Commit cannot add.
+	lateWrite bool
 }
 
 type state int
@@ -61,9 +63,11 @@ func WithKey(key string) Option { return func(s *settings) { s.key = key } }
 func Begin(client *Client, options ...Option) *Tx {
 	t := &Tx{client: client}
 	for _, option := range options {
-		option(&t.settings)
+		if option != nil {
+			option(&t.settings)
+		}
 	}
-	t.checkText("the idempotency key", t.key)
+	t.fail(checkText("the idempotency key", t.key))
 	return t
 }
 
@@ -72,10 +76,10 @@ func Begin(client *Client, options ...Option) *Tx {
 // that is what shows several reads to be of one moment.
 //
 // A change of leader is handled inside. After an [*UnknownError], Commit may be
-// called again, and applies nothing twice.
+// called again with no further writes, and applies nothing twice.
 func (t *Tx) Commit(ctx context.Context) (Receipt, error) {
 	switch {
-	case t.state == committed || t.state == ended:
+	case t.state == committed || t.state == ended || t.lateWrite:
 		return Receipt{}, ErrDone
 	case t.err != nil:
 		t.state = ended
@@ -140,8 +144,9 @@ func (t *Tx) fail(err error) {
 }
 
 // checkText stops text that protobuf would refuse, and with it the whole batch.
-func (t *Tx) checkText(what, text string) {
+func checkText(what, text string) error {
 	if !utf8.ValidString(text) {
-		t.fail(fmt.Errorf("%s %.80q is not UTF-8", what, text))
+		return fmt.Errorf("%s %.80q is not UTF-8", what, text)
 	}
+	return nil
 }

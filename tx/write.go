@@ -42,11 +42,12 @@ func (t *Tx) Delete(table string, key any, options ...WriteOption) {
 
 func (t *Tx) write(op *pb.Operation, err error, options []WriteOption) {
 	if t.state != open {
+		t.lateWrite = true
 		return
 	}
-	t.checkText("the table name", op.GetTable())
+	t.fail(checkText("the table name", op.GetTable()))
 	for _, option := range options {
-		if err == nil {
+		if err == nil && option.apply != nil {
 			err = option.apply(op)
 		}
 	}
@@ -56,7 +57,7 @@ func (t *Tx) write(op *pb.Operation, err error, options []WriteOption) {
 	t.writes = append(t.writes, op)
 }
 
-// WriteOption is a change or a condition of one write.
+// WriteOption is a change or a condition of one write. The zero value does nothing.
 type WriteOption struct {
 	apply func(*pb.Operation) error
 }

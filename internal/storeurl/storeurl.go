@@ -46,7 +46,7 @@ func (o Opener) Open(ctx context.Context, raw string) (participant.Participant, 
 		return store, nil
 	case "grpc":
 		addr := strings.TrimSuffix(u.rest, "/")
-		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" || u.user != "" || u.hasPassword || strings.ContainsAny(addr, "/?#") {
+		if !wire.IsAddress(addr) || u.user != "" || u.hasPassword {
 			return nil, errors.New("the URL of a remote participant is grpc://HOST:PORT, with nothing else")
 		}
 		return remote.Open(addr, func(ctx context.Context, _, addr string) (net.Conn, error) { return o.Dial(ctx, addr) }), nil

@@ -63,7 +63,7 @@ func NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, err
 		return nil, errors.New("no address is given for the cluster")
 	}
 	for _, addr := range addrs {
-		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" || strings.ContainsAny(addr, "/@ ") {
+		if !IsAddress(addr) {
 			return nil, fmt.Errorf("%q is not the address of a node: write host:port, such as 127.0.0.1:7400", addr)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 )
 
@@ -26,6 +28,17 @@ type Dialer func(ctx context.Context, addr string) (net.Conn, error)
 // DialTCP is the ordinary [Dialer].
 func DialTCP(ctx context.Context, addr string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", addr)
+}
+
+// IsAddress reports whether text is host:port and nothing else, with a port that can be dialled.
+func IsAddress(text string) bool {
+	u, err := url.Parse("http://" + text)
+	if err != nil || u.Host != text {
+		return false
+	}
+	_, port, _ := net.SplitHostPort(text) // which leaves it empty on an error
+	n, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && n > 0
 }
 
 // DialError is a failure to connect, so nothing was sent.
