@@ -20,7 +20,7 @@ leader in the middle of a commit, and read back what the survivors made of it.
 It uses a temporary bbolt store, or tables of its own in the store given, and
 removes them at the end.`,
 		Example: "  lockstep demo\n  lockstep demo --store cassandra://127.0.0.1/scratch",
-		Args:    cobra.NoArgs,
+		Args:    takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
 			if config.Executable, err = os.Executable(); err != nil {
 				return err

@@ -27,7 +27,7 @@ func (a *app) devCommand() *cobra.Command {
 Ctrl-C. Kill any of them to see what happens: it is started again a little later.
 The data stays in --dir for the next run.`,
 		Example: "  lockstep dev\n  lockstep dev --port 7500 --store library --store billing=cassandra://127.0.0.1/billing",
-		Args:    cobra.NoArgs,
+		Args:    takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
 			if config.Port < 1 || config.Port > 65536-devcluster.Size {
 				return usagef("--port must be from 1 to %d", 65536-devcluster.Size)
@@ -54,11 +54,14 @@ The data stays in --dir for the next run.`,
 
 func parseStores(flags []string) (stores []devcluster.Store, err error) {
 	for _, flag := range flags {
-		name, url, _ := strings.Cut(flag, "=")
+		name, url, hasURL := strings.Cut(flag, "=")
+		if name == "" || hasURL && url == "" {
+			return nil, usagef("--store has an empty name or URL")
+		}
 		if strings.Contains(name, "://") {
 			return nil, usagef("a store with a URL needs a name: write --store NAME=URL")
 		}
-		if slices.ContainsFunc(stores, func(other devcluster.Store) bool { return other.Name == name }) {
+		if slices.ContainsFunc(stores, func(other devcluster.Store) bool { return strings.EqualFold(other.Name, name) }) {
 			return nil, usagef("--store %s is given twice", name)
 		}
 		stores = append(stores, devcluster.Store{Name: name, URL: url})

@@ -25,12 +25,11 @@ lines see earlier ones.
   {"op":"update","table":"local.accounts","key":{"id":1},"add":{"balance":-10},"expect":{"balance":100}}
   {"op":"delete","table":"local.accounts","key":{"id":2}}`,
 		Example: "  lockstep exec examples/bank/open.jsonl\n  lockstep exec examples/bank/transfer.jsonl --key rent-2026-01",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes("FILE"),
 	}
 	command.RunE = a.action(func(ctx context.Context, args []string) error {
-		// An unset shell variable must not quietly turn the protection off.
-		if command.Flags().Changed("key") && key == "" || !utf8.ValidString(key) {
-			return usagef("--key is empty, or not text")
+		if !utf8.ValidString(key) {
+			return usagef("--key is not UTF-8")
 		}
 		return a.exec(ctx, args[0], key)
 	})
@@ -43,7 +42,7 @@ func (a *app) exec(ctx context.Context, path, key string) error {
 	if err != nil {
 		return err
 	}
-	source, name, err := a.open(path)
+	source, name, err := a.open(ctx, path)
 	if err != nil {
 		return err
 	}

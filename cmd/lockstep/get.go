@@ -13,7 +13,7 @@ func (a *app) getCommand() *cobra.Command {
 		Use:     "get TABLE COL=VALUE...",
 		Short:   "Read one row by its primary key",
 		Example: "  lockstep get local.accounts id=1",
-		Args:    cobra.MinimumNArgs(2),
+		Args:    takes("TABLE", "COL=VALUE", "..."),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			request, err := parseRead(args[0], args[1:])
 			if err != nil {

@@ -19,7 +19,7 @@ func (a *app) participantCommand(link parentLink) *cobra.Command {
 		Long:  "Serve a bbolt file as a store, and create it if need be. Add it to a cluster as grpc://ADDR.",
 		Example: `  lockstep participant --file library.db --listen 127.0.0.1:7410
   lockstep store add library grpc://127.0.0.1:7410`,
-		Args: cobra.NoArgs,
+		Args: takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			logger := a.logger()
 			listener, err := listen(addr, link, logger)

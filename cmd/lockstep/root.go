@@ -106,25 +106,12 @@ Exit status: 0 done, 1 failed or aborted with nothing changed, 2 wrong usage,
 // action returns a command's body. Errors from before it runs are wrong usage.
 func (a *app) action(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
+		if err := a.checkFlags(command); err != nil {
+			return err
+		}
 		a.started = true
 		return do(command.Context(), args)
 	}
-}
-
-// parent returns a command that only holds others.
-func parent(name, short string, children ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: name + " COMMAND", Short: short, Args: cobra.NoArgs}
-	var names, examples []string
-	for _, child := range children {
-		first, _, _ := strings.Cut(child.Example, "\n")
-		names, examples = append(names, child.Name()), append(examples, first)
-	}
-	command.Example = strings.Join(examples, "\n")
-	command.RunE = func(*cobra.Command, []string) error {
-		return usagef("%s needs one of: %s", name, strings.Join(names, ", "))
-	}
-	command.AddCommand(children...)
-	return command
 }
 
 // cluster returns the client for --addr.
@@ -150,13 +137,4 @@ func admin[Request, Response any](ctx context.Context, a *app,
 		return nil, err
 	}
 	return wire.Admin(ctx, client, method, request)
-}
-
-// open opens a file, or standard input for "-", and returns its name for messages.
-func (a *app) open(path string) (file io.ReadCloser, name string, err error) {
-	if path == "-" {
-		return io.NopCloser(a.stdin), "stdin", nil
-	}
-	file, err = os.Open(path)
-	return file, path, err
 }

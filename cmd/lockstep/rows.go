@@ -3,7 +3,6 @@ package main
 import (
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -14,9 +13,6 @@ var condition = regexp.MustCompile(`(?s)^([^<>=]+)(<=|>=|<|>|=)(.*)$`)
 // parseRead reads the arguments of get and scan. Every value is text, which the
 // leader reads as its column's type.
 func parseRead(table string, conditions []string) (*pb.ReadRequest, error) {
-	if !utf8.ValidString(table + strings.Join(conditions, " ")) {
-		return nil, usagef("the arguments are not UTF-8")
-	}
 	request := &pb.ReadRequest{Table: table, Key: map[string]*pb.Value{}}
 	for _, text := range conditions {
 		match := condition.FindStringSubmatch(text)

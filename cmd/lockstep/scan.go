@@ -29,15 +29,18 @@ the next clustering column.
 Rows are printed a page at a time. A scan of several pages is checked at the end, and
 fails if the rows were not all of one moment. Writers wait while it is checked.`,
 		Example: "  lockstep scan local.accounts\n  lockstep scan local.entries account=1 'at>=2026-01-01' --reverse --limit 10 --json",
-		Args:    cobra.MinimumNArgs(1),
-		RunE: a.action(func(ctx context.Context, args []string) error {
-			request, err := parseRead(args[0], args[1:])
-			if err != nil {
-				return err
-			}
-			return a.scan(ctx, request, flags)
-		}),
+		Args:    takes("TABLE", "..."),
 	}
+	command.RunE = a.action(func(ctx context.Context, args []string) error {
+		if command.Flags().Changed("limit") && flags.limit == 0 {
+			return usagef("--limit must be at least 1: leave it out for all rows")
+		}
+		request, err := parseRead(args[0], args[1:])
+		if err != nil {
+			return err
+		}
+		return a.scan(ctx, request, flags)
+	})
 	command.Flags().UintVar(&flags.limit, "limit", 0, "stop after this many rows (default: all)")
 	command.Flags().BoolVar(&flags.reverse, "reverse", false, "turn the clustering order round")
 	command.Flags().BoolVar(&flags.loose, "loose", false, "skip the check, so that pages may be of different moments")

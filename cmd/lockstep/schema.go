@@ -31,14 +31,14 @@ func (a *app) schemaCommand() *cobra.Command {
 that exist are left alone, and nothing is ever dropped. A table that is already in
 a store needs no step.`,
 			Example: "  lockstep schema apply local examples/bank/schema.cql",
-			Args:    cobra.ExactArgs(2),
+			Args:    takes("STORE", "FILE"),
 			RunE:    a.action(a.applySchema),
 		},
 		&cobra.Command{
 			Use:     "show STORE",
 			Short:   "Show the tables of a store",
 			Example: "  lockstep schema show local",
-			Args:    cobra.ExactArgs(1),
+			Args:    takes("STORE"),
 			RunE:    a.action(a.showSchema),
 		})
 }
@@ -51,7 +51,7 @@ type definitionJSON struct {
 }
 
 func (a *app) applySchema(ctx context.Context, args []string) error {
-	ddl, name, err := a.readText(args[1])
+	ddl, name, err := a.readText(ctx, args[1])
 	if err != nil {
 		return err
 	}
@@ -77,8 +77,8 @@ func (a *app) applySchema(ctx context.Context, args []string) error {
 	})
 }
 
-func (a *app) readText(path string) (text, name string, err error) {
-	file, name, err := a.open(path)
+func (a *app) readText(ctx context.Context, path string) (text, name string, err error) {
+	file, name, err := a.open(ctx, path)
 	if err != nil {
 		return "", "", err
 	}

@@ -35,7 +35,7 @@ func (a *app) serveCommand(link parentLink) *cobra.Command {
 		Long: `Run one node, on one port. The same command line serves the first start and every
 restart. Give all nodes the same --peers and the same settings.`,
 		Example: "  lockstep serve --id n1 --dir /var/lib/lockstep --listen db1:7400 --peers n1=db1:7400,n2=db2:7400,n3=db3:7400",
-		Args:    cobra.NoArgs,
+		Args:    takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
 			var self txlog.Member
 			if config.Peers, self, err = parsePeers(peers, config.ID); err != nil {
@@ -97,7 +97,7 @@ func parsePeers(text, id string) (peers []txlog.Member, self txlog.Member, err e
 	for entry := range strings.SplitSeq(text, ",") {
 		var peer txlog.Member
 		peer.ID, peer.Address, _ = strings.Cut(strings.TrimSpace(entry), "=")
-		if host, port, err := net.SplitHostPort(peer.Address); err != nil || peer.ID == "" || host == "" || port == "" {
+		if peer.ID == "" || !wire.IsAddress(peer.Address) || strings.HasPrefix(peer.Address, ":") {
 			return nil, self, usagef("--peers has %q, which is not ID=HOST:PORT", entry)
 		}
 		if slices.ContainsFunc(peers, func(other txlog.Member) bool { return other.ID == peer.ID || other.Address == peer.Address }) {

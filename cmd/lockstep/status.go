@@ -36,7 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short:   "Show the leader, the nodes, the stores and what is unfinished",
 		Long:    "Show the leader, the nodes, the stores and what is unfinished. The exit status is 1 if there is no leader.",
 		Example: "  lockstep status\n  lockstep status --json",
-		Args:    cobra.NoArgs,
+		Args:    takes(),
 		RunE:    a.action(a.status),
 	}
 }

@@ -33,21 +33,21 @@ Write a password as ${LOCKSTEP_SECRET_NAME}, in single quotes, and set that vari
 on every node.`,
 			Example: `  lockstep store add library cassandra://127.0.0.1/library
   lockstep store add billing 'cassandra://app:${LOCKSTEP_SECRET_BILLING}@db1,db2/billing?dc=east&tls=true'`,
-			Args: cobra.ExactArgs(2),
+			Args: takes("NAME", "URL"),
 			RunE: a.action(a.addStore),
 		},
 		&cobra.Command{
 			Use:     "list",
 			Short:   "List the stores, and whether each answers",
 			Example: "  lockstep store list",
-			Args:    cobra.NoArgs,
+			Args:    takes(),
 			RunE:    a.action(a.listStores),
 		},
 		&cobra.Command{
 			Use:     "remove NAME",
 			Short:   "Forget a store, and leave its tables as they are",
 			Example: "  lockstep store remove library",
-			Args:    cobra.ExactArgs(1),
+			Args:    takes("NAME"),
 			RunE:    a.action(a.removeStore),
 		})
 }

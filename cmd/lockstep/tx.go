@@ -55,14 +55,14 @@ func (a *app) txCommand() *cobra.Command {
 			Use:     "list",
 			Short:   "List the unfinished transactions, oldest first",
 			Example: "  lockstep tx list",
-			Args:    cobra.NoArgs,
+			Args:    takes(),
 			RunE:    a.action(a.listTransactions),
 		},
 		&cobra.Command{
 			Use:     "show ID",
 			Short:   "Show a transaction, and change nothing",
 			Example: "  lockstep tx show " + exampleID,
-			Args:    cobra.ExactArgs(1),
+			Args:    takesID,
 			RunE:    a.action(a.showTransaction),
 		},
 		&cobra.Command{
@@ -71,7 +71,7 @@ func (a *app) txCommand() *cobra.Command {
 			Long: `Print the outcome of a transaction, with the exit status that "exec" would have had.
 One that is not decided yet is aborted, so the answer never changes.`,
 			Example: "  lockstep tx resolve " + exampleID,
-			Args:    cobra.ExactArgs(1),
+			Args:    takesID,
 			RunE:    a.action(a.resolveTransaction),
 		},
 		&cobra.Command{
@@ -80,7 +80,7 @@ One that is not decided yet is aborted, so the answer never changes.`,
 			Long: `Try to promote a blocked transaction now, as the leader does every few seconds.
 The exit status is 4 if it is still blocked.`,
 			Example: "  lockstep tx retry " + exampleID,
-			Args:    cobra.ExactArgs(1),
+			Args:    takesID,
 			RunE:    a.action(a.retryTransaction),
 		})
 }

@@ -20,7 +20,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  lockstep version --json",
-		Args:    cobra.NoArgs,
+		Args:    takes(),
 		RunE: a.action(func(context.Context, []string) error {
 			result := struct {
 				Version string `json:"version"`

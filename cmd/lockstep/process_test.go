@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/clustertest"
+)
+
+// background runs a command that keeps running, until stop or the end of the test.
+func background(t *testing.T, stdout io.Writer, line string) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	status := make(chan int)
+	go func() {
+		code := run(ctx, words(line), strings.NewReader(""), stdout, t.Output())
+		if pipe, ok := stdout.(io.Closer); ok {
+			_ = pipe.Close() // so that its reader does not wait for a command that has failed
+		}
+		status <- code
+	}()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		require.Zero(t, <-status, line)
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+// listening starts a server, and waits until it has taken its port.
+func listening(t *testing.T, addr, line string) (stop func()) {
+	stop = background(t, io.Discard, line)
+	require.Eventually(t, func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	}, clustertest.Patience, 10*time.Millisecond)
+	return stop
+}
+
+func command(t *testing.T, format string, args ...any) result {
+	return lockstep(t.Context(), "", words(fmt.Sprintf(format, args...))...)
+}
+
+func TestServeAndParticipant(t *testing.T) {
+	dir, node, store := t.TempDir(), freeAddr(t), freeAddr(t)
+	t.Setenv("LOCKSTEP_ADDR", node)
+	serve := fmt.Sprintf("serve --id n1 --dir '%s' --peers n1=%s --election-timeout 20ms", filepath.Join(dir, "n1"), node)
+	participant := fmt.Sprintf("participant --file '%s' --listen %s", filepath.Join(dir, "local.db"), store)
+
+	command(t, "status").require(t, exitFailed, "no node can be reached", node, "lockstep dev")
+	stop := listening(t, node, serve)
+	command(t, "store list --timeout 1m").require(t, 0, "no stores")
+
+	for url, advice := range map[string]string{
+		"127.0.0.1":                             "no scheme",
+		"redis://" + store:                      "not a kind of store",
+		"grpc://" + store:                       store,
+		"cassandra://" + store:                  "needs a keyspace",
+		"cassandra://a:hunter2@" + store + "/k": "LOCKSTEP_SECRET_NAME",
+	} {
+		r := command(t, "store add local %s", url)
+		r.require(t, exitFailed, advice)
+		require.NotContains(t, r.stderr, "hunter2")
+	}
+	command(t, "store list").require(t, 0, "no stores")
+
+	listening(t, store, participant)
+	command(t, "store add local grpc://%s", store).require(t, 0, "added store local, which has 0 tables")
+	command(t, "schema apply local examples/bank/schema.cql").require(t, 0)
+	command(t, "exec examples/bank/open.jsonl --key open").require(t, 0)
+
+	for _, line := range []string{serve, participant} {
+		command(t, "%s", line).require(t, exitFailed, "is in use", "--listen")
+		command(t, "%s --listen %s", line, freeAddr(t)).require(t, exitFailed, dir, "another")
+	}
+
+	stop()
+	listening(t, node, serve)
+	command(t, "exec examples/bank/open.jsonl --key open --timeout 1m").require(t, 0, "already committed")
+	command(t, "store remove local --json").require(t, 0, `{"removed":"local"}`)
+	command(t, "get local.accounts id=1").require(t, exitFailed, "local")
+}
+
+func TestALostQuorumIsNamed(t *testing.T) {
+	c := clustertest.New(t, clustertest.Config{})
+	t.Setenv("LOCKSTEP_ADDR", strings.Join(c.Addrs(), ","))
+	leader, followers := c.Leader()
+	leader.Stop()
+	followers[0].Stop()
+	const advice = "at least 2 of the 3 nodes must be running"
+	command(t, "status --json --timeout 1s").require(t, exitFailed, `"leader":""`, advice)
+	command(t, "exec examples/bank/open.jsonl --timeout 1s").require(t, exitFailed, advice)
+}
+
+func TestDevKeepsItsDataAndItsPorts(t *testing.T) {
+	t.Setenv(asCommand, "1")
+	// The race detector otherwise makes each child linger for a second.
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	dir, port := t.TempDir(), freePort(t)
+	line := fmt.Sprintf("dev --json --dir '%s' --port %d", dir, port)
+	start := func() (stop func()) {
+		output, stdout := io.Pipe()
+		stop = background(t, stdout, line)
+		var ready struct{ Addr string }
+		require.NoError(t, json.NewDecoder(output).Decode(&ready))
+		t.Setenv("LOCKSTEP_ADDR", ready.Addr)
+		return stop
+	}
+	stop := start()
+	command(t, "schema apply local examples/bank/schema.cql").require(t, 0)
+	command(t, "exec examples/bank/open.jsonl").require(t, 0)
+	command(t, "%s --dir '%s'", line, t.TempDir()).require(t, exitFailed, "is in use", "--port")
+	stop()
+
+	start()
+	command(t, "get local.accounts id=1 --json").require(t, 0, `{"id":1,"balance":10000,"owner":"Ada"}`)
+}

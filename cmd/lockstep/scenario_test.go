@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/clustertest"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/tx/txtest"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in testdata/cli")
+
+// A scenario file is a series of cases, which share a cluster with an empty store
+// named local. Each has a title after "== ", a script, a line "----" and the
+// expected output, in which "! " marks standard error.
+//
+// In a script, "$ " starts a command, the lines after it are its input, and "@ "
+// names a fault. A transaction's id is written ID1, ID2 and so on.
+const (
+	caseMark   = "== "
+	outputMark = "\n----\n"
+)
+
+var (
+	stepStart     = regexp.MustCompile(`(?m)^[$@] `)
+	transactionID = regexp.MustCompile(`\b[0-9a-f]{32}\b`)
+	idName        = regexp.MustCompile(`\bID\d+\b`)
+	loopback      = regexp.MustCompile(`grpc://127\.0\.0\.1:\d{5}`)
+	// varying matches what differs from run to run, after the label that it keeps.
+	varying = regexp.MustCompile(`(attempt +|started +|"attempt":"|"started":"|"failures":|after )[0-9a-f][^ ",\n]*(?: failures?)?`)
+	// bulk stands for values that are too long to write out.
+	bulk = strings.NewReplacer("LONG_KEY", strings.Repeat("k", limits.KeyBytes+1), "LONG_VALUE", strings.Repeat("v", limits.RowBytes+1))
+)
+
+type stage struct {
+	t      *testing.T
+	addr   string
+	faults map[string]func()
+	ids    []string
+}
+
+// newStage starts one node, or three for a script that takes the store away.
+func newStage(t *testing.T, script string) *stage {
+	if !strings.Contains(script, "@ the store") {
+		c := txtest.New(t, txtest.Stores{"local": ""})
+		return &stage{t: t, addr: c.Addrs()[0], faults: map[string]func(){
+			"the next commit loses its answer": func() { c.FailNextCommit(txtest.Unknown) },
+			"the next abort loses its answer":  func() { c.FailNextCommit(txtest.UnknownAborted) },
+		}}
+	}
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"local": ""}, Settings: node.Settings{LockTimeout: time.Second}})
+	return &stage{t: t, addr: strings.Join(c.Addrs(), ","), faults: map[string]func(){
+		"the store mends": func() { c.Stores["local"].Inject(nil) },
+		"the store fails to promote": func() {
+			c.Stores["local"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
+				if call == clustertest.Promote {
+					return errors.New("the disk is full")
+				}
+				proceed()
+				return nil
+			})
+		},
+		"the cluster comes to rest": func() { clustertest.AwaitClean(t, c.Wire) },
+	}}
+}
+
+func (s *stage) play(script string) string {
+	var out strings.Builder
+	marks := stepStart.FindAllString(script, -1)
+	for i, step := range stepStart.Split(script, -1)[1:] {
+		line, input, _ := strings.Cut(step, "\n")
+		if marks[i] == "@ " {
+			require.Contains(s.t, s.faults, line)
+			s.faults[line]()
+			continue
+		}
+		args := words(idName.ReplaceAllStringFunc(line, s.idOf))[1:]
+		r := lockstep(s.t.Context(), bulk.Replace(input), append([]string{"--addr", s.addr, "--timeout", clustertest.Patience.String()}, args...)...)
+		out.WriteString(r.stdout)
+		for line := range strings.Lines(r.stderr) {
+			out.WriteString(strings.TrimSpace("! "+line) + "\n")
+		}
+		if r.status != 0 {
+			fmt.Fprintf(&out, "[exit %d]\n", r.status)
+		}
+	}
+	text := transactionID.ReplaceAllStringFunc(out.String(), s.nameOf)
+	text = varying.ReplaceAllString(text, "${1}…")
+	return strings.TrimSpace(loopback.ReplaceAllString(text, "grpc://ADDR"))
+}
+
+func (s *stage) nameOf(id string) string {
+	if !slices.Contains(s.ids, id) {
+		s.ids = append(s.ids, id)
+	}
+	return fmt.Sprint("ID", slices.Index(s.ids, id)+1)
+}
+
+func (s *stage) idOf(name string) string {
+	i := slices.IndexFunc(s.ids, func(id string) bool { return s.nameOf(id) == name })
+	require.GreaterOrEqual(s.t, i, 0, "no earlier case has printed %s", name)
+	return s.ids[i]
+}
+
+func TestScenarios(t *testing.T) {
+	paths, err := filepath.Glob("testdata/cli/*.txt")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			text, err := os.ReadFile(path)
+			require.NoError(t, err)
+			s := newStage(t, string(text))
+			var rewritten []string
+			for _, block := range strings.Split("\n"+string(text), "\n"+caseMark)[1:] {
+				title, body, _ := strings.Cut(block, "\n")
+				script, want, _ := strings.Cut(body+"\n", outputMark)
+				script = strings.TrimRight(script, "\n")
+				got := s.play(script)
+				rewritten = append(rewritten, caseMark+title+"\n"+script+outputMark+got+"\n")
+				if !*update {
+					require.Equal(t, strings.TrimSpace(want), got, title)
+				}
+			}
+			if *update {
+				require.NoError(t, os.WriteFile(path, []byte(strings.Join(rewritten, "\n")), 0o644))
+			}
+		})
+	}
+}
