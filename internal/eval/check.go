@@ -71,8 +71,14 @@ func BindChecks(resolve Resolver, tokens [][]byte) ([]Check, error) {
 	if len(tokens) > limits.Operations {
 		return nil, problem.New(problem.Invalid, "the transaction has %d reads, and the limit is %d", len(tokens), limits.Operations)
 	}
-	checks := make([]Check, len(tokens))
+	checks := make([]Check, 0, len(tokens))
+	seen := make(map[string]bool, len(tokens))
 	for i, token := range tokens {
+		// Every read under the same writes repeats the checks that those need.
+		if seen[string(token)] {
+			continue
+		}
+		seen[string(token)] = true
 		var message pb.Span
 		const head = 1 + len(digest{})
 		if len(token) < head || token[0] != checkFormat || proto.Unmarshal(token[head:], &message) != nil {
@@ -87,7 +93,7 @@ func BindChecks(resolve Resolver, tokens [][]byte) ([]Check, error) {
 			return nil, invalid(t, "check %d does not fit the table: it is damaged, or the table was made anew since the read", i+1)
 		}
 		span.Table, span.Version = t.Name, t.Version
-		checks[i] = Check{Read{t, span}, digest(token[1:head])}
+		checks = append(checks, Check{Read{t, span}, digest(token[1:head])})
 	}
 	return checks, nil
 }

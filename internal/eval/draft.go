@@ -127,6 +127,10 @@ func (d *draft) apply(op *Op) error {
 		d.delete(op, e)
 		return nil
 	}
+	if op.kind != update {
+		// The row may have been named first by an equal key, such as 1.0 for 1.00.
+		e.key = op.key
+	}
 	if op.kind != update && len(op.key) == t.KeyLen() && !t.HasCounters() {
 		e.live, e.ttl, e.changedBy = true, op.ttl, op.number
 	}

@@ -28,7 +28,7 @@ func Locks(ops []Op, checks []Check) []lock.Lock {
 
 func (op *Op) claim(mode lock.Mode) claim {
 	// Every row of a partition shows its static columns.
-	if op.touches(true, op.set, op.add, op.remove) {
+	if op.writesStatics() {
 		return claim{op.Table, mode, op.key[:op.Table.PartitionKey]}
 	}
 	return claim{op.Table, mode, op.key}

@@ -220,6 +220,8 @@ func (op *Op) touches(static bool, groups ...[]cell) bool {
 	return false
 }
 
+func (op *Op) writesStatics() bool { return op.touches(true, op.set, op.add, op.remove) }
+
 // needsRow reports whether the effect depends on what is stored under the key.
 func (op *Op) needsRow() bool {
 	return op.kind == insert || op.kind == update || len(op.expect) > 0 ||

@@ -9,6 +9,28 @@ import (
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
+// shaping returns the operations that can change what a read shows. Each of the
+// others could cost a read and a check, which in a loop over the rows of one
+// partition would grow with the square of their number.
+func (r Read) shaping(ops []Op) []Op {
+	t, span := r.Table, &r.Span
+	wholeTable := len(span.Key) == 0
+	ops = slices.DeleteFunc(ops, func(op Op) bool { return op.Table != t || !wholeTable && !samePartition(t, span.Key, op.key) })
+	if wholeTable {
+		return ops
+	}
+	// Whether a write to static columns goes through can depend on its row's past.
+	writesStatics := map[place]bool{}
+	for i := range ops {
+		if ops[i].writesStatics() {
+			writesStatics[placeOf(t, ops[i].key)] = true
+		}
+	}
+	return slices.DeleteFunc(ops, func(op Op) bool {
+		return len(op.key) == t.KeyLen() && (span.Static || !selects(t, span, op.key)) && !writesStatics[placeOf(t, op.key)]
+	})
+}
+
 // overlay returns a stored page as the transaction sees it. The page ends at the
 // key last, or at the end of the span if that is nil, and so does the result.
 func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.Row, last []value.Value) ([]participant.Row, []value.Value, error) {
@@ -25,6 +47,9 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 		e := d.entry(t, key)
 		e.wanted, e.stored, onPage[e] = true, row, true
 		page = append(page, e)
+	}
+	if q.isPoint() {
+		d.entry(t, span.Key).wanted = true // even if the read found no row
 	}
 
 	// The store orders partitions, so a scan of the whole table cannot place the
@@ -46,11 +71,14 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 		elsewhere[needed[i]] = len(page.Rows) > 0
 		return nil
 	})
-	if err == nil {
-		err = d.applyAll(q.ops)
-	}
 	if err != nil {
 		return nil, nil, err
+	}
+	for i := range q.ops {
+		// A write that fails is left for the commit to report, which the checks make
+		// certain. An error here would carry no checks, so a caller that took it for
+		// "no such row" could go on to commit once the row had appeared.
+		_ = d.apply(&q.ops[i])
 	}
 
 	for _, e := range d.order {

@@ -44,7 +44,7 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	if q.ops, err = Bind(resolve, request.GetWrites()); err != nil {
 		return nil, err
 	}
-	q.ops = slices.DeleteFunc(q.ops, func(op Op) bool { return op.Table != t || len(key) > 0 && !samePartition(t, key, op.key) })
+	q.ops = q.shaping(q.ops)
 	return q, nil
 }
 
@@ -135,6 +135,10 @@ func (q *Query) Run(ctx context.Context, read Reader) (*pb.ReadResponse, error) 
 		return nil, err
 	}
 	for _, row := range rows {
+		if q.Span.Static {
+			// A store leaves the key out, and a struct that is read and put back needs it.
+			row = slices.Concat(q.Span.Key, row[len(q.Span.Key):])
+		}
 		values := make([]*pb.Value, len(row))
 		for i, v := range row {
 			if values[i], err = literal.From(q.Table.Columns[i].Type, v); err != nil {

@@ -55,22 +55,16 @@ func Evaluate(ctx context.Context, read Reader, ops []Op, checks []Check) (Effec
 		}
 		return nil
 	})
-	if err == nil {
-		err = d.applyAll(ops)
+	if err != nil {
+		return effect, err
 	}
-	if err == nil {
-		effect.Writes, err = d.reduce(ops)
-	}
-	return effect, err
-}
-
-func (d *draft) applyAll(ops []Op) error {
 	for i := range ops {
 		if err := d.apply(&ops[i]); err != nil {
-			return ops[i].blame(err)
+			return effect, ops[i].blame(err)
 		}
 	}
-	return nil
+	effect.Writes, err = d.reduce(ops)
+	return effect, err
 }
 
 func (d *draft) reduce(ops []Op) (map[string][]participant.Write, error) {
