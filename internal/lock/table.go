@@ -7,8 +7,9 @@ import (
 
 // Table grants locks in the order in which they were asked for.
 //
-// A request joins the queue of all its keys in one step. It therefore waits only
-// for earlier requests, so there is no deadlock and nobody starves.
+// A request joins the queue of all its keys in one step, and waits for exactly
+// the earlier requests that conflict with it. So there is no deadlock, nobody
+// starves, and a blocked transaction delays no bystander.
 type Table struct {
 	mu       sync.Mutex
 	queues   map[Key]*queue
@@ -17,9 +18,13 @@ type Table struct {
 }
 
 type queue struct {
-	holders [modeBits]int // how many hold each right
+	held    tally
+	awaited tally
 	waiting []waiter
 }
+
+// tally counts the claims on each right.
+type tally [modeBits]int
 
 type waiter struct {
 	request *Request
@@ -63,7 +68,10 @@ func (t *Table) Request(owner string, locks []Lock) *Request {
 			q = &queue{}
 			t.queues[lock.Key] = q
 		}
-		if w := (waiter{r, i}); len(q.waiting) > 0 || !q.grant(w) {
+		if w := (waiter{r, i}); lock.Mode.conflicts()&(q.held.rights()|q.awaited.rights()) == 0 {
+			q.grant(w)
+		} else {
+			q.awaited.add(lock.Mode, +1)
 			q.waiting = append(q.waiting, w)
 		}
 	}
@@ -92,14 +100,13 @@ func (r *Request) Release() {
 	for i, lock := range r.locks {
 		q := t.queues[lock.Key]
 		if r.held[i] {
-			q.count(lock.Mode, -1)
+			q.held.add(lock.Mode, -1)
 		} else {
+			q.awaited.add(lock.Mode, -1)
 			q.waiting = slices.DeleteFunc(q.waiting, func(w waiter) bool { return w.request == r })
 		}
-		for len(q.waiting) > 0 && q.grant(q.waiting[0]) {
-			q.waiting = q.waiting[1:]
-		}
-		if q.holders == [modeBits]int{} {
+		q.wake()
+		if q.held == (tally{}) {
 			delete(t.queues, lock.Key)
 		}
 	}
@@ -129,9 +136,7 @@ func (r *Request) oldestRival() *Request {
 	wanted := map[Key]Mode{}
 	for i, lock := range r.locks {
 		if !r.held[i] {
-			// The head of a queue holds up all behind it, so its rivals are r's too.
-			head := r.table.queues[lock.Key].waiting[0]
-			wanted[lock.Key] = head.request.locks[head.index].Mode.conflicts()
+			wanted[lock.Key] = lock.Mode.conflicts()
 		}
 	}
 	var oldest *Request
@@ -146,28 +151,52 @@ func (r *Request) oldestRival() *Request {
 	return oldest
 }
 
-// grant gives w its lock, unless a holder is in the way.
-func (q *queue) grant(w waiter) bool {
-	r := w.request
-	mode := r.locks[w.index].Mode
-	conflicts := mode.conflicts()
-	for bit, holders := range q.holders {
-		if holders > 0 && conflicts&(1<<bit) != 0 {
-			return false
+// wake grants each waiter that conflicts with no holder and no waiter before it.
+func (q *queue) wake() {
+	barred := q.held.rights().conflicts()
+	// Stopping once every awaited right is barred keeps a long queue for one hot
+	// key from being walked at each release.
+	for i := 0; i < len(q.waiting) && q.awaited.rights()&^barred != 0; {
+		w := q.waiting[i]
+		if w.mode()&barred == 0 {
+			// Closing the gap from the front costs no more than the walk so far.
+			copy(q.waiting[1:], q.waiting[:i])
+			q.waiting[0] = waiter{}
+			q.waiting = q.waiting[1:]
+			q.awaited.add(w.mode(), -1)
+			q.grant(w)
+		} else {
+			i++
 		}
+		barred |= w.mode().conflicts()
 	}
-	q.count(mode, +1)
+}
+
+func (q *queue) grant(w waiter) {
+	r := w.request
+	q.held.add(w.mode(), +1)
 	r.held[w.index] = true
 	if r.missing--; r.missing == 0 {
 		close(r.granted)
 	}
-	return true
 }
 
-func (q *queue) count(mode Mode, change int) {
-	for bit := range q.holders {
+func (w waiter) mode() Mode { return w.request.locks[w.index].Mode }
+
+func (t *tally) add(mode Mode, change int) {
+	for bit := range t {
 		if mode&(1<<bit) != 0 {
-			q.holders[bit] += change
+			t[bit] += change
 		}
 	}
+}
+
+// rights returns those that anybody claims.
+func (t *tally) rights() (mode Mode) {
+	for bit, claims := range t {
+		if claims > 0 {
+			mode |= 1 << bit
+		}
+	}
+	return mode
 }
