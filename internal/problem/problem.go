@@ -27,10 +27,12 @@ const (
 	NoLeader    = pb.Reason_REASON_NO_LEADER
 )
 
-var reasons = map[pb.Reason]struct {
+type meaning struct {
 	code connect.Code
 	text string
-}{
+}
+
+var meanings = map[pb.Reason]meaning{
 	Invalid:     {connect.CodeInvalidArgument, "the request was refused as invalid"},
 	NotFound:    {connect.CodeNotFound, "a row that it needs does not exist"},
 	Exists:      {connect.CodeAlreadyExists, "a row that it inserts exists already"},
@@ -42,6 +44,14 @@ var reasons = map[pb.Reason]struct {
 	Resolved:    {connect.CodeAborted, "it was resolved before it had committed"},
 	Overloaded:  {connect.CodeResourceExhausted, "the leader was overloaded"},
 	NoLeader:    {connect.CodeUnavailable, "the cluster has no leader"},
+}
+
+// meaningOf also answers for a reason that a later release sent or logged.
+func meaningOf(reason pb.Reason) meaning {
+	if known, ok := meanings[reason]; ok {
+		return known
+	}
+	return meaning{connect.CodeUnknown, fmt.Sprintf("reason %d, which this release does not know", reason)}
 }
 
 // Error is a [pb.Problem] as a Go error.
@@ -61,7 +71,7 @@ func New(reason pb.Reason, format string, args ...any) *Error {
 
 // Of returns the error for a reason alone, which is all that the log keeps:
 // messages may quote users' rows.
-func Of(reason pb.Reason) *Error { return &Error{Reason: reason, Message: reasons[reason].text} }
+func Of(reason pb.Reason) *Error { return &Error{Reason: reason, Message: meaningOf(reason).text} }
 
 // From finds the problem in err. Any other error comes of a call that was cut
 // short, and counts as [NoLeader].
@@ -104,7 +114,7 @@ func Text(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") 
 // RPC returns err as the failure of a unary call, with its problem as a detail.
 func RPC(err error) *connect.Error {
 	found := From(err)
-	rpc := connect.NewError(reasons[found.Reason].code, errors.New(Text(found)))
+	rpc := connect.NewError(meaningOf(found.Reason).code, errors.New(Text(found)))
 	if detail, err := connect.NewErrorDetail(found.Encode()); err == nil {
 		rpc.AddDetail(detail)
 	}
