@@ -2,14 +2,17 @@ package txlog
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/txid"
 )
 
 const (
-	// A key's record is its hash, then the id that committed under it.
-	keyRecordBytes = keyBytes + len(txid.ID{})
+	// A key's record is its hash, the id that committed under it, and that id's
+	// age in seconds at the commit.
+	ageOffset      = keyBytes + len(txid.ID{})
+	keyRecordBytes = ageOffset + 4
 	// keyShelves keeps a shelf to some tens of kilobytes at millions of keys.
 	keyShelves = 1 << 12
 	// keyShelvesPerSecond sets how soon an expired key's memory is free: within
@@ -21,7 +24,7 @@ const (
 type keys struct {
 	shelves [keyShelves]shelf
 	count   int
-	// horizon never falls. A key whose id was issued before it is unused again,
+	// horizon never falls. A key that was used before it is unused again,
 	// whether or not its record is gone yet.
 	horizon uint64
 }
@@ -39,13 +42,18 @@ func (k *keys) get(key Key) (txid.ID, bool) {
 	return txid.ID(record[keyBytes:]), true
 }
 
-func (k *keys) put(key Key, id txid.ID) {
-	if k.shelf(key).put(slices.Concat([]byte(key), id[:]), keyBytes) {
+// put uses a key up. Its retention runs from now, however long ago id was issued.
+func (k *keys) put(key Key, id txid.ID, now uint64) {
+	age := min(now-min(now, id.Second()), math.MaxUint32)
+	record := binary.BigEndian.AppendUint32(slices.Concat([]byte(key), id[:]), uint32(age))
+	if k.shelf(key).put(record, keyBytes) {
 		k.count++
 	}
 }
 
-func (k *keys) expired(record []byte) bool { return txid.ID(record[keyBytes:]).Second() < k.horizon }
+func (k *keys) expired(record []byte) bool {
+	return txid.ID(record[keyBytes:]).Second()+uint64(binary.BigEndian.Uint32(record[ageOffset:])) < k.horizon
+}
 
 // expire raises the horizon, and tidies the shelves whose turn has come with it.
 func (k *keys) expire(horizon uint64) {

@@ -6,6 +6,7 @@
 package txlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,8 @@ func (l *Log) start() error {
 		l.raft, err = raft.NewRaft(settings, l.machine, entries, l.storage, snapshots, l.transport)
 	}
 	if err != nil {
-		return fmt.Errorf("start the log in %s: %w", l.config.Dir, err)
+		// Raft does not pass on why the machine refused a snapshot.
+		return fmt.Errorf("start the log in %s: %w", l.config.Dir, cmp.Or(context.Cause(l.ctx), err))
 	}
 
 	// One pending observation is enough, as the watcher's readers ask Raft afresh.

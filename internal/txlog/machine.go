@@ -17,9 +17,11 @@ import (
 // It covers their meaning too: every release must replay an entry to the same state.
 const format = 1
 
+var errFormat = errors.New("upgrade Lockstep on this node")
+
 func checkFormat(what string, version uint64) error {
 	if version != format {
-		return fmt.Errorf("%s has format %d, and this release reads format %d: upgrade Lockstep on this node", what, version, format)
+		return fmt.Errorf("%s has format %d, and this release reads format %d: %w", what, version, format, errFormat)
 	}
 	return nil
 }
@@ -60,9 +62,8 @@ func (m *machine) Apply(log *raft.Log) any {
 	entry, err := decodeEntry(log.Data)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err != nil && m.broken == nil {
-		m.broken = fmt.Errorf("log entry %d cannot be read: %w", log.Index, err)
-		m.halt(m.broken)
+	if err != nil {
+		m.fail(fmt.Errorf("log entry %d cannot be read: %w", log.Index, err))
 	}
 	if m.broken != nil {
 		return applied{err: m.broken}
@@ -82,13 +83,29 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 
 func (m *machine) Restore(from io.ReadCloser) error {
 	restored, err := readState(from)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if errors.Is(err, errFormat) {
+		// Raft would try an older snapshot, whose entries may be gone, or have the
+		// leader send this one for ever.
+		m.fail(err)
+	}
+	if m.broken != nil {
+		return m.broken
+	}
 	if err != nil {
 		return fmt.Errorf("read snapshot: %w", err)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	m.state = restored
 	return nil
+}
+
+// fail stops the machine for good. The caller holds the mutex.
+func (m *machine) fail(cause error) {
+	if m.broken == nil {
+		m.broken = cause
+		m.halt(cause)
+	}
 }
 
 // view returns what read finds in the state.

@@ -135,7 +135,7 @@ func (s *state) decide(d *logpb.Decision, wall int64) Verdict {
 		verdict = Verdict{State: Committed, Timestamp: c.Timestamp}
 		s.outcomes.put(id, codeCommitted)
 		if len(d.GetKey()) > 0 && !d.GetSpareKey() {
-			s.keys.put(d.GetKey(), id)
+			s.keys.put(d.GetKey(), id, seconds(s.clock))
 		}
 	}
 	if verdict.State == Duplicate && used {
