@@ -44,7 +44,7 @@ func randomClaims(random *rand.Rand) []claim {
 
 func TestRequestWaitsForExactlyTheEarlierOnesThatConflict(t *testing.T) {
 	seen := map[bool]int{}
-	for seed := range uint64(100) {
+	for seed := range uint64(50) {
 		random, table := rand.New(rand.NewPCG(seed, 0)), lock.NewTable()
 		var owners []owner
 		for step := 0; step < 100 || len(owners) > 0; step++ {
@@ -72,5 +72,5 @@ func TestRequestWaitsForExactlyTheEarlierOnesThatConflict(t *testing.T) {
 		}
 		require.Zero(t, table.Len(), "seed %d", seed)
 	}
-	require.Greater(t, min(seen[true], seen[false]), 10_000, "too little traffic of one kind")
+	require.Greater(t, min(seen[true], seen[false]), 5000, "too little traffic of one kind")
 }

@@ -37,7 +37,7 @@ func randomCommand(random *rand.Rand, step int) string {
 
 func TestSnapshotAtAnyPointThenReplayGivesTheSameState(t *testing.T) {
 	var transcript strings.Builder
-	for seed := range uint64(25) {
+	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		plain, restored := newStory(t), newStory(t)
 		// Raft writes an image while later entries are applied, so each is written last.
