@@ -74,6 +74,7 @@ func TestServeAndParticipant(t *testing.T) {
 	command(t, "store list").require(t, 0, "no stores")
 
 	listening(t, store, participant)
+	command(t, "status --addr %s --timeout 1ms", store).require(t, exitFailed, "not a Lockstep node")
 	command(t, "store add local grpc://%s", store).require(t, 0, "added store local, which has 0 tables")
 	command(t, "schema apply local examples/bank/schema.cql").require(t, 0)
 	command(t, "exec examples/bank/open.jsonl --key open").require(t, 0)
@@ -86,6 +87,7 @@ func TestServeAndParticipant(t *testing.T) {
 	stop()
 	listening(t, node, serve)
 	command(t, "exec examples/bank/open.jsonl --key open --timeout 1m").require(t, 0, "already committed")
+	command(t, "status").require(t, 0, "leader: n1\nunfinished: 0\nblocked: 0\n", "local  up     2")
 	command(t, "store remove local --json").require(t, 0, `{"removed":"local"}`)
 	command(t, "get local.accounts id=1").require(t, exitFailed, "local")
 }

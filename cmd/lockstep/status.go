@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -69,12 +70,12 @@ func (a *app) printStatus(s statusJSON) error {
 		}
 		rows = append(rows, []string{n.ID, n.Role, n.Address, applied})
 	}
-	advice := ""
-	if s.Blocked > 0 {
-		advice = ": see `lockstep tx list`"
+	summary := fmt.Sprintf("leader: %s\nunfinished: %d\nblocked: %d", s.Leader, s.Unfinished, s.Blocked)
+	switch {
+	case s.Leader == "":
+		summary = "leader: none" // and only a leader knows the rest
+	case s.Blocked > 0:
+		summary += ": see `lockstep tx list`"
 	}
-	return cmp.Or(
-		a.say("leader: %s\nunfinished: %d\nblocked: %d%s\n", cmp.Or(s.Leader, "none"), s.Unfinished, s.Blocked, advice),
-		a.table(rows), a.say(""), a.printStores(s.Stores),
-	)
+	return cmp.Or(a.say("%s\n", summary), a.table(rows), a.say(""), a.printStores(s.Stores))
 }

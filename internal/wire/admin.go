@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"sync"
 
 	"connectrpc.com/connect"
 
@@ -10,13 +11,13 @@ import (
 	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
-// Admin calls a method of the admin service on whichever node answers. It may
-// make the call more than once.
+// Admin calls a method of the admin service on the leader, or on a node that
+// relays to it. It may make the call more than once.
 func Admin[Request, Response any](ctx context.Context, c *Client,
 	method func(lockstepv1connect.AdminServiceClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error),
 	request *Request,
 ) (response *Response, err error) {
-	err = c.anyNode(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
+	err = c.onLeader(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
 		answer, err := method(admin, ctx, connect.NewRequest(request))
 		if err == nil {
 			response = answer.Msg
@@ -26,18 +27,20 @@ func Admin[Request, Response any](ctx context.Context, c *Client,
 	return response, err
 }
 
-func (c *Client) anyNode(ctx context.Context, call func(lockstepv1connect.AdminServiceClient) error) error {
+// onLeader calls the node that has the session, so that one that hangs costs no time.
+func (c *Client) onLeader(ctx context.Context, call func(lockstepv1connect.AdminServiceClient) error) error {
 	for retry := c.newRetry(); ; {
-		failures := make([]error, len(c.nodes))
-		for i, node := range c.nodes {
-			if failures[i] = call(node.admin); failures[i] == nil {
+		s, err := retry.session(ctx)
+		if err == nil {
+			if err = call(s.node.admin); err == nil {
 				return nil
 			}
-			if cause := problem.From(failures[i]); cause.Reason != problem.NoLeader {
+			if cause := problem.From(err); cause.Reason != problem.NoLeader {
 				return cause
 			}
+			err = summarize([]node{s.node}, []error{err})
 		}
-		if err := retry.after(ctx, c.summarize(failures)); err != nil {
+		if err := retry.after(ctx, err); err != nil {
 			return err
 		}
 	}
@@ -46,7 +49,7 @@ func (c *Client) anyNode(ctx context.Context, call func(lockstepv1connect.AdminS
 // Status returns the leader's report. If there is none, it returns the error
 // together with the report of a node that answered, if any did.
 func (c *Client) Status(ctx context.Context) (status *pb.StatusResponse, err error) {
-	err = c.anyNode(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
+	err = c.onLeader(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
 		response, err := admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
 		if err != nil {
 			return err
@@ -56,7 +59,30 @@ func (c *Client) Status(ctx context.Context) (status *pb.StatusResponse, err err
 		}
 		return nil
 	})
+	if err != nil && status == nil {
+		if status = c.anyStatus(ctx); status.GetLeader() != "" {
+			return status, nil // it was elected just now
+		}
+	}
 	return status, err
+}
+
+// anyStatus asks all nodes at once, and returns the first report, or nil.
+func (c *Client) anyStatus(ctx context.Context) (status *pb.StatusResponse) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var first sync.Once
+	var calls sync.WaitGroup
+	for _, node := range c.nodes {
+		calls.Go(func() {
+			if response, err := node.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{})); err == nil {
+				first.Do(func() { status = response.Msg })
+				cancel()
+			}
+		})
+	}
+	calls.Wait()
+	return status
 }
 
 // NoQuorum is the answer of a node that has waited in vain for a leader.

@@ -41,7 +41,7 @@ func (c *Client) do(ctx context.Context, call *pb.SessionRequest_Call) (reply *p
 		return nil, false, problem.New(problem.Invalid, "the transaction has %d bytes, and the limit is %d", size, limits.RequestBytes)
 	}
 	for retry := c.newRetry(); ctx.Err() == nil; {
-		s, err := c.session(ctx)
+		s, err := retry.session(ctx)
 		if err == nil {
 			if reply, err = s.call(ctx, call, size); err != nil {
 				// Whatever broke the stream, it says nothing of this call.

@@ -98,7 +98,7 @@ func (c *Client) Close() {
 // Connect waits until a leader answers.
 func (c *Client) Connect(ctx context.Context) error {
 	for retry := c.newRetry(); ; {
-		_, err := c.session(ctx)
+		_, err := retry.session(ctx)
 		if err == nil {
 			return nil
 		}
@@ -169,7 +169,7 @@ func (c *Client) findLeader() (*session, error) {
 		cancels[i] = cancel
 		c.tasks.Go(func() {
 			defer cancel()
-			s, err := openSession(ctx, node.transactions)
+			s, err := openSession(ctx, node)
 			answers <- answer{i, s, err}
 			if err == nil {
 				s.run()
@@ -201,17 +201,20 @@ func (c *Client) findLeader() (*session, error) {
 		}
 	}
 	if best.session == nil {
-		return nil, c.summarize(failures)
+		return nil, summarize(c.nodes, failures)
 	}
 	return best.session, nil
 }
 
 // summarize returns one error for the failure of each node.
-func (c *Client) summarize(failures []error) error {
+func summarize(nodes []node, failures []error) error {
 	var lines []string
 	absent := true
 	for i, err := range failures {
 		text := problem.From(err).Message
+		if connect.CodeOf(err) == connect.CodeUnimplemented {
+			text = "what answers there is not a Lockstep node, so check the address"
+		}
 		if dial, ok := errors.AsType[*DialError](err); ok {
 			text = dial.Error()
 			if op, ok := errors.AsType[*net.OpError](dial); ok {
@@ -220,44 +223,11 @@ func (c *Client) summarize(failures []error) error {
 		} else {
 			absent = false
 		}
-		lines = append(lines, c.nodes[i].addr+": "+text)
+		lines = append(lines, nodes[i].addr+": "+text)
 	}
 	if absent {
 		return problem.New(problem.NoLeader, "no node can be reached (%s): check the address, or start a cluster with `lockstep dev`",
 			strings.Join(lines, "; "))
 	}
 	return problem.New(problem.NoLeader, "no leader can be reached (%s)", strings.Join(lines, "; "))
-}
-
-// retry paces the tries of one call.
-type retry struct {
-	client *Client
-	since  time.Time // the first failure
-}
-
-func (c *Client) newRetry() *retry { return &retry{client: c} }
-
-// after waits before the next try, or returns the error with which to give up.
-func (r *retry) after(ctx context.Context, failure error) error {
-	c := r.client
-	if r.since.IsZero() {
-		r.since = time.Now()
-	}
-	c.mu.Lock()
-	timeout := c.timeout
-	if !c.reached {
-		timeout = min(timeout, absentTimeout)
-	}
-	c.mu.Unlock()
-	if ctx.Err() == nil && c.ctx.Err() == nil && time.Since(r.since) >= timeout {
-		return problem.From(failure)
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-c.ctx.Done():
-		return ErrClosed
-	case <-time.After(retryPause):
-		return nil
-	}
 }

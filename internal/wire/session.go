@@ -14,7 +14,6 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/group"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
-	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
 // helloTimeout is longer than a node waits for a leader before it says so.
@@ -24,6 +23,7 @@ var errNoHello = errors.New("it did not answer")
 
 // session is one stream to one epoch's leader.
 type session struct {
+	node    node
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	stream  *connect.BidiStreamForClient[pb.SessionRequest, pb.SessionResponse]
@@ -48,14 +48,15 @@ type reading struct {
 }
 
 // openSession returns once a leader has answered. The caller must run the session.
-func openSession(ctx context.Context, service lockstepv1connect.TransactionServiceClient) (*session, error) {
+func openSession(ctx context.Context, node node) (*session, error) {
 	s := &session{
+		node: node,
 		// Each caller waits for its reply, which bounds the queue.
 		outbox:  group.NewQueue(math.MaxInt, limits.GroupBytes, func(o outgoing) int { return o.size }),
 		waiting: map[uint64]chan *pb.SessionResponse_Reply{},
 	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	s.stream = service.Session(s.ctx)
+	s.stream = node.transactions.Session(s.ctx)
 	// Ending the context alone does not wake a stream that is idle.
 	context.AfterFunc(s.ctx, func() { _ = s.stream.CloseRequest() })
 	defer time.AfterFunc(helloTimeout, func() { s.end(errNoHello) }).Stop()
