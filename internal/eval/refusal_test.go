@@ -98,7 +98,7 @@ func TestBadReadsNameTheirTableAndColumn(t *testing.T) {
 func TestACheckThatIsCutShortIsRefused(t *testing.T) {
 	f := newFixture(t)
 	token := f.read(get("items", `{"p":1,"a":1,"b":1}`)).checks[0]
-	for n := range len(token) {
+	for n := range token {
 		require.True(t, problem.Is(f.try([][]byte{token[:n]}), problem.Invalid), "%d bytes", n)
 	}
 }
