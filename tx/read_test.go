@@ -138,7 +138,8 @@ func TestCommitChecksWhatWasRead(t *testing.T) {
 	b.fill(entries, 3)
 	limited := func(r *tx.Tx) { seqs(t, r, entries, tx.Limit(1)) }
 	leftEarly := func(r *tx.Tx) {
-		for range r.Scan(t.Context(), entries, tx.Row{"account": 1}) {
+		for _, err := range r.Scan(t.Context(), entries, tx.Row{"account": 1}) {
+			require.NoError(t, err)
 			break
 		}
 	}
