@@ -24,7 +24,7 @@ const maxRequestBytes = limits.RequestBytes + 1<<20
 func Handler(p participant.Participant) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(lockstepv1connect.NewParticipantServiceHandler(service{p},
-		connect.WithReadMaxBytes(maxRequestBytes),
+		connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(onlyFor(p)),
 		connect.WithCompression("gzip", nil, nil), // it would cost more time than it saves
 	))
 	return mux

@@ -26,6 +26,8 @@ type Store struct {
 	dialer *dialer
 	// tables is the last description, by which rows are checked.
 	tables atomic.Pointer[map[string]*schema.Table]
+	// id is that of the first description. No other store at the address takes its calls.
+	id atomic.Pointer[string]
 }
 
 var _ participant.Participant = (*Store)(nil)
@@ -41,7 +43,7 @@ func Open(addr string, dial func(ctx context.Context, network, addr string) (net
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	s.client = lockstepv1connect.NewParticipantServiceClient(client, "http://"+addr,
-		connect.WithGRPC(), connect.WithAcceptCompression("gzip", nil, nil))
+		connect.WithGRPC(), connect.WithAcceptCompression("gzip", nil, nil), connect.WithInterceptors(naming(&s.id)))
 	return s
 }
 
@@ -57,6 +59,7 @@ func (s *Store) Describe(ctx context.Context) (participant.Description, error) {
 		return participant.Description{}, s.malformed(err)
 	}
 	s.tables.Store(&tables)
+	s.id.CompareAndSwap(nil, &d.ID)
 	return d, nil
 }
 
