@@ -26,7 +26,7 @@ const orderLines = limits.ChunkWrites + 1
 func TestLeaderIsKilledAtEachStep(t *testing.T) {
 	onBothStores(t, func(t *testing.T, url string) {
 		c := start(t, crashDDL, devcluster.Store{Name: "shop", URL: url}, devcluster.Store{Name: "audit"})
-		steps := coordinator.Steps()
+		steps := coordinator.CommitSteps()
 		for i, step := range steps {
 			decided := i >= slices.Index(steps, coordinator.StepDecided)
 

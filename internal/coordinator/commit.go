@@ -19,14 +19,15 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 	if err != nil {
 		return nil, err
 	}
-	if err := l.admit(); err != nil {
+	w, err := l.admit(request)
+	if err != nil {
 		return nil, err
 	}
 	f, first := l.board(id)
 	if first {
-		l.spawn(func() { l.commit(f, request) })
+		l.spawn(func() { l.commit(f, request, w) })
 	} else {
-		l.calls.free()
+		l.load.free(w)
 	}
 	if err := l.wait(ctx, f.decided, nil); err != nil {
 		return nil, err
@@ -36,9 +37,9 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 
 // commit is the commit path. When the epoch ends under it, it just stops, with
 // its locks held: the next leader reads in the log how far it came.
-func (l *Leader) commit(f *flight, request *pb.CommitRequest) {
+func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
 	decision := txlog.Decision{ID: f.id, Key: txlog.HashKey(request.GetKey()), SpareKey: request.GetCheckOnly()}
-	t := &transaction{scope: l.newScope(), id: f.id}
+	t := &transaction{scope: l.newScope(w), id: f.id}
 
 	// Lock, check and reduce. Nothing is durable yet.
 	failure := l.screen(request, decision)
@@ -65,11 +66,14 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest) {
 		decision.Abort = cause.Reason
 	}
 	verdict, err := l.epoch.Decide(decision)
-	l.calls.free()
+	l.load.free(w)
 	if err != nil {
 		return
 	}
 	if verdict.State != txlog.Committed || decision.Seq == 0 {
+		if verdict.State == txlog.Aborted {
+			l.config.Trace(StepAborted)
+		}
 		t.release()
 		f.decide(verdict, cause)
 		l.land(f)
@@ -80,21 +84,21 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest) {
 	l.config.Trace(StepDecided)
 	f.decide(verdict, nil)
 	logged.Timestamp = verdict.Timestamp
-	l.complete(f, logged, t.release)
+	l.complete(f, logged, t.release, ownEnding)
 }
 
 // complete promotes and finishes a committed transaction, and reports whether it
 // got so far before the epoch ended.
-func (l *Leader) complete(f *flight, c txlog.Context, release func()) bool {
-	if !l.promote(f, c) {
+func (l *Leader) complete(f *flight, c txlog.Context, release func(), steps ending) bool {
+	if !l.promote(f, c, steps.promoting) {
 		return false
 	}
-	l.config.Trace(StepPromoted)
+	l.config.Trace(steps.promoted)
 	// The finish is queued before the locks are free, so it is in the log no later
 	// than the decision of whoever takes them.
 	l.epoch.Finish(c.ID)
 	release()
-	l.config.Trace(StepFinished)
+	l.config.Trace(steps.finished)
 	l.land(f)
 	return true
 }
@@ -120,9 +124,9 @@ func (l *Leader) screen(request *pb.CommitRequest, d txlog.Decision) error {
 	}
 }
 
-// abortCause returns the reason to abort for a failure.
+// abortCause returns the reason to abort for a failure. No reason would mean a commit.
 func abortCause(failure error) *problem.Error {
-	if cause := problem.From(failure); cause.Reason != problem.NoLeader {
+	if cause := problem.From(failure); cause.Reason != problem.NoLeader && cause.Reason != 0 {
 		return cause
 	}
 	return problem.Of(problem.Interrupted)
@@ -135,11 +139,12 @@ func (l *Leader) Resolve(ctx context.Context, request *pb.ResolveRequest) (*pb.O
 	if err != nil {
 		return nil, err
 	}
-	if err := l.admit(); err != nil {
+	w, err := l.admit(request)
+	if err != nil {
 		return nil, err
 	}
 	verdict, err := l.epoch.Decide(txlog.Decision{ID: id, Abort: problem.Resolved})
-	l.calls.free()
+	l.load.free(w)
 	if err != nil {
 		return nil, err
 	}

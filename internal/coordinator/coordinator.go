@@ -14,7 +14,7 @@ import (
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
-// Config is what a coordinator needs. Every field but Trace must be set.
+// Config is what a coordinator needs. Every field must be set.
 type Config struct {
 	Log *txlog.Log
 	// OpenStore connects to the store at a URL, whose secrets it resolves.
@@ -28,28 +28,8 @@ type Config struct {
 	StoreTimeout time.Duration
 	// MaxKeys is the number of idempotency keys at which new ones are refused.
 	MaxKeys int
-	// Trace is called as a transaction with writes passes each step. It lets a
-	// test or a demonstration crash there.
+	// Trace is called at each step. It lets a test or a development cluster crash there.
 	Trace func(Step)
-}
-
-// Step is a point on the commit path.
-type Step string
-
-// The steps, in order. Those ending in "ing" are passed once for each chunk.
-const (
-	StepLocked    Step = "locked"    // checked under its locks; nothing is staged
-	StepStaging   Step = "staging"   // one chunk is staged
-	StepStaged    Step = "staged"    // every store has voted yes
-	StepDecided   Step = "decided"   // the commit is in the log
-	StepPromoting Step = "promoting" // one chunk is promoted
-	StepPromoted  Step = "promoted"  // all are, and the locks are still held
-	StepFinished  Step = "finished"  // the finish is queued, and the client has not heard
-)
-
-// Steps returns every step, in order.
-func Steps() []Step {
-	return []Step{StepLocked, StepStaging, StepStaged, StepDecided, StepPromoting, StepPromoted, StepFinished}
 }
 
 // Coordinator takes office whenever its node's log leads.
@@ -64,9 +44,6 @@ type Coordinator struct {
 
 // Start returns a coordinator that runs until its log stops.
 func Start(config Config) *Coordinator {
-	if config.Trace == nil {
-		config.Trace = func(Step) {}
-	}
 	c := &Coordinator{config: config, changed: make(chan struct{})}
 	c.running.Go(c.run)
 	return c

@@ -26,7 +26,7 @@ import (
 func TestDeposedLeaderWakesAtEachStep(t *testing.T) {
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		want := map[string]string{}
-		for id, step := range coordinator.Steps() {
+		for id, step := range coordinator.CommitSteps() {
 			held, release := holdAt(t, c, step)
 			increment := func() *tx.Tx {
 				w := tx.Begin(c.Client)
@@ -100,7 +100,7 @@ func TestLostQuorum(t *testing.T) {
 func TestRollbackAfterCancellationTellsTheTruth(t *testing.T) {
 	c := start(t, node.Settings{})
 	want := map[string]string{}
-	for id, step := range coordinator.Steps() {
+	for id, step := range coordinator.CommitSteps() {
 		held, release := holdAt(t, c, step)
 		ctx, cancel := context.WithCancel(t.Context())
 		w := both(c.Client, id, 10)

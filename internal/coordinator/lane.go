@@ -18,6 +18,8 @@ type lane[Request, Answer any] struct {
 	// ctx ends with the epoch, or when the store is removed.
 	ctx   context.Context
 	queue *group.Queue[*call[Request, Answer]]
+	// places holds a token for each call in the queue.
+	places chan struct{}
 }
 
 // call is one item in a lane.
@@ -33,15 +35,17 @@ type call[Request, Answer any] struct {
 
 func newLane[Request, Answer any](ctx context.Context, weigh func(Request) int) *lane[Request, Answer] {
 	return &lane[Request, Answer]{ctx, group.NewQueue(limits.StoreQueue, limits.GroupBytes,
-		func(c *call[Request, Answer]) int { return weigh(c.request) })}
+		func(c *call[Request, Answer]) int { return weigh(c.request) }), make(chan struct{}, limits.StoreQueue)}
 }
 
-// start queues a request. It is dropped if ctx ends before its turn.
+// start queues a request, once there is room. It is dropped if ctx ends before its turn.
 func (l *lane[Request, Answer]) start(ctx context.Context, request Request) *call[Request, Answer] {
 	c := &call[Request, Answer]{ctx: ctx, closed: l.ctx, request: request, done: make(chan struct{})}
-	if err := l.queue.Add(c); err != nil {
-		c.err = err
-		close(c.done)
+	select {
+	case l.places <- struct{}{}:
+		_ = l.queue.Add(c) // it has a place
+	case <-ctx.Done():
+	case <-l.ctx.Done():
 	}
 	return c
 }
@@ -60,6 +64,9 @@ func (c *call[Request, Answer]) wait() (answer Answer, err error) {
 // run passes each group to serve, until the lane's context ends.
 func (l *lane[Request, Answer]) run(timeout time.Duration, sizes prometheus.Observer, serve func(context.Context, []Request) ([]Answer, error)) {
 	for calls := l.queue.Take(l.ctx); calls != nil; calls = l.queue.Take(l.ctx) {
+		for range calls {
+			<-l.places
+		}
 		calls = slices.DeleteFunc(calls, func(c *call[Request, Answer]) bool { return c.ctx.Err() != nil })
 		if len(calls) == 0 {
 			continue

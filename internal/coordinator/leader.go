@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
@@ -32,7 +31,7 @@ type Leader struct {
 	ctx    context.Context
 	locks  *lock.Table
 	stores atomic.Pointer[stores]
-	calls  slots
+	load   load
 
 	mu      sync.Mutex
 	flights map[txid.ID]*flight
@@ -44,9 +43,10 @@ type Leader struct {
 func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	l := &Leader{
 		config: config, epoch: epoch, ctx: epoch.Context(),
-		locks: lock.NewTable(), calls: make(slots, limits.Calls), flights: map[txid.ID]*flight{},
+		locks: lock.NewTable(), flights: map[txid.ID]*flight{},
 	}
 	l.config.Logger = config.Logger.With("epoch", epoch.Number())
+	config.Trace(StepElected)
 	l.stores.Store(&stores{})
 	l.followCatalog()
 
@@ -58,6 +58,7 @@ func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 			l.recover(c)
 		}
 	}
+	config.Trace(StepRelocked)
 	l.spawn(l.tick)
 	return l
 }
@@ -70,7 +71,7 @@ func (l *Leader) recover(c txlog.Context) {
 	f.decide(txlog.Verdict{State: txlog.Committed, Timestamp: c.Timestamp}, nil)
 	locks := l.locks.Request(c.ID.String(), c.Locks)
 	l.spawn(func() {
-		if l.complete(f, c, locks.Release) {
+		if l.complete(f, c, locks.Release, recoveredEnding) {
 			l.config.Logger.Info("finished a transaction of an earlier leader", "tx", c.ID.String())
 		}
 	})
@@ -145,11 +146,12 @@ func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (
 	case <-l.ctx.Done():
 		err = txlog.ErrDeposed
 	case <-timeout.C:
-		blocker := request.Blocker()
-		if blocker == "" { // granted in the same instant
+		err = l.lockTimeout(request.Blocker())
+		select {
+		case <-request.Granted(): // in the same instant
 			return request.Release, nil
+		default:
 		}
-		err = l.lockTimeout(blocker)
 	}
 	request.Release()
 	return nil, err
@@ -168,25 +170,4 @@ func (l *Leader) lockTimeout(blocker string) error {
 	}
 	return problem.New(problem.Locked, "waited %s for a lock held by transaction %s%s: see `lockstep tx show %[2]s`",
 		l.config.LockTimeout, id, why)
-}
-
-// slots bounds how many of something are under way. It refuses instead of waiting.
-type slots chan struct{}
-
-func (s slots) take() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s slots) free() { <-s }
-
-func (l *Leader) admit() error {
-	if !l.calls.take() {
-		return problem.New(problem.Overloaded, "the leader has %d requests under way: try again shortly", limits.Calls)
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package coordinator_test
 
 import (
-	"context"
 	"errors"
 	"strconv"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/node"
 	"github.com/lockstep-tx/lockstep/internal/problem"
@@ -130,38 +128,4 @@ func TestOutcomesAndKeysExpire(t *testing.T) {
 	_, err = c.Wire.Commit(t.Context(), request)
 	require.ErrorIs(t, err, wire.ErrExpired)
 	require.Equal(t, map[string]string{"1": "1"}, balances(t, c, "a"))
-}
-
-func TestOverloadedStoreRefusesAtOnce(t *testing.T) {
-	c := start(t, node.Settings{StoreTimeout: clustertest.Patience, ElectionTimeout: 2 * time.Second})
-	resumed := make(chan struct{})
-	c.Stores["b"].Inject(func(ctx context.Context, call clustertest.Call, proceed func()) error {
-		select {
-		case <-resumed:
-			proceed()
-		case <-ctx.Done():
-		}
-		return ctx.Err()
-	})
-	answers := make(chan error, limits.StoreCalls+1)
-	for id := range cap(answers) {
-		go func() {
-			w := tx.Begin(c.Client)
-			w.Put("b.accounts", row{"id": id})
-			_, err := w.Commit(t.Context())
-			answers <- err
-		}()
-	}
-	refused := <-answers
-	require.ErrorIs(t, refused, tx.ErrUnavailable)
-	require.ErrorContains(t, refused, "store b has 2048 requests under way")
-	other := tx.Begin(c.Client)
-	other.Put("a.accounts", row{"id": 1})
-	commit(t, other)
-
-	close(resumed)
-	for range limits.StoreCalls {
-		require.NoError(t, <-answers)
-	}
-	require.Len(t, balances(t, c, "b"), limits.StoreCalls)
 }

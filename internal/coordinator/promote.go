@@ -19,7 +19,7 @@ const (
 
 // promote applies a committed transaction in all of its stores side by side. It
 // never gives up, and returns false only if the epoch ends.
-func (l *Leader) promote(f *flight, c txlog.Context) bool {
+func (l *Leader) promote(f *flight, c txlog.Context, afterChunk Step) bool {
 	stores := l.stores.Load()
 	f.eachBranch(func(b *branch) {
 		// The log lets no store be removed while it has unfinished transactions.
@@ -30,7 +30,7 @@ func (l *Leader) promote(f *flight, c txlog.Context) bool {
 			if store == nil || !l.promoteChunk(f, b, store, &commit) {
 				return
 			}
-			l.config.Trace(StepPromoting)
+			l.config.Trace(afterChunk)
 		}
 		f.advance(b, promoted)
 	})
@@ -44,8 +44,8 @@ func (l *Leader) promote(f *flight, c txlog.Context) bool {
 
 func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *participant.Commit) bool {
 	began, backOff := time.Now(), firstBackOff
-	tried := make(chan struct{})
-	for {
+	tried, restamped := make(chan struct{}), false
+	for try := 1; ; try++ {
 		result, err := store.promotes.start(l.ctx, *commit).wait()
 		if err = errors.Join(err, result); err == nil {
 			if f.advance(b, staged) {
@@ -57,17 +57,27 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 		if l.ctx.Err() != nil {
 			return false
 		}
+		if try == 1 {
+			store.troubles.Add(1)
+			defer store.troubles.Add(-1)
+		}
 		cause := problem.From(store.explain(err))
 		if f.fail(b, cause, time.Since(began) >= l.patience(err)) {
 			l.config.Logger.Warn("transaction is committed but blocked", "tx", f.id.String(), "error", cause)
 		}
-		close(tried)
-
 		if errors.Is(err, participant.ErrRestamp) {
 			if commit.Timestamp, err = l.epoch.Restamp(f.id); err != nil {
 				return false
 			}
+			// The fresh timestamp is the store's own remedy, so the try goes on with it.
+			if !restamped {
+				restamped = true
+				continue
+			}
 		}
+		restamped = false
+		close(tried)
+
 		select {
 		case <-l.ctx.Done():
 			return false

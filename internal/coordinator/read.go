@@ -9,14 +9,15 @@ import (
 
 // Read returns a row or a page as of one moment during the call.
 func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadResponse, error) {
-	if err := l.admit(); err != nil {
+	w, err := l.admit(request)
+	if err != nil {
 		return nil, err
 	}
-	defer l.calls.free()
+	defer l.load.free(w)
 
-	s := l.newScope()
+	s := l.newScope(w)
 	var response *pb.ReadResponse
-	err := s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
+	err = s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 		query, err := eval.BindQuery(resolve, request)
 		if err != nil {
 			return err
@@ -28,6 +29,7 @@ func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadRes
 		return err
 	})
 	s.release()
+	l.config.Trace(StepRead)
 
 	// The locks kept out this epoch's writers only. An entry that is logged after
 	// the read shows that no later epoch had any yet. An error needs it as much,

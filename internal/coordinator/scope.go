@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/eval"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -16,17 +15,18 @@ import (
 // bindTries bounds how often a request is bound afresh while tables keep changing.
 const bindTries = 3
 
-// scope is what one request holds: one version of the catalog, a slot and one
-// description for each store that it names, and its locks.
+// scope is what one request holds: one version of the catalog, its weight on and
+// one description of each store that it names, and its locks.
 type scope struct {
 	leader *Leader
+	weight weight
 	stores *stores
 	tables map[*store]*catalog.Tables
 	unlock func()
 }
 
-func (l *Leader) newScope() *scope {
-	return &scope{leader: l, stores: l.stores.Load(), tables: map[*store]*catalog.Tables{}}
+func (l *Leader) newScope(w weight) *scope {
+	return &scope{leader: l, weight: w, stores: l.stores.Load(), tables: map[*store]*catalog.Tables{}}
 }
 
 // withCurrentTables runs work. Tables are created and altered outside Lockstep
@@ -69,12 +69,11 @@ func (s *scope) resolve(ctx context.Context, name string) (*catalog.Table, error
 	}
 	tables := s.tables[store]
 	if tables == nil {
-		if !store.calls.take() {
-			return nil, problem.New(problem.Overloaded,
-				"store %s has %d requests under way: see `lockstep status`, and try again shortly", store.name, limits.StoreCalls)
+		if err := store.admit(s.weight); err != nil {
+			return nil, err
 		}
 		if tables, err = store.tables(ctx); err != nil {
-			store.calls.free()
+			store.load.free(s.weight)
 			return nil, err
 		}
 		s.tables[store] = tables
@@ -136,7 +135,7 @@ func (s *scope) releaseLocks() {
 func (s *scope) release() {
 	s.releaseLocks()
 	for store := range s.tables {
-		store.calls.free()
+		store.load.free(s.weight)
 	}
 	clear(s.tables)
 }

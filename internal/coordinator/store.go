@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/group"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -34,7 +32,10 @@ type store struct {
 	entry atomic.Pointer[txlog.Store]
 	ctx   context.Context
 	close context.CancelFunc
-	calls slots
+	// load is that of the requests which name it, and troubles counts its calls that
+	// are slow and its promotions that are being retried.
+	load     load
+	troubles atomic.Int32
 
 	// describes also makes the connection, so all who need one share a try.
 	describes *lane[struct{}, *catalog.Tables]
@@ -52,7 +53,7 @@ type link struct {
 }
 
 func (l *Leader) newStore(entry txlog.Store) *store {
-	s := &store{leader: l, name: entry.Name, calls: make(slots, limits.StoreCalls)}
+	s := &store{leader: l, name: entry.Name}
 	s.entry.Store(&entry)
 	s.ctx, s.close = context.WithCancel(l.ctx)
 	s.describes = newLane[struct{}, *catalog.Tables](s.ctx, func(struct{}) int { return 0 })
@@ -97,18 +98,20 @@ func linked[Request, Answer any](s *store, method func(participant.Participant, 
 		if err != nil {
 			return nil, err
 		}
+		defer s.watch()()
 		return method(link.Participant, ctx, requests), nil
 	}
 }
 
 func (s *store) connect(ctx context.Context) (*link, error) {
-	if link := s.link.Load(); link != nil && link.url == s.entry.Load().URL {
-		return link, nil
+	for {
+		if link := s.link.Load(); link != nil && link.url == s.entry.Load().URL {
+			return link, nil
+		}
+		if _, err := s.describe(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if _, err := s.describe(ctx); err != nil {
-		return nil, err
-	}
-	return s.link.Load(), nil
 }
 
 // tables returns the last description, and asks for one if there is none.
@@ -133,6 +136,7 @@ func (s *store) describe(ctx context.Context) (*catalog.Tables, error) {
 
 // redescribe serves the describes lane, which alone replaces the link.
 func (s *store) redescribe(ctx context.Context, waiting []struct{}) ([]*catalog.Tables, error) {
+	defer s.watch()()
 	entry, old := s.entry.Load(), s.link.Load()
 	next := &link{url: entry.URL}
 	moved := old == nil || old.url != entry.URL
@@ -145,6 +149,10 @@ func (s *store) redescribe(ctx context.Context, waiting []struct{}) ([]*catalog.
 	description, err := next.Describe(ctx)
 	if err == nil && description.ID != entry.ID {
 		err = fmt.Errorf("%s is not the store that was added: bring that one back, or remove the store and add it again", entry.URL)
+		if !moved {
+			// A link with no URL is never used, and is closed when it is replaced.
+			s.link.Store(&link{Participant: old.Participant})
+		}
 	}
 	if err != nil {
 		if moved {
@@ -176,8 +184,6 @@ func (s *store) explain(err error) error {
 		return fmt.Errorf("store %s: %w", s.name, err)
 	case refused:
 		return problem.New(problem.Invalid, "store %s: %v", s.name, err)
-	case errors.Is(err, group.ErrFull):
-		return problem.New(problem.Overloaded, "store %s is too far behind: try again shortly", s.name)
 	case errors.Is(err, context.DeadlineExceeded):
 		return problem.New(problem.StoreDown, "store %s did not answer in time", s.name)
 	default:

@@ -27,7 +27,10 @@ func (s *store) sweepForever() {
 			return
 		}
 		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) {
-			err = s.discard(s.ctx, sweep)
+			s.leader.config.Trace(StepSweeping)
+			if err = s.discard(s.ctx, sweep); err == nil {
+				s.leader.config.Trace(StepSwept)
+			}
 		}
 		switch logger := s.leader.config.Logger; {
 		case s.ctx.Err() != nil:

@@ -47,10 +47,13 @@ const (
 const (
 	// Calls bounds the requests under way. Further ones are refused at once.
 	Calls = 8192
-	// StoreCalls bounds the requests under way that touch one store, so that a
-	// stalled store cannot use up Calls.
+	// CallBytes is the size for which a request counts as one more.
+	CallBytes = 64 << 10
+	// StoreCalls bounds the requests under way that touch a store which is behind,
+	// so that it cannot use up Calls.
 	StoreCalls = Calls / 4
-	// StoreQueue bounds the chunks or spans that wait for one store and phase.
+	// StoreQueue bounds the chunks or spans queued for one store and phase. Further
+	// ones wait for room.
 	StoreQueue = 4096
 	// Window is how far a leader's attempts may run ahead of the last one in the
 	// log. The next leader skips that many, and sweeps them unseen. It is part

@@ -42,6 +42,8 @@ type Config struct {
 	Registry  prometheus.Registerer
 	Trace     func(coordinator.Step)
 	Intercept func(server.Transactions) server.Transactions
+	// Disk stands in for each write of entries to the log file.
+	Disk func(write func() error) error
 }
 
 // Settings are what an operator may tune. Zero stands for the default.
@@ -79,6 +81,12 @@ func (c *Config) fillDefaults() {
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
+	if c.Trace == nil {
+		c.Trace = func(coordinator.Step) {}
+	}
+	if c.Disk == nil {
+		c.Disk = func(write func() error) error { return write() }
+	}
 	if c.Intercept == nil {
 		c.Intercept = func(leader server.Transactions) server.Transactions { return leader }
 	}
@@ -105,6 +113,7 @@ func New(config Config) (*Node, error) {
 	log, err := txlog.Open(txlog.Config{
 		ID: config.ID, Dir: config.Dir, Peers: config.Peers, Listener: raft, Dial: server.RaftDialer(config.Dial),
 		Now: config.Now, Logger: config.Logger, OnEntry: metrics.Entry,
+		Disk: config.Disk, OnRestore: func() { config.Trace(coordinator.StepRestored) },
 		ElectionTimeout: config.ElectionTimeout, SnapshotEntries: config.SnapshotEntries,
 		OutcomeRetention: config.OutcomeRetention, KeyRetention: config.KeyRetention,
 	})

@@ -46,6 +46,10 @@ type Config struct {
 	SnapshotEntries uint64
 	// OnEntry is told how many decisions each entry from this node holds.
 	OnEntry func(decisions int)
+	// OnRestore is called when the state has been replaced by the leader's snapshot.
+	OnRestore func()
+	// Disk stands in for each write of entries, which it makes by calling write.
+	Disk func(write func() error) error
 }
 
 const (
@@ -103,7 +107,7 @@ func (l *Log) start() error {
 	if err != nil {
 		return err
 	}
-	entries, err := raft.NewLogCache(cachedEntries, l.storage)
+	entries, err := raft.NewLogCache(cachedEntries, &entryFile{LogStore: l.storage, log: l})
 	if err != nil {
 		return err
 	}
@@ -128,6 +132,8 @@ func (l *Log) start() error {
 		// Raft does not pass on why the machine refused a snapshot.
 		return fmt.Errorf("start the log in %s: %w", l.config.Dir, cmp.Or(context.Cause(l.ctx), err))
 	}
+
+	l.machine.onRestore.Store(&l.config.OnRestore)
 
 	// One pending observation is enough, as the watcher's readers ask Raft afresh.
 	observations := make(chan raft.Observation, 1)

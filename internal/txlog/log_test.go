@@ -28,6 +28,7 @@ func alone(t *testing.T, dir string) Config {
 		Dial: func(context.Context, string) (net.Conn, error) { return nil, errors.New("there is no peer") },
 		Now:  time.Now, Logger: slog.New(slog.DiscardHandler), ElectionTimeout: 20 * time.Millisecond,
 		OutcomeRetention: time.Hour, KeyRetention: time.Hour, SnapshotEntries: 20, OnEntry: func(int) {},
+		OnRestore: func() {}, Disk: func(write func() error) error { return write() },
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
@@ -45,6 +46,8 @@ func decodeEntry(data []byte) (*logpb.Entry, error) {
 type machine struct {
 	// halt stops the log. A node that cannot read an entry must not skip it.
 	halt context.CancelCauseFunc
+	// onRestore is set once the node's own snapshot has been read.
+	onRestore atomic.Pointer[func()]
 
 	mu     sync.RWMutex
 	state  *state
@@ -82,6 +85,14 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (m *machine) Restore(from io.ReadCloser) error {
+	err := m.restore(from)
+	if tell := m.onRestore.Load(); err == nil && tell != nil {
+		(*tell)()
+	}
+	return err
+}
+
+func (m *machine) restore(from io.Reader) error {
 	restored, err := readState(from)
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,0 +1,60 @@
+package coordinator
+
+import (
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+)
+
+// lagAfter is the length of a call at which its store counts as behind.
+const lagAfter = 100 * time.Millisecond
+
+// weight is how many requests one counts as, so that their number bounds their memory.
+type weight int64
+
+// load is the weight of the requests under way. It refuses instead of waiting.
+type load struct{ atomic.Int64 }
+
+func (l *load) take(w weight, limit int64) bool {
+	if l.Add(int64(w)) > limit {
+		l.free(w)
+		return false
+	}
+	return true
+}
+
+func (l *load) free(w weight) { l.Add(-int64(w)) }
+
+func (l *Leader) admit(request proto.Message) (weight, error) {
+	w := weight(1 + proto.Size(request)/limits.CallBytes)
+	if !l.load.take(w, limits.Calls) {
+		return 0, problem.New(problem.Overloaded, "the leader has %d requests under way: try again shortly", limits.Calls)
+	}
+	return w, nil
+}
+
+// admit holds only a store that is behind to its share. A healthy one carries the
+// same requests for as long, if they name both, and must go on serving others.
+func (s *store) admit(w weight) error {
+	if s.troubles.Load() == 0 {
+		s.load.Add(int64(w))
+	} else if !s.load.take(w, limits.StoreCalls) {
+		return problem.New(problem.Overloaded,
+			"store %s has %d requests under way: see `lockstep status`, and try again shortly", s.name, limits.StoreCalls)
+	}
+	return nil
+}
+
+// watch counts the store as behind if the function returned is not called soon.
+func (s *store) watch() (answered func()) {
+	late := time.AfterFunc(lagAfter, func() { s.troubles.Add(1) })
+	return func() {
+		if !late.Stop() {
+			s.troubles.Add(-1)
+		}
+	}
+}
