@@ -26,6 +26,7 @@ package tx
 import (
 	"cmp"
 	"context"
+	"net"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/wire"
@@ -42,6 +43,8 @@ type Config struct {
 	// Timeout is how long a call goes on trying while it can reach no leader. The
 	// default is 15 seconds. To bound a call as a whole, use its context.
 	Timeout time.Duration
+	// Dial connects to one of Addrs, through a tunnel perhaps. The default is plain TCP.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
 }
 
 // Client is a connection to a cluster, which follows the leader by itself. Share
@@ -52,7 +55,10 @@ type Client struct {
 
 // Dial connects to a cluster and waits until it has a leader.
 func Dial(ctx context.Context, config Config) (*Client, error) {
-	w, err := wire.NewClient(config.Addrs, cmp.Or(config.Timeout, defaultTimeout), wire.DialTCP)
+	if config.Dial == nil {
+		config.Dial = wire.DialTCP
+	}
+	w, err := wire.NewClient(config.Addrs, cmp.Or(config.Timeout, defaultTimeout), config.Dial)
 	if err != nil {
 		return nil, invalid(err)
 	}

@@ -1,6 +1,7 @@
 package tx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,9 +68,10 @@ func (t *Tx) review(ctx context.Context, failure error) (r Receipt, conflict boo
 		return r, false, nil
 	case errors.Is(err, ErrConflict):
 		return Receipt{}, true, err
-	case err != nil && !errors.Is(failure, ErrUnavailable) && ctx.Err() == nil:
+	case err != nil && !errors.Is(failure, ErrUnavailable) && !errors.Is(failure, ctx.Err()):
 		// Unchecked, fn's error must not pass for a true answer.
-		return Receipt{}, false, fmt.Errorf("%w: the function failed (%s), and what it read could not be checked", ErrUnavailable, failure.Error())
+		return Receipt{}, false, fmt.Errorf("%w: the function failed (%s), and what it read could not be checked",
+			cmp.Or(ctx.Err(), ErrUnavailable), failure.Error())
 	default:
 		return Receipt{}, false, failure
 	}

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
+	"github.com/lockstep-tx/lockstep/internal/suggest"
 )
 
 // restartDelay leaves time to see the cluster go on without a process.
@@ -20,13 +22,22 @@ const restartDelay = 3 * time.Second
 func (a *app) devCommand() *cobra.Command {
 	var config devcluster.Config
 	var stores []string
+	var crashAt string
 	command := &cobra.Command{
 		Use:   "dev",
 		Short: "Run three nodes and bbolt stores on this machine",
 		Long: `Run three nodes and bbolt stores on loopback, each as a process of its own, until
 Ctrl-C. Kill any of them to see what happens: it is started again a little later.
-The data stays in --dir for the next run.`,
-		Example: "  lockstep dev\n  lockstep dev --port 7500 --store library --store billing=cassandra://127.0.0.1/billing",
+The data stays in --dir for the next run.
+
+With --crash-at, the leader gets SIGKILL when it next reaches that point, and again
+each time that all nodes are back. The points of a commit are:
+  locked, staging, staged, decided, promoting, promoted, finished
+Those of recovery, for which another leader is first killed at decided:
+  elected, relocked, repromoting, repromoted, refinished
+And the others:
+  aborted, read, sweeping, swept`,
+		Example: "  lockstep dev\n  lockstep dev --port 7500 --store library --store billing=cassandra://127.0.0.1/billing\n  lockstep dev --crash-at decided",
 		Args:    takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
 			if config.Port < 1 || config.Port > 65536-devcluster.Size {
@@ -35,15 +46,22 @@ The data stays in --dir for the next run.`,
 			if config.Stores, err = parseStores(stores); err != nil {
 				return err
 			}
+			var steps []coordinator.Step
+			if crashAt != "" {
+				if steps, err = suggest.Find("crash point", []string{crashAt}, coordinator.Steps(), func(s coordinator.Step) string { return string(s) }); err != nil {
+					return usagef("%w", err)
+				}
+			}
 			if config.Executable, err = os.Executable(); err != nil {
 				return err
 			}
-			return a.dev(ctx, config)
+			return a.dev(ctx, config, steps)
 		}),
 	}
 	command.Flags().StringVar(&config.Dir, "dir", ".lockstep", "the directory for data and logs")
 	command.Flags().IntVar(&config.Port, "port", 7400, "the first of the nodes' three ports")
 	command.Flags().StringArrayVar(&stores, "store", []string{"local"}, "a bbolt store by its NAME, or another as NAME=URL; may be repeated")
+	command.Flags().StringVar(&crashAt, "crash-at", "", "kill the leader at this POINT")
 
 	link := func() *devcluster.Child { return devcluster.NewChild(a.stdin, a.stdout) }
 	node, participant := a.serveCommand(link), a.participantCommand(link)
@@ -76,7 +94,7 @@ type processJSON struct {
 	Log     string `json:"log"`
 }
 
-func (a *app) dev(ctx context.Context, config devcluster.Config) error {
+func (a *app) dev(ctx context.Context, config devcluster.Config, crashAt []coordinator.Step) error {
 	cluster, err := devcluster.Start(ctx, config)
 	if err != nil {
 		return err
@@ -115,6 +133,9 @@ Ctrl-C stops it.`, result.Addr, config.Stores[0].Name)
 	for _, p := range slices.Concat(cluster.Nodes, cluster.Participants) {
 		keepers.Go(func() { a.keepAlive(ctx, p) })
 	}
+	for _, step := range crashAt {
+		a.keepCrashing(ctx, cluster, step)
+	}
 	keepers.Wait()
 	return nil
 }
@@ -136,6 +157,24 @@ func (a *app) keepAlive(ctx context.Context, p *devcluster.Process) {
 			a.note("%v", err)
 		} else {
 			a.note("%s is back as process %d", p.Name, p.PID())
+		}
+	}
+}
+
+func (a *app) keepCrashing(ctx context.Context, cluster *devcluster.Cluster, at coordinator.Step) {
+	for {
+		// It fails while a node is down, of which the user has been told.
+		_ = cluster.CrashAt(ctx, at, func(killed *devcluster.Process, step coordinator.Step) {
+			if killed == nil {
+				a.note("the leader will crash at %s", step)
+			} else {
+				a.note("%s crashed at %s", killed.Name, step)
+			}
+		})
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(restartDelay + restartDelay/3):
 		}
 	}
 }

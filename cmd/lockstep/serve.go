@@ -45,16 +45,17 @@ restart. Give all nodes the same --peers and the same settings.`,
 				return err
 			}
 			config.Logger = a.logger().With("node", config.ID)
-			config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: wire.DialTCP}.Open
 			if config.Listener, err = listen(cmp.Or(addr, self.Address), link, config.Logger); err != nil {
 				return err
 			}
-			ready := func() {}
-			if link != nil {
-				child := link()
-				ctx, ready, config.Trace = child.Context(), child.Ready, child.Trace
+			if link == nil {
+				config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: wire.DialTCP}.Open
+				return serve(ctx, config, func() {}, func() {})
 			}
-			return serve(ctx, config, ready)
+			child := link()
+			config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: child.Injector.Dialer(wire.DialTCP)}.Open
+			child.Injector.Afflict(&config, wire.DialTCP)
+			return serve(child.Context(), config, child.Ready, child.Injector.Close)
 		}),
 	}
 	flags := command.Flags()
@@ -68,11 +69,13 @@ restart. Give all nodes the same --peers and the same settings.`,
 	flags.DurationVar(&config.OutcomeRetention, "outcome-retention", config.OutcomeRetention, "how long an id can be resolved")
 	flags.DurationVar(&config.KeyRetention, "key-retention", config.KeyRetention, "how long an idempotency key stays used")
 	flags.IntVar(&config.MaxKeys, "max-keys", config.MaxKeys, "the number of idempotency keys at which new ones are refused")
+	flags.Uint64Var(&config.SnapshotEntries, "snapshot-entries", config.SnapshotEntries, "the number of log entries after which a snapshot is taken")
 	requireFlags(command, "id", "dir", "peers")
 	return command
 }
 
-func serve(ctx context.Context, config node.Config, ready func()) error {
+// serve calls ready once the node listens, and stopping before it closes the node.
+func serve(ctx context.Context, config node.Config, ready, stopping func()) error {
 	n, err := node.New(config)
 	if err != nil {
 		return err
@@ -81,10 +84,11 @@ func serve(ctx context.Context, config node.Config, ready func()) error {
 	ready()
 	select {
 	case <-ctx.Done():
-		return n.Close()
 	case <-n.Context().Done():
-		return errors.Join(context.Cause(n.Context()), n.Close())
+		err = context.Cause(n.Context())
 	}
+	stopping()
+	return errors.Join(err, n.Close())
 }
 
 func requireFlags(command *cobra.Command, names ...string) {
@@ -128,6 +132,9 @@ func checkSettings(s node.Settings) error {
 		if setting.value < setting.least {
 			return usagef("--%s must be at least %s", setting.flag, setting.least)
 		}
+	}
+	if s.SnapshotEntries < 2 {
+		return usagef("--snapshot-entries must be at least 2")
 	}
 	if s.MaxKeys < 1 {
 		return usagef("--max-keys must be at least 1")

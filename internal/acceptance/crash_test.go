@@ -70,7 +70,8 @@ func (c *cluster) holdOrder(ctx context.Context, t *testing.T, id int, step coor
 	for line := range orderLines {
 		order.Put("shop.lines", tx.Row{"id": id, "line": line})
 	}
-	require.NoError(t, c.HoldAt(t.Context(), step))
+	trap, err := c.HoldAt(t.Context(), step)
+	require.NoError(t, err)
 	answer := make(chan error, 1)
 	go func() {
 		receipt, err := order.Commit(ctx)
@@ -79,7 +80,7 @@ func (c *cluster) holdOrder(ctx context.Context, t *testing.T, id int, step coor
 		}
 		answer <- err
 	}()
-	victim, err := c.Held(t.Context())
+	victim, err := trap.Held(t.Context())
 	require.NoError(t, err)
 	return victim, answer
 }

@@ -41,14 +41,21 @@ func CommitSteps() []Step {
 	return []Step{StepLocked, StepStaging, StepStaged, StepDecided, StepPromoting, StepPromoted, StepFinished}
 }
 
-// RecoverySteps returns the steps that follow the death of a leader at [StepDecided], in order.
-func RecoverySteps() []Step {
+func recoverySteps() []Step {
 	return []Step{StepElected, StepRelocked, StepRepromoting, StepRepromoted, StepRefinished}
 }
 
-// Steps returns every step.
+// Steps returns every step of a leader.
 func Steps() []Step {
-	return slices.Concat(CommitSteps(), RecoverySteps(), []Step{StepAborted, StepRead, StepSweeping, StepSwept, StepRestored})
+	return slices.Concat(CommitSteps(), recoverySteps(), []Step{StepAborted, StepRead, StepSweeping, StepSwept})
+}
+
+// Way returns the steps at which leaders must die in turn for one to die at step.
+func Way(step Step) []Step {
+	if slices.Contains(recoverySteps(), step) {
+		return []Step{StepDecided, step}
+	}
+	return []Step{step}
 }
 
 // ending names the steps from the decision on, which recovery shares with a commit.

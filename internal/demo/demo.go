@@ -14,9 +14,6 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
-	"github.com/lockstep-tx/lockstep/internal/wire"
-	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
-	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
@@ -136,7 +133,8 @@ func (d *demo) rollBack(ctx context.Context) error {
 func (d *demo) crash(ctx context.Context) (result Result, err error) {
 	d.say("\n4. Commit %s, and kill the leader between the decision and the promote.", kindred.Title)
 	// Every node is told, in case the leader changes first.
-	if err := d.cluster.HoldAt(ctx, coordinator.StepDecided); err != nil {
+	trap, err := d.cluster.HoldAt(ctx, coordinator.StepDecided)
+	if err != nil {
 		return result, err
 	}
 	var receipt tx.Receipt
@@ -148,7 +146,7 @@ func (d *demo) crash(ctx context.Context) (result Result, err error) {
 		receipt, err = t.Commit(ctx)
 		answered <- err
 	}()
-	victim, err := d.cluster.Held(ctx)
+	victim, err := trap.Held(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -206,9 +204,8 @@ func (d *demo) expect(ctx context.Context, books ...book) error {
 func (d *demo) cleanUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	// Removing the store sweeps its staging table.
-	_, err := wire.Admin(ctx, d.cluster.Client, lockstepv1connect.AdminServiceClient.RemoveStore, &pb.RemoveStoreRequest{Name: storeName})
-	if err = errors.Join(err, d.library.drop(ctx)); err == nil {
+	err := devcluster.Vacate(ctx, d.cluster.Client, storeName, d.library.store, d.library.tables())
+	if err == nil {
 		d.say("\n6. Cleaned up. For a cluster to keep, run `lockstep dev`.")
 	}
 	return err

@@ -79,13 +79,3 @@ func (l *library) titles(ctx context.Context, name string) (titles []string, err
 	slices.Sort(titles)
 	return titles, page.Err
 }
-
-// drop removes the tables from a store that outlives the demo and can drop them.
-func (l *library) drop(ctx context.Context) error {
-	if store, ok := l.store.(interface {
-		DropTables(ctx context.Context, names ...string) error
-	}); ok {
-		return store.DropTables(ctx, l.tables()...)
-	}
-	return nil
-}

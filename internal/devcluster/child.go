@@ -1,40 +1,47 @@
 package devcluster
 
 import (
-	"bufio"
 	"context"
-	"fmt"
+	"encoding/json"
 	"io"
 	"sync"
-	"sync/atomic"
 
-	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/fault"
 )
 
-// What a child says on its standard output. On its input it hears only steps.
-const (
-	saidReady = "ready"
-	saidArmed = "armed"
-	saidHeld  = "held"
-)
+// message is a line of a child's standard output. On its input, each line is the
+// list of faults that it is to suffer from then on.
+type message struct {
+	Ready bool `json:"ready,omitempty"`
+	// Armed is the ID of the first fault of a list that is now in force.
+	Armed int `json:"armed,omitempty"`
+	fault.Event
+}
 
 // Child is a [Process] from the inside.
 type Child struct {
+	Injector *fault.Injector
+
 	ctx    context.Context
-	parent io.Writer
-	holdAt atomic.Pointer[coordinator.Step]
-	held   sync.Once
+	mu     sync.Mutex
+	parent *json.Encoder
 }
 
 // NewChild listens to the parent on in, and answers on out.
 func NewChild(in io.Reader, out io.Writer) *Child {
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &Child{ctx: ctx, parent: out}
+	c := &Child{ctx: ctx, parent: json.NewEncoder(out)}
+	c.Injector = fault.NewInjector(func(event fault.Event) { c.say(message{Event: event}) })
 	go func() {
 		defer cancel()
-		for lines := bufio.NewScanner(in); lines.Scan(); {
-			c.holdAt.Store(new(coordinator.Step(lines.Text())))
-			c.say(saidArmed)
+		for orders := json.NewDecoder(in); ; {
+			var faults []fault.Fault
+			if orders.Decode(&faults) != nil {
+				return
+			}
+			if c.Injector.Set(faults); len(faults) > 0 {
+				c.say(message{Armed: faults[0].ID})
+			}
 		}
 	}()
 	return c
@@ -45,14 +52,10 @@ func NewChild(in io.Reader, out io.Writer) *Child {
 func (c *Child) Context() context.Context { return c.ctx }
 
 // Ready tells the parent that the child listens.
-func (c *Child) Ready() { c.say(saidReady) }
+func (c *Child) Ready() { c.say(message{Ready: true}) }
 
-// Trace holds a transaction if the parent asked for that at this step.
-func (c *Child) Trace(step coordinator.Step) {
-	if at := c.holdAt.Load(); at != nil && *at == step {
-		c.held.Do(func() { c.say(saidHeld) })
-		<-c.ctx.Done()
-	}
+func (c *Child) say(m message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.parent.Encode(m) // a dead parent also ends ctx
 }
-
-func (c *Child) say(line string) { _, _ = fmt.Fprintln(c.parent, line) } // a dead parent also ends ctx

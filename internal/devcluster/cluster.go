@@ -3,6 +3,7 @@
 package devcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,7 @@ type Cluster struct {
 
 	// secrets holds the passwords of the stores, as the nodes' environment has them.
 	secrets []string
+	traps   int
 }
 
 // Start returns once the cluster has a leader and its stores. It picks up the
@@ -86,7 +88,23 @@ func (c *Cluster) start(ctx context.Context, config Config) error {
 	if err := c.startNodes(config); err != nil {
 		return err
 	}
-	var err error
+	// A node may get as far as listening, and stop when it replays its log.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	for _, p := range c.Nodes {
+		go func() {
+			select {
+			case <-p.Exited():
+				cancel(fmt.Errorf("%s stopped: %s", p.Name, p.LastWords()))
+			case <-ctx.Done():
+			}
+		}()
+	}
+	err := c.addStores(ctx)
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (c *Cluster) addStores(ctx context.Context) (err error) {
 	if c.Client, err = wire.NewClient(c.Addrs(), electionPatience, wire.DialTCP); err != nil {
 		return err
 	}
@@ -109,7 +127,10 @@ func (c *Cluster) startParticipant(config Config, name string) (*Process, error)
 	p := &Process{Name: name, Addr: loopback(port), Log: filepath.Join(config.Dir, "store-"+name+".log")}
 	p.command = []string{config.Executable, "dev", "participant", "--file", filepath.Join(config.Dir, name+".db"), "--listen", p.Addr}
 	c.Participants = append(c.Participants, p)
-	return p, p.Start()
+	if err := p.Start(); err != nil {
+		return nil, fmt.Errorf("in %s, the process of store %w", config.Dir, err)
+	}
+	return p, nil
 }
 
 func (c *Cluster) startNodes(config Config) (err error) {
@@ -121,7 +142,7 @@ func (c *Cluster) startNodes(config Config) (err error) {
 	var peers []string
 	for i := range Size {
 		p := &Process{Name: "n" + strconv.Itoa(i+1), Addr: loopback(config.Port + i), env: c.secrets}
-		p.Log = filepath.Join(config.Dir, p.Name+".log")
+		p.Dir, p.Log = filepath.Join(config.Dir, p.Name), filepath.Join(config.Dir, p.Name+".log")
 		c.Nodes, peers = append(c.Nodes, p), append(peers, p.Name+"="+p.Addr)
 		// A node would join whatever holds a peer's port, so all are tried first.
 		if !isFree(config.Port + i) {
@@ -130,7 +151,7 @@ func (c *Cluster) startNodes(config Config) (err error) {
 	}
 	for _, p := range c.Nodes {
 		p.command = append([]string{
-			config.Executable, "dev", "node", "--id", p.Name, "--dir", filepath.Join(config.Dir, p.Name),
+			config.Executable, "dev", "node", "--id", p.Name, "--dir", p.Dir,
 			"--listen", p.Addr, "--peers", strings.Join(peers, ","),
 		}, config.NodeFlags...)
 		if err := p.Start(); err != nil {

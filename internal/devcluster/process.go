@@ -1,8 +1,8 @@
 package devcluster
 
 import (
-	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/fault"
 )
 
 const stopTimeout = 5 * time.Second
@@ -19,22 +21,26 @@ const stopTimeout = 5 * time.Second
 type Process struct {
 	Name string
 	Addr string
+	// Dir is a node's data directory.
+	Dir string
 	// Log is the file that takes its standard error.
 	Log string
 
 	command []string
 	env     []string
 
-	mu   sync.Mutex
-	life *life
+	mu     sync.Mutex
+	life   *life
+	faults []fault.Fault
+	watch  func(fault.Event)
 }
 
 // life is one run of a process.
 type life struct {
 	process *os.Process
 	stdin   io.WriteCloser
-	// said carries the lines of its standard output.
-	said   chan string
+	// said carries the messages that are for this package.
+	said   chan message
 	exited chan struct{}
 }
 
@@ -56,21 +62,57 @@ func (p *Process) Start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	l := &life{process: cmd.Process, stdin: stdin, said: make(chan string, 4), exited: make(chan struct{})}
+	l := &life{process: cmd.Process, stdin: stdin, said: make(chan message, 8), exited: make(chan struct{})}
 	go func() {
 		defer close(l.exited)
-		for lines := bufio.NewScanner(stdout); lines.Scan(); {
-			select {
-			case l.said <- lines.Text():
-			default: // nobody waits for it
-			}
-		}
+		p.listen(l, stdout)
 		_ = cmd.Wait() // its log says why
 	}()
 	p.mu.Lock()
 	p.life = l
+	faults := p.faults
 	p.mu.Unlock()
-	return p.await(context.Background(), saidReady)
+	p.send(faults)
+	return p.await(context.Background(), message{Ready: true})
+}
+
+func (p *Process) listen(l *life, stdout io.Reader) {
+	for lines := json.NewDecoder(stdout); ; {
+		var m message
+		if lines.Decode(&m) != nil {
+			return
+		}
+		p.mu.Lock()
+		watch := p.watch
+		p.mu.Unlock()
+		if m.Ready || m.Armed < 0 || m.Fired < 0 {
+			select {
+			case l.said <- m:
+			default: // nobody waits for it
+			}
+		} else if watch != nil && m.Armed == 0 {
+			watch(m.Event)
+		}
+	}
+}
+
+// Watch has the process report its events from now on.
+func (p *Process) Watch(watch func(fault.Event)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watch = watch
+}
+
+// Inject replaces the faults of a node, for this run and later ones. Their IDs are positive.
+func (p *Process) Inject(faults []fault.Fault) {
+	p.mu.Lock()
+	p.faults = faults
+	p.mu.Unlock()
+	p.send(faults)
+}
+
+func (p *Process) send(faults []fault.Fault) {
+	_ = json.NewEncoder(p.current().stdin).Encode(faults) // Exited tells if it is gone
 }
 
 func (p *Process) current() *life {
@@ -79,28 +121,32 @@ func (p *Process) current() *life {
 	return p.life
 }
 
-// await waits for the process to say a line.
-func (p *Process) await(ctx context.Context, line string) error {
+// await waits for the process to say something.
+func (p *Process) await(ctx context.Context, awaited message) error {
 	for l := p.current(); ; {
 		select {
 		case said := <-l.said:
-			if said == line {
+			if said == awaited {
 				return nil
 			}
 		case <-l.exited:
-			return fmt.Errorf("%s stopped: %s", p.Name, p.lastWords())
+			return fmt.Errorf("%s stopped: %s", p.Name, p.LastWords())
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-func (p *Process) lastWords() string {
+// LastWords returns the line of its log that says why it stopped.
+func (p *Process) LastWords() string {
 	log, err := os.ReadFile(p.Log)
 	if err != nil {
 		return err.Error()
 	}
 	text := strings.TrimSpace(string(log))
+	if i := max(strings.LastIndex(text, "\npanic: "), strings.LastIndex(text, "\nfatal error: ")); i >= 0 {
+		text, _, _ = strings.Cut(text[i+1:], "\n")
+	}
 	return strings.TrimPrefix(text[strings.LastIndex(text, "\n")+1:], "lockstep: ")
 }
 

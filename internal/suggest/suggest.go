@@ -2,7 +2,9 @@
 package suggest
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -47,4 +49,23 @@ func Hint(name string, known []string) string {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
 	return ""
+}
+
+// Find returns the items that a user has named, each once, in any letter case.
+func Find[T any](what string, names []string, items []T, nameOf func(T) string) (found []T, err error) {
+	known := make([]string, len(items))
+	for i, item := range items {
+		known[i] = nameOf(item)
+	}
+	taken := map[int]bool{}
+	for _, name := range names {
+		i := slices.Index(known, strings.ToLower(strings.TrimSpace(name)))
+		if i < 0 {
+			return nil, fmt.Errorf("no %s is named %.80q%s", what, name, cmp.Or(Hint(name, known), ": choose from "+strings.Join(known, ", ")))
+		}
+		if !taken[i] {
+			found, taken[i] = append(found, items[i]), true
+		}
+	}
+	return found, nil
 }

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
 )
 
@@ -39,7 +41,31 @@ func decodeEntry(data []byte) (*logpb.Entry, error) {
 		return nil, err
 	}
 	var entry logpb.Entry
-	return &entry, proto.Unmarshal(data[1:], &entry)
+	if err := proto.Unmarshal(data[1:], &entry); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(entry.GetRecords(), malformed); i >= 0 {
+		return nil, fmt.Errorf("its record %d is malformed", i+1)
+	}
+	return &entry, nil
+}
+
+// malformed reports whether a field has another length than the state takes for granted.
+func malformed(record *logpb.Record) bool {
+	const idBytes = len(txid.ID{})
+	switch kind := record.GetKind().(type) {
+	case *logpb.Record_Begin:
+		return len(kind.Begin.GetId()) != idBytes || len(kind.Begin.GetLockKeys()) != len(kind.Begin.GetLockModes())
+	case *logpb.Record_Decide:
+		key := kind.Decide.GetKey()
+		return len(kind.Decide.GetId()) != idBytes || len(key) != 0 && len(key) != keyBytes
+	case *logpb.Record_Restamp:
+		return len(kind.Restamp) != idBytes
+	case *logpb.Record_Finish:
+		return len(kind.Finish) != idBytes
+	default:
+		return false
+	}
 }
 
 // machine adapts the state to Raft.

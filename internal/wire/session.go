@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +28,9 @@ type session struct {
 	stream  *connect.BidiStreamForClient[pb.SessionRequest, pb.SessionResponse]
 	relayed bool
 	outbox  *group.Queue[outgoing]
-	clock   atomic.Pointer[reading]
+	// places holds a token for each call in the outbox, whose caller may have left.
+	places chan struct{}
+	clock  atomic.Pointer[reading]
 
 	mu      sync.Mutex
 	lastTag uint64
@@ -50,9 +51,9 @@ type reading struct {
 // openSession returns once a leader has answered. The caller must run the session.
 func openSession(ctx context.Context, node node) (*session, error) {
 	s := &session{
-		node: node,
-		// Each caller waits for its reply, which bounds the queue.
-		outbox:  group.NewQueue(math.MaxInt, limits.GroupBytes, func(o outgoing) int { return o.size }),
+		node:    node,
+		places:  make(chan struct{}, limits.Calls),
+		outbox:  group.NewQueue(limits.Calls, limits.GroupBytes, func(o outgoing) int { return o.size }),
 		waiting: map[uint64]chan *pb.SessionResponse_Reply{},
 	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
@@ -85,10 +86,14 @@ func (s *session) run() {
 
 func (s *session) send() {
 	for batch := s.outbox.Take(s.ctx); batch != nil; batch = s.outbox.Take(s.ctx) {
-		request := &pb.SessionRequest{Calls: make([]*pb.SessionRequest_Call, len(batch))}
-		for i, o := range batch {
-			request.Calls[i] = o.call
+		request := &pb.SessionRequest{Calls: make([]*pb.SessionRequest_Call, 0, len(batch))}
+		s.mu.Lock()
+		for _, o := range batch {
+			if <-s.places; s.waiting[o.call.GetTag()] != nil {
+				request.Calls = append(request.Calls, o.call)
+			}
 		}
+		s.mu.Unlock()
 		if err := s.stream.Send(request); err != nil {
 			if !errors.Is(err, io.EOF) { // which leaves the cause to Receive
 				s.end(err)
@@ -126,9 +131,11 @@ func (s *session) call(ctx context.Context, call *pb.SessionRequest_Call, size i
 	s.waiting[tag] = waiter
 	s.mu.Unlock()
 
-	err := s.outbox.Add(outgoing{&pb.SessionRequest_Call{Tag: tag, Request: call.GetRequest()}, size})
-	if err == nil {
+	var err error
+	for place := s.places; err == nil; {
 		select {
+		case place <- struct{}{}:
+			place, err = nil, s.outbox.Add(outgoing{&pb.SessionRequest_Call{Tag: tag, Request: call.GetRequest()}, size})
 		case reply := <-waiter:
 			return reply, nil
 		case <-ctx.Done():

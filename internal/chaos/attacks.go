@@ -1,0 +1,63 @@
+package chaos
+
+import "github.com/lockstep-tx/lockstep/internal/suggest"
+
+// Attack is a kind of fault that a schedule can hold.
+type Attack struct {
+	Name    string
+	Summary string
+	strike  func(*strike)
+}
+
+// The attacks that not every cluster allows, or that the checker has to know of.
+const (
+	attackParticipant = "kill-participant"
+	attackPause       = "pause"
+	attackServer      = "server"
+)
+
+// Attacks returns every attack.
+func Attacks() []Attack {
+	return []Attack{
+		{"kill-leader", "SIGKILL to the leader", func(s *strike) { killSome(s, s.leader.Load()) }},
+		{"kill-follower", "SIGKILL to a follower", func(s *strike) { killSome(s, s.follower()) }},
+		{attackParticipant, "SIGKILL to the process of a bbolt store", func(s *strike) { killSome(s, pick(s, s.participants...)) }},
+		{"kill-all", "SIGKILL to all nodes at once", func(s *strike) { killSome(s, s.nodes...) }},
+		{"crash", "SIGKILL at a crash point", crash},
+		{attackPause, "SIGSTOP past an election, often at a crash point, then SIGCONT", pause},
+		{"partition", "a node is cut off from some or all others", partition},
+		{"one-way", "a node can send but not receive, or the reverse", oneWay},
+		{"zombie", "a leader is cut off while its disk stalls, so it does not notice", zombie},
+		{"snapshot", "a leader's log diverges, and it must catch up from a snapshot", snapshot},
+		{"delay", "bytes, commits or calls to a store arrive late", delay},
+		{"drop", "bytes are dropped, and their connections break", drop},
+		{"repeat", "commits and calls to a store arrive twice", repeat},
+		{"store-down", "a store refuses every call", storeDown},
+		{"store-timeout", "a store applies a call and times out, in either order", storeTimeout},
+		{"store-loss", "a store does not find what it staged, for a while", storeLoss},
+		{"clock", "wall clocks step forwards and backwards", clock},
+		{"disk", "a write to a node's log fails, with or without effect", disk},
+		{"client", "a client dies in the middle of its commits", func(s *strike) { killSome(s, pick(s, s.clients...)) }},
+		{attackServer, "your database server is stopped and started", server},
+	}
+}
+
+// FindAttacks returns the attacks with some names.
+func FindAttacks(names []string) ([]Attack, error) {
+	return suggest.Find("fault", names, Attacks(), func(a Attack) string { return a.Name })
+}
+
+// objection returns why an attack cannot be made on the cluster, or "".
+func (c Cluster) objection(attack Attack) string {
+	_, freezes := c.Nodes[0].Process.(Freezer)
+	switch {
+	case attack.Name == attackParticipant && len(c.Participants) == 0:
+		return "no store is served by a process of the run"
+	case attack.Name == attackPause && !freezes:
+		return "processes cannot be frozen here"
+	case attack.Name == attackServer && c.StopServer == nil:
+		return "it needs --stop-server and --start-server"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,181 @@
+// Package chaos attacks a cluster while clients use it, and checks that it keeps
+// its promises. The page docs/chaos.md describes it for users.
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/chaos/history"
+	"github.com/lockstep-tx/lockstep/internal/chaos/timeline"
+	"github.com/lockstep-tx/lockstep/internal/chaos/workload"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+// connections is the number of clients among which the workers are shared out.
+const connections = 2
+
+// Config describes a run.
+type Config struct {
+	Seed     uint64
+	Duration time.Duration
+	// Attacks is nil for all that the cluster allows.
+	Attacks   []Attack
+	Workloads []workload.Workload
+	Workers   int
+	// Large allows transactions of several chunks.
+	Large bool
+	// Patience is how long the cluster has to recover once the faults have stopped.
+	Patience time.Duration
+	// With fewer commits or faults than these, a run is inconclusive.
+	LeastCommits, LeastFaults int
+	// History is where the history is written, and read back from.
+	History io.ReadWriteSeeker
+	// OnFault is told of each fault as it ends, and OnPhase of what comes after the last.
+	OnFault func(timeline.Fault, Counts)
+	OnPhase func(string)
+}
+
+type trial struct {
+	Config
+	Cluster
+	admin   *wire.Client
+	schema  workload.Schema
+	readers map[string]*workload.Reader
+	record  *recorder
+}
+
+// Run attacks a cluster, and leaves it running with the tables that the report
+// names, even after an error. If ctx ends early, so do the faults, and what has
+// happened so far is checked.
+func Run(ctx context.Context, cluster Cluster, config Config) (Report, error) {
+	t := &trial{Config: config, Cluster: cluster, schema: workload.NewSchema(config.Workloads), readers: map[string]*workload.Reader{}}
+	err := t.chooseAttacks()
+	if err == nil {
+		t.admin, err = wire.NewClient(addrs(t.Nodes), t.Patience, t.Dial)
+	}
+	if err != nil {
+		return Report{}, err
+	}
+	defer t.admin.Close()
+	leader, err := t.prepare(ctx)
+	if err != nil {
+		return Report{Tables: t.schema.Names()}, err
+	}
+
+	t.record = &recorder{began: time.Now(), announce: t.OnFault}
+	t.record.trouble(t.exercise(ctx, leader))
+	t.OnPhase("checking the history against the stores")
+	t.record.trouble(t.checkHistory(context.WithoutCancel(ctx)))
+	t.record.trouble(t.checkLogs())
+	if ctx.Err() != nil {
+		t.record.trouble(errors.New("the run was interrupted"))
+	}
+	return t.verdict(), nil
+}
+
+func (t *trial) chooseAttacks() error {
+	if t.Attacks == nil {
+		t.Attacks = slices.DeleteFunc(Attacks(), func(a Attack) bool { return t.objection(a) != "" })
+	}
+	for _, attack := range t.Attacks {
+		if why := t.objection(attack); why != "" {
+			return fmt.Errorf("the fault %s cannot be made: %s", attack.Name, why)
+		}
+	}
+	return nil
+}
+
+// prepare creates the tables, and returns the leader's name.
+func (t *trial) prepare(ctx context.Context) (string, error) {
+	for _, store := range t.Stores {
+		_, err := t.admin.ApplySchema(ctx, store.Name, t.schema.DDL())
+		if err == nil {
+			t.readers[store.Name], err = t.schema.NewReader(ctx, store.Direct)
+		}
+		if err != nil {
+			return "", fmt.Errorf("create the tables in store %s: %w", store.Name, err)
+		}
+	}
+	status, err := t.admin.Status(ctx)
+	return status.GetLeader(), err
+}
+
+// exercise runs the workloads beside the faults, and then lets the cluster recover.
+func (t *trial) exercise(ctx context.Context, leader string) error {
+	var clients []*client
+	var members []Member
+	for i := range connections {
+		c := newClient(t.Cluster)
+		clients, members = append(clients, c), append(members, Member{Name: "client" + strconv.Itoa(i+1), Process: c})
+	}
+	nemesis := newNemesis(t.Cluster, members, leader, t.record)
+	for _, c := range clients {
+		_ = c.Start() // it cannot fail
+		defer c.injector.Close()
+		defer c.Kill()
+	}
+
+	saved, stop := history.NewWriter(t.History), make(chan struct{})
+	settling, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	var traffic sync.WaitGroup
+	traffic.Go(func() {
+		workload.Run(settling, stop, workload.Config{
+			Workloads: t.Workloads, Schema: t.schema, Stores: t.storeNames(), Readers: t.readers,
+			Seed: t.Seed, Workers: t.Workers, Large: t.Large, Began: t.record.began,
+			Client: func(ctx context.Context, worker int) *tx.Client {
+				return clients[worker*connections/t.Workers].get(ctx)
+			},
+			Observe: t.record.transaction, Save: saved.Save,
+		})
+	})
+
+	attacking, cease := context.WithTimeout(ctx, t.Duration)
+	defer cease()
+	nemesis.attack(attacking, t.Seed, t.Attacks)
+	close(stop)
+
+	t.OnPhase("the faults have stopped; waiting for the cluster to recover")
+	defer time.AfterFunc(t.Patience, giveUp).Stop()
+	traffic.Wait()
+	t.record.update(func(report *Report) { report.Timeline.Length = t.record.now() })
+	time.Sleep(latest) // for the messages that are still on their way
+	t.checkRecovery(settling)
+	nemesis.rollCall()
+	return saved.Close()
+}
+
+func (t *trial) storeNames() (names []string) {
+	for _, store := range t.Stores {
+		names = append(names, store.Name)
+	}
+	return names
+}
+
+func (t *trial) verdict() (final Report) {
+	t.record.update(func(report *Report) { final = *report })
+	final.Tables = t.schema.Names()
+	if final.Committed < t.LeastCommits {
+		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d transactions committed, and it takes %d", final.Committed, t.LeastCommits))
+	}
+	if final.Faults < t.LeastFaults {
+		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d faults struck, and it takes %d: run it for longer", final.Faults, t.LeastFaults))
+	}
+	switch {
+	case final.Violations > 0:
+		final.Verdict = Fail
+	case len(final.Doubts) > 0:
+		final.Verdict = Inconclusive
+	default:
+		final.Verdict = Pass
+	}
+	return final
+}

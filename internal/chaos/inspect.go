@@ -1,0 +1,163 @@
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/chaos/check"
+	"github.com/lockstep-tx/lockstep/internal/chaos/history"
+	"github.com/lockstep-tx/lockstep/internal/chaos/workload"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+const (
+	pollInterval = 250 * time.Millisecond
+	// orderTimeout bounds the search for the order of one group, which usually takes a millisecond.
+	orderTimeout = time.Minute
+)
+
+// checkRecovery waits until nothing is left over from the faults.
+func (t *trial) checkRecovery(ctx context.Context) {
+	var mark uint64
+	for {
+		// The last look is a whole one, even if it starts as the patience runs out.
+		look, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.Patience)
+		last := ctx.Err() != nil
+		left := t.leftover(look, &mark)
+		cancel()
+		if left == nil {
+			return
+		}
+		if last {
+			t.record.violation(check.Violation{Promise: check.SelfHealing, Message: fmt.Sprintf("%s after the faults stopped, %v", t.Patience, left)})
+			return
+		}
+		sleep(ctx, pollInterval)
+	}
+}
+
+// leftover returns what is not yet as in an idle cluster. Every node has to reach
+// mark, which is set to how far the leader was at the first look.
+func (t *trial) leftover(ctx context.Context, mark *uint64) error {
+	status, err := t.admin.Status(ctx)
+	switch {
+	case err != nil:
+		return err
+	case status.GetUnfinished() > 0:
+		return fmt.Errorf("%d transactions are unfinished, %d of them blocked", status.GetUnfinished(), status.GetBlocked())
+	case status.GetLocks() > 0:
+		return fmt.Errorf("%d locks are held", status.GetLocks())
+	}
+	for _, node := range status.GetNodes() {
+		if *mark == 0 && node.GetId() == status.GetLeader() {
+			*mark = node.GetApplied()
+		}
+	}
+	for _, node := range status.GetNodes() {
+		if node.GetApplied() < *mark {
+			return fmt.Errorf("node %s (%s) has applied %d of %d log entries", node.GetId(), node.GetRole(), node.GetApplied(), *mark)
+		}
+	}
+	for _, store := range t.Stores {
+		staged, err := store.Direct.Staged(ctx)
+		if err != nil {
+			return fmt.Errorf("store %s does not answer: %w", store.Name, err)
+		}
+		for _, attempt := range staged {
+			if strings.HasPrefix(attempt.String(), status.GetCluster()) {
+				return fmt.Errorf("attempt %s is still staged in store %s", attempt, store.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// checkHistory checks each saved group against the stores.
+func (t *trial) checkHistory(ctx context.Context) error {
+	if _, err := t.History.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	for group, err := range history.Read(t.History) {
+		if err != nil {
+			return fmt.Errorf("read the history back: %w", err)
+		}
+		stored, err := t.stored(ctx, group.ID)
+		if errors.Is(err, participant.ErrStale) {
+			t.record.violation(check.Violation{Promise: check.HandsOff, Message: err.Error()})
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		result := check.Group(group, stored, check.Options{Timeout: orderTimeout, Overcounting: t.overcounting(group)})
+		for _, violation := range result.Violations {
+			t.record.violation(violation)
+		}
+		if result.Overcounted {
+			t.record.update(func(report *Report) { report.Overcounts++ })
+		}
+		if result.TimedOut {
+			t.record.trouble(fmt.Errorf("the check of group %d timed out", group.ID))
+		}
+	}
+	return nil
+}
+
+func (t *trial) stored(ctx context.Context, group int64) (check.Tables, error) {
+	ctx, cancel := context.WithTimeout(ctx, t.Patience)
+	defer cancel()
+	tables := check.Tables{}
+	for store, reader := range t.readers {
+		for _, table := range t.schema.Tables() {
+			rows, err := reader.Rows(ctx, table, group)
+			if err != nil {
+				return nil, fmt.Errorf("read store %s: %w", store, err)
+			}
+			tables[history.Place{Store: store, Table: table}] = rows
+		}
+	}
+	return tables, nil
+}
+
+// overcounting returns the stores in which the group's counters are excused. That
+// takes a process that was frozen while the group was in use.
+func (t *trial) overcounting(group *history.Group) (stores []string) {
+	from, to := t.record.now(), time.Duration(0)
+	for _, transaction := range group.Transactions {
+		from, to = min(from, transaction.Call), max(to, transaction.Return)
+	}
+	for _, store := range t.Stores {
+		if store.Overcounts && t.record.paused(from, to) {
+			stores = append(stores, store.Name)
+		}
+	}
+	return stores
+}
+
+// checkLogs searches the nodes' files for the text that every transaction wrote.
+func (t *trial) checkLogs() (err error) {
+	for _, node := range t.Nodes {
+		err = errors.Join(err, filepath.WalkDir(node.Dir, func(path string, entry fs.DirEntry, err error) error {
+			var content []byte
+			if err == nil && entry.Type().IsRegular() {
+				content, err = os.ReadFile(path)
+			}
+			if bytes.Contains(content, []byte(workload.Note)) {
+				t.record.violation(check.Violation{Promise: check.Bounded, Message: fmt.Sprintf("%s of node %s holds users' data", entry.Name(), node.Name)})
+			}
+			if errors.Is(err, fs.ErrNotExist) && path != node.Dir {
+				return nil // a snapshot that has just made way for another
+			}
+			return err
+		}))
+	}
+	return err
+}

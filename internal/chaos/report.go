@@ -1,0 +1,74 @@
+package chaos
+
+import (
+	"fmt"
+
+	"github.com/lockstep-tx/lockstep/internal/chaos/check"
+	"github.com/lockstep-tx/lockstep/internal/chaos/timeline"
+)
+
+// Verdict is the judgement on a run.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass         Verdict = "pass"
+	Fail         Verdict = "fail"
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Counts says how much has happened.
+type Counts struct {
+	// Committed, Aborted and Unknown count transactions with writes, by their first answer.
+	Committed int `json:"committed"`
+	Aborted   int `json:"aborted"`
+	Unknown   int `json:"unknown"`
+	// Reads counts the transactions without writes that succeeded.
+	Reads int `json:"reads"`
+	// Faults counts those that had an effect.
+	Faults     int `json:"faults"`
+	Elections  int `json:"elections"`
+	Violations int `json:"violations"`
+	// Overcounts is the number of groups that hold only by the exception for counters.
+	Overcounts int `json:"counter_exceptions"`
+}
+
+// Report is the result of a run.
+type Report struct {
+	Verdict Verdict `json:"verdict"`
+	Counts
+	// Doubts says why a run is inconclusive.
+	Doubts []string `json:"doubts,omitempty"`
+	// Details holds the first violations.
+	Details []check.Violation `json:"details,omitempty"`
+	// Tables names those that the run made in each store.
+	Tables   []string          `json:"-"`
+	Timeline timeline.Timeline `json:"-"`
+}
+
+// Findings spells out each violation and each doubt, as some lines.
+func (r *Report) Findings() (findings [][]string) {
+	for _, v := range r.Details {
+		lines := []string{fmt.Sprintf("violation of %q: %s", v.Promise, v.Message)}
+		for _, t := range v.Transactions {
+			lines = append(lines, fmt.Sprintf("  group %d, %s", v.Group, t))
+		}
+		findings = append(findings, lines)
+	}
+	if more := r.Violations - len(r.Details); more > 0 {
+		findings = append(findings, []string{fmt.Sprintf("and %d more violations", more)})
+	}
+	for _, doubt := range r.Doubts {
+		findings = append(findings, []string{"in doubt: " + doubt})
+	}
+	return findings
+}
+
+// Summary returns the text for the timeline of the run that a command made.
+func (r *Report) Summary(command string) timeline.Summary {
+	return timeline.Summary{Verdict: string(r.Verdict), Command: command, Findings: r.Findings(), Figures: []timeline.Figure{
+		{Name: "committed", Count: r.Committed}, {Name: "aborted", Count: r.Aborted}, {Name: "unknown", Count: r.Unknown},
+		{Name: "reads", Count: r.Reads}, {Name: "faults", Count: r.Faults}, {Name: "elections", Count: r.Elections},
+		{Name: "violations", Count: r.Violations}, {Name: "counter exceptions", Count: r.Overcounts},
+	}}
+}
