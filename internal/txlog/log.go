@@ -102,6 +102,9 @@ func (l *Log) start() error {
 	l.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:                streams{Listener: l.config.Listener, ctx: l.ctx, dial: l.config.Dial},
 		ServerAddressProvider: peers, Logger: logger, MaxPool: connsPerPeer, Timeout: transportTimeout,
+		// Raft's pipeline can deadlock when a follower rejects an entry while two more
+		// are sent, which ends replication to it for good. One entry is in flight anyway.
+		MaxRPCsInFlight: 1,
 	})
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(l.config.Dir, keptSnapshots, logger)
 	if err != nil {

@@ -62,9 +62,10 @@ func Group(group *history.Group, stored Tables, options Options) (result Result)
 	}
 
 	transactions := effective(group, stored)
-	involved, timedOut := model{}.order(transactions, options.Timeout)
+	seen := sight(transactions)
+	involved, timedOut := model{nil, seen}.order(transactions, options.Timeout)
 	if involved != nil && len(options.Overcounting) > 0 {
-		involved, timedOut = model{options.Overcounting}.order(transactions, options.Timeout)
+		involved, timedOut = model{options.Overcounting, seen}.order(transactions, options.Timeout)
 		result.Overcounted = involved == nil && !timedOut
 	}
 	if result.TimedOut = timedOut; involved != nil {

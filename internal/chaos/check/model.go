@@ -1,6 +1,7 @@
 package check
 
 import (
+	"hash/maphash"
 	"maps"
 	"slices"
 
@@ -21,10 +22,26 @@ func (t Tables) equal(other Tables) bool {
 	return true
 }
 
+var hashSeed = maphash.MakeSeed()
+
+func (t Tables) hash() (sum uint64) {
+	for place, rows := range t {
+		for key, row := range rows {
+			h := maphash.Comparable(hashSeed, sighting{Place: place, key: key})
+			for _, value := range row {
+				h = maphash.Comparable(hashSeed, h^uint64(value))
+			}
+			sum += h
+		}
+	}
+	return sum
+}
+
 // model runs transactions one at a time. It shares no code with the coordinator.
 type model struct {
 	// overcounting holds the stores whose counters may read too high.
 	overcounting []string
+	sightings    sightings
 }
 
 // run returns the state after a transaction, and whether the transaction would
@@ -42,7 +59,9 @@ func (m model) run(before Tables, t *history.Tx) (after Tables, possible bool) {
 			return before, refused
 		default:
 			after = maps.Clone(after)
-			after[op.Place] = write(after[op.Place], op)
+			if after[op.Place] = write(after[op.Place], op); !refused && !m.sightings.narrow(after[op.Place], op) {
+				return before, false
+			}
 		}
 	}
 	return after, !refused

@@ -48,6 +48,7 @@ func (m model) order(transactions []*history.Tx, timeout time.Duration) (involve
 			return possible, after
 		},
 		Equal: func(a, b any) bool { return a.(Tables).equal(b.(Tables)) },
+		Hash:  func(state any) uint64 { return state.(Tables).hash() },
 	}, operations, timeout)
 	if result != porcupine.Illegal {
 		return nil, result == porcupine.Unknown

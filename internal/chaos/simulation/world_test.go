@@ -5,6 +5,7 @@ import (
 	"flag"
 	"log/slog"
 	"path/filepath"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -48,6 +49,13 @@ func (shared) Close() error { return nil }
 
 func newWorld(t *testing.T) *world {
 	w, dir := &world{network: network{listeners: map[string]*listener{}}}, t.TempDir()
+	// Heartbeats keep a deadlock from being seen as one, and its time would run on for ever.
+	watchdog := time.AfterFunc(10*patience, func() {
+		debug.SetTraceback("all")
+		panic(t.Name() + " does not end")
+	})
+	t.Cleanup(func() { watchdog.Stop() })
+
 	// The injector's buffers stand for those of the clients' sockets.
 	sockets := fault.NewInjector(func(fault.Event) {})
 	t.Cleanup(sockets.Close)
