@@ -1,8 +1,11 @@
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 TOOLS := $(CURDIR)/.tools
+# Simulated time does not wait for the disk, so files in memory make it five times as fast.
+SIMULATE := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400 go test ./internal/chaos/simulation -count=1 -timeout 0 -run TestSchedules -args
+FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build test lint bench generate servers servers-stop
+.PHONY: build test lint bench mutants soak fuzz generate servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
@@ -10,6 +13,7 @@ build:
 # Packages run two at a time: each starts clusters, whose elections need a free core.
 test: servers
 	CI=true go test -race -count=1 -p 2 -timeout 15m ./...
+	$(SIMULATE) -schedules 500
 
 lint: $(TOOLS)/golangci-lint
 	go vet ./...
@@ -17,6 +21,18 @@ lint: $(TOOLS)/golangci-lint
 
 bench:
 	go test -run '^$$' -bench . -benchtime 1x ./internal/acceptance
+
+mutants: servers
+	scripts/mutants.sh
+
+soak:
+	$(SIMULATE) -schedules 20000
+	scripts/soak.sh
+
+fuzz:
+	$(FUZZ) FuzzParse ./schema/cql
+	$(FUZZ) FuzzRead ./internal/txfile
+	$(FUZZ) FuzzUnmarshalStaged ./internal/codec
 
 generate: $(TOOLS)/buf
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go connectrpc.com/connect/cmd/protoc-gen-connect-go

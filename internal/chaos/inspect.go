@@ -20,8 +20,8 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// orderTimeout bounds the search for the order of one group, which usually takes a millisecond.
-	orderTimeout = time.Minute
+	// orderSteps bounds the search for the order of one group, which usually takes a few hundred.
+	orderSteps = 1_000_000
 )
 
 // checkRecovery waits until nothing is left over from the faults.
@@ -97,7 +97,7 @@ func (t *trial) checkHistory(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		result := check.Group(group, stored, check.Options{Timeout: orderTimeout, Overcounting: t.overcounting(group)})
+		result := check.Group(group, stored, check.Options{Steps: orderSteps, Overcounting: t.overcounting(group)})
 		for _, violation := range result.Violations {
 			t.record.violation(violation)
 		}
@@ -105,7 +105,7 @@ func (t *trial) checkHistory(ctx context.Context) error {
 			t.record.update(func(report *Report) { report.Overcounts++ })
 		}
 		if result.TimedOut {
-			t.record.trouble(fmt.Errorf("the check of group %d timed out", group.ID))
+			t.record.trouble(fmt.Errorf("the search for an order of group %d was given up", group.ID))
 		}
 	}
 	return nil

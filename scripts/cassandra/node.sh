@@ -95,15 +95,16 @@ launch() {
 
 start() {
   running || launch
-  local deadline=$((SECONDS + patience)) cql
+  local deadline=$((SECONDS + patience))
   until grep -q 'Startup complete' "$dir/server.log"; do
     running || give_up "stopped while it was starting"
     ((SECONDS < deadline)) || give_up "has not started after $patience seconds"
     sleep 0.2
   done
-  read -r cql _ <"$dir/ports"
-  echo "127.0.0.1:$cql"
+  echo "$(setting rpc_address):$(setting native_transport_port)"
 }
+
+setting() { sed -n "s/^$1: //p" "$dir/cassandra.yaml" | tail -n 1; }
 
 give_up() {
   tail -n 30 "$dir/server.log" >&2

@@ -5,7 +5,6 @@ package check
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/chaos/history"
 )
@@ -44,8 +43,8 @@ type Result struct {
 
 // Options tune a check.
 type Options struct {
-	// Timeout bounds the search for an order.
-	Timeout time.Duration
+	// Steps bounds the search for an order, and so its memory as well as its time.
+	Steps int
 	// Overcounting holds the stores in which an increment may have counted twice.
 	Overcounting []string
 }
@@ -63,9 +62,9 @@ func Group(group *history.Group, stored Tables, options Options) (result Result)
 
 	transactions := effective(group, stored)
 	seen := sight(transactions)
-	involved, timedOut := model{nil, seen}.order(transactions, options.Timeout)
+	involved, timedOut := model{nil, seen}.order(transactions, options.Steps)
 	if involved != nil && len(options.Overcounting) > 0 {
-		involved, timedOut = model{options.Overcounting, seen}.order(transactions, options.Timeout)
+		involved, timedOut = model{options.Overcounting, seen}.order(transactions, options.Steps)
 		result.Overcounted = involved == nil && !timedOut
 	}
 	if result.TimedOut = timedOut; involved != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/anishathalye/porcupine"
 
@@ -36,7 +35,7 @@ func effective(group *history.Group, stored Tables) (transactions []*history.Tx)
 
 // order searches for a serial order that respects real time. If there is none,
 // it returns the transactions involved.
-func (m model) order(transactions []*history.Tx, timeout time.Duration) (involved []*history.Tx, timedOut bool) {
+func (m model) order(transactions []*history.Tx, budget int) (involved []*history.Tx, timedOut bool) {
 	operations := make([]porcupine.Operation, len(transactions))
 	for i, t := range transactions {
 		operations[i] = porcupine.Operation{Input: t, Call: int64(t.Call), Return: int64(t.Return)}
@@ -44,14 +43,20 @@ func (m model) order(transactions []*history.Tx, timeout time.Duration) (involve
 	result, info := porcupine.CheckOperationsVerbose(porcupine.Model{
 		Init: func() any { return Tables{} },
 		Step: func(state, input, _ any) (bool, any) {
+			if budget < 0 {
+				return false, state
+			}
 			after, possible := m.run(state.(Tables), input.(*history.Tx))
+			if possible {
+				budget--
+			}
 			return possible, after
 		},
 		Equal: func(a, b any) bool { return a.(Tables).equal(b.(Tables)) },
 		Hash:  func(state any) uint64 { return state.(Tables).hash() },
-	}, operations, timeout)
-	if result != porcupine.Illegal {
-		return nil, result == porcupine.Unknown
+	}, operations, 0)
+	if result == porcupine.Ok || budget < 0 {
+		return nil, result != porcupine.Ok
 	}
 	var longest []int
 	for _, partial := range info.PartialLinearizations()[0] {

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 500, "the number of schedules to simulate")
+	schedules = flag.Int("schedules", 10, "the number of schedules to simulate")
 	firstSeed = flag.Int("first-seed", 1, "the seed of the first")
 	faults    = flag.String("faults", "", "the kinds of fault, as for `lockstep chaos` (default: all)")
 )

@@ -1,7 +1,7 @@
 // Command setup does for the server scripts what a shell cannot.
 //
-//	setup ports PORT...     print each PORT if it is free on loopback, else another that is
-//	setup keyspace ADDRESS  wait until CQL answers, create a keyspace and print its URL
+//	setup ports PORT...        print each PORT if it is free on loopback, else another that is
+//	setup keyspace ADDRESS...  wait until CQL answers, create a keyspace with a replica on each, and print its URL
 package main
 
 import (
@@ -32,10 +32,10 @@ func run(args []string) (string, error) {
 	switch {
 	case len(args) > 1 && args[0] == "ports":
 		return freePorts(args[1:])
-	case len(args) == 2 && args[0] == "keyspace":
-		return createKeyspace(args[1])
+	case len(args) > 1 && args[0] == "keyspace":
+		return createKeyspace(args[1:])
 	}
-	return "", errors.New("usage: setup ports PORT... | setup keyspace ADDRESS")
+	return "", errors.New("usage: setup ports PORT... | setup keyspace ADDRESS...")
 }
 
 // freePorts draws from below the range that the kernel hands out, where no
@@ -60,9 +60,9 @@ func freePorts(ports []string) (string, error) {
 	return strings.Join(ports, " "), nil
 }
 
-func createKeyspace(address string) (string, error) {
+func createKeyspace(addresses []string) (string, error) {
 	const keyspace, patience = "lockstep", time.Minute
-	cluster := gocql.NewCluster(address)
+	hosts, cluster := strings.Join(addresses, ","), gocql.NewCluster(addresses[0])
 	cluster.ProtoVersion = 4
 	cluster.Timeout = patience
 	cluster.DisableInitialHostLookup = true
@@ -74,9 +74,17 @@ func createKeyspace(address string) (string, error) {
 		session, err = cluster.CreateSession()
 	}
 	if err != nil {
-		return "", fmt.Errorf("no CQL at %s: %w", address, err)
+		return "", fmt.Errorf("no CQL at %s: %w", addresses[0], err)
 	}
 	defer session.Close()
-	return "cassandra://" + address + "/" + keyspace, session.Query("CREATE KEYSPACE IF NOT EXISTS " + keyspace +
-		" WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}").Exec()
+	for start, peers := time.Now(), 0; peers < len(addresses)-1; time.Sleep(200 * time.Millisecond) {
+		if err := session.Query("SELECT count(*) FROM system.peers_v2").Scan(&peers); err != nil {
+			return "", err
+		}
+		if time.Since(start) > patience {
+			return "", fmt.Errorf("the nodes %s have not found each other", hosts)
+		}
+	}
+	return "cassandra://" + hosts + "/" + keyspace, session.Query(fmt.Sprintf(
+		"CREATE KEYSPACE IF NOT EXISTS %s WITH replication = {'class': 'SimpleStrategy', 'replication_factor': %d}", keyspace, len(addresses))).Exec()
 }

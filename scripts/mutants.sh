@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Breaks each rule of the protocol in turn, and fails unless the checker finds a
+# violation each time. The patches go to the compiler as an overlay, so the tree
+# is never changed.
+#
+#   mutants.sh [PATCH...]
+#
+# A patch's line "Caught by:" names its check: the simulation or a chaos run on
+# Cassandra, and their arguments.
+set -euo pipefail
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+(($# > 0)) || set -- testdata/mutants/*.patch
+
+cassandra() {
+  go test ./internal/acceptance -count 1 -v -run 'TestChaosPasses/cassandra' -args -chaos "--duration 1m $*"
+}
+
+simulation() {
+  go test ./internal/chaos/simulation -count 1 -run TestSchedules -failfast -parallel 1 -timeout 30m -args -schedules 2000 "$@"
+}
+
+survivors=0
+for patch in "$@"; do
+  file=$(sed -n 's|^+++ b/||p' "$patch")
+  patch --quiet --fuzz 0 --output "$work/mutant.go" "$file" "$patch"
+  printf '{"Replace": {"%s": "%s"}}' "$PWD/$file" "$work/mutant.go" >"$work/overlay.json"
+  read -ra check <<<"$(sed -n 's/^Caught by: //p' "$patch")"
+
+  head -n 1 "$patch"
+  GOFLAGS="${GOFLAGS:-} -overlay=$work/overlay.json" "${check[@]}" >"$work/output" 2>&1 || true
+  if violation=$(grep -m 1 -o 'violation of .*' "$work/output"); then
+    echo "  caught: $violation"
+  else
+    echo "  NOT CAUGHT"
+    tail -n 20 "$work/output"
+    survivors=$((survivors + 1))
+  fi
+done
+((survivors == 0))
