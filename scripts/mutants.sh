@@ -19,7 +19,7 @@ cassandra() {
 }
 
 simulation() {
-  go test ./internal/chaos/simulation -count 1 -run TestSchedules -failfast -parallel 1 -timeout 30m -args -schedules 2000 "$@"
+  go test ./internal/chaos/simulation -count 1 -run TestSchedules -timeout 30m -args -schedules 2000 "$@"
 }
 
 survivors=0

@@ -30,6 +30,7 @@ type Store struct {
 
 	env   []string
 	fault atomic.Pointer[Fault]
+	tape  atomic.Pointer[Tape]
 }
 
 // Call names a method of a participant.
@@ -116,6 +117,7 @@ func (f faulty) Read(ctx context.Context, spans []participant.Span) (pages []par
 }
 
 func (f faulty) Prepare(ctx context.Context, chunks []participant.Chunk) (votes []error) {
+	f.store.tape.Load().add(Calls{Chunks: chunks})
 	if err := f.do(ctx, Prepare, func() { votes = f.Participant.Prepare(ctx, chunks) }); err != nil {
 		return slices.Repeat([]error{err}, len(chunks))
 	}
@@ -123,6 +125,7 @@ func (f faulty) Prepare(ctx context.Context, chunks []participant.Chunk) (votes 
 }
 
 func (f faulty) Promote(ctx context.Context, commits []participant.Commit) (results []error) {
+	f.store.tape.Load().add(Calls{Commits: commits})
 	if err := f.do(ctx, Promote, func() { results = f.Participant.Promote(ctx, commits) }); err != nil {
 		return slices.Repeat([]error{err}, len(commits))
 	}
@@ -132,6 +135,9 @@ func (f faulty) Promote(ctx context.Context, commits []participant.Commit) (resu
 func (f faulty) Discard(ctx context.Context, sweep participant.Sweep) (result error) {
 	if err := f.do(ctx, Discard, func() { result = f.Participant.Discard(ctx, sweep) }); err != nil {
 		return err
+	}
+	if result == nil {
+		f.store.tape.Load().add(Calls{Sweeps: []participant.Sweep{sweep}})
 	}
 	return result
 }

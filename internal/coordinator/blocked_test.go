@@ -26,6 +26,7 @@ func retry(t *testing.T, c *clustertest.Cluster, id string) string {
 	return shown.GetState()
 }
 
+// Citus 3780.
 func TestStoreDownAfterTheDecision(t *testing.T) {
 	c := start(t, node.Settings{LockTimeout: 200 * time.Millisecond})
 	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))
@@ -120,6 +121,7 @@ func TestStalledStoreDelaysNoOther(t *testing.T) {
 	require.NoError(t, (<-waiting).err)
 }
 
+// Vitess PR 16576.
 func TestLostStagingBlocks(t *testing.T) {
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		held, release := holdAt(t, c, coordinator.StepDecided)
@@ -141,6 +143,7 @@ func TestLostStagingBlocks(t *testing.T) {
 	})
 }
 
+// Seata 2848.
 func TestDroppedColumnBlocksUntilItIsBack(t *testing.T) {
 	url := testenv.Cassandra(t)
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": url, "b": ""}, DDL: ddl})
@@ -153,6 +156,7 @@ func TestDroppedColumnBlocksUntilItIsBack(t *testing.T) {
 	a := <-answered
 	require.NoError(t, a.err)
 	require.False(t, a.Promoted)
+	require.Equal(t, "blocked", retry(t, c, a.ID))
 	require.Contains(t, show(t, c, a.ID).GetBranches()[0].GetError(), "balance")
 
 	_, err := c.Wire.ApplySchema(t.Context(), "a", "ALTER TABLE accounts ADD balance bigint")
@@ -162,6 +166,25 @@ func TestDroppedColumnBlocksUntilItIsBack(t *testing.T) {
 	requireBoth(t, c, map[string]string{"1": "10"})
 }
 
+// Seata 2848. Cassandra has no constraint for the row to break, so nothing blocks.
+func TestOutsideRowAfterTheVoteBlocksNothing(t *testing.T) {
+	url := testenv.Cassandra(t)
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": url}, DDL: ddl})
+	held, release := holdAt(t, c, coordinator.StepStaged)
+	w := tx.Begin(c.Client)
+	w.Insert("a.accounts", row{"id": 1, "balance": 10})
+	answered := commitLater(t.Context(), w)
+	<-held
+	require.NoError(t, testenv.CQL(t, url).Query("INSERT INTO accounts (id, balance) VALUES (1, 99)").Exec())
+	release()
+
+	a := <-answered
+	require.NoError(t, a.err)
+	require.True(t, a.Promoted)
+	require.Equal(t, map[string]string{"1": "10"}, balances(t, c, "a"), "the decision came later")
+}
+
+// scylladb/gocql 1075.
 func TestPromoteThatAppliesAndThenFailsLandsOnce(t *testing.T) {
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		var promotes atomic.Int32

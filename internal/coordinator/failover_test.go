@@ -28,17 +28,11 @@ func TestDeposedLeaderWakesAtEachStep(t *testing.T) {
 		want := map[string]string{}
 		for id, step := range coordinator.CommitSteps() {
 			held, release := holdAt(t, c, step)
-			increment := func() *tx.Tx {
-				w := tx.Begin(c.Client)
-				w.Put("a.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
-				w.Put("b.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
-				return w
-			}
-			answered := commitLater(t.Context(), increment())
+			answered := commitLater(t.Context(), deposit(c.Client, id))
 			old := <-held
 			old.Isolate()
 			require.NoError(t, (<-answered).err, step)
-			commit(t, increment())
+			commit(t, deposit(c.Client, id))
 
 			release()
 			old.Stop() // waits for all that the old leader still does
@@ -97,6 +91,7 @@ func TestLostQuorum(t *testing.T) {
 	}
 }
 
+// CockroachDB PR 75601.
 func TestRollbackAfterCancellationTellsTheTruth(t *testing.T) {
 	c := start(t, node.Settings{})
 	want := map[string]string{}
@@ -153,19 +148,31 @@ func TestWholeClusterRestartsFromSnapshots(t *testing.T) {
 	requireBoth(t, c, map[string]string{"0": "1", "1": "2"})
 }
 
+// Seata 3527.
 func TestLaterWritesWinWhateverTheClocksSay(t *testing.T) {
-	c := startMixed(t)
-	for i, skew := range []time.Duration{0, -24 * time.Hour, 30 * time.Minute, -time.Hour} {
+	c := startMixed(t, node.Settings{})
+	tape, ids := c.Stores["a"].Record(), map[string]bool{}
+	for i, skew := range []time.Duration{0, -24 * time.Hour, 30 * time.Minute, -time.Hour, -2 * time.Hour} {
 		for _, n := range c.Nodes {
 			n.Skew(skew)
 		}
-		leader, _ := c.Leader()
-		leader.Stop()
-		leader.Start()
+		if leader, _ := c.Leader(); i%2 == 0 {
+			restart(leader)
+		} else {
+			restart(c.Nodes...)
+		}
 		receipt := commit(t, both(c.Client, 1, 100-i))
+		require.NotContains(t, ids, receipt.ID)
+		ids[receipt.ID] = true
 		requireBoth(t, c, map[string]string{"1": strconv.Itoa(100 - i)})
 		require.Equal(t, "finished", show(t, c, receipt.ID).GetState(), "no clock step expires an outcome")
 	}
+	var seqs []uint64
+	for _, chunk := range tape.Calls().Chunks {
+		seqs = append(seqs, chunk.Attempt.Seq)
+	}
+	require.GreaterOrEqual(t, len(seqs), len(ids))
+	require.IsIncreasing(t, seqs, "no attempt repeats")
 }
 
 func TestWriteTimesOfOutsideWriters(t *testing.T) {

@@ -39,13 +39,17 @@ func start(t *testing.T, settings node.Settings) *clustertest.Cluster {
 }
 
 // startMixed returns a cluster whose store a is Cassandra, and b is bbolt.
-func startMixed(t *testing.T) *clustertest.Cluster {
-	return clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": testenv.Cassandra(t), "b": ""}, DDL: ddl})
+func startMixed(t *testing.T, settings node.Settings) *clustertest.Cluster {
+	return clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": testenv.Cassandra(t), "b": ""}, DDL: ddl, Settings: settings})
 }
 
 func onBothStores(t *testing.T, test func(*testing.T, *clustertest.Cluster)) {
-	t.Run("bbolt", func(t *testing.T) { test(t, start(t, node.Settings{})) })
-	t.Run("cassandra", func(t *testing.T) { test(t, startMixed(t)) })
+	onBothStoresWith(t, node.Settings{}, test)
+}
+
+func onBothStoresWith(t *testing.T, settings node.Settings, test func(*testing.T, *clustertest.Cluster)) {
+	t.Run("bbolt", func(t *testing.T) { test(t, start(t, settings)) })
+	t.Run("cassandra", func(t *testing.T) { test(t, startMixed(t, settings)) })
 }
 
 // both returns a transaction that sets an account in both stores.
@@ -53,6 +57,14 @@ func both(client *tx.Client, id, balance int, options ...tx.Option) *tx.Tx {
 	t := tx.Begin(client, options...)
 	t.Put("a.accounts", row{"id": id, "balance": balance})
 	t.Put("b.accounts", row{"id": id, "balance": balance})
+	return t
+}
+
+// deposit returns a transaction that adds 1 to an account in both stores.
+func deposit(client *tx.Client, id int) *tx.Tx {
+	t := tx.Begin(client)
+	t.Put("a.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
+	t.Put("b.accounts", row{"id": id}, tx.Add(row{"balance": 1}))
 	return t
 }
 
@@ -124,6 +136,28 @@ func failing(kind clustertest.Call, err error) clustertest.Fault {
 		proceed()
 		return nil
 	}
+}
+
+// repeating is a fault that makes every call twice.
+func repeating(_ context.Context, _ clustertest.Call, proceed func()) error {
+	proceed()
+	proceed()
+	return nil
+}
+
+// restart stops some nodes, and only then starts them again.
+func restart(nodes ...*clustertest.Node) {
+	for _, n := range nodes {
+		n.Stop()
+	}
+	for _, n := range nodes {
+		n.Start()
+	}
+}
+
+func awaitClean(t *testing.T, c *clustertest.Cluster) {
+	t.Helper()
+	clustertest.AwaitClean(t, c.Wire, c.Stores["a"].Direct, c.Stores["b"].Direct)
 }
 
 func show(t *testing.T, c *clustertest.Cluster, id string) *pb.Transaction {

@@ -18,6 +18,7 @@ import (
 
 type account struct{ Balance int }
 
+// Citus 7366.
 func TestTransfersBetweenTwoStoresKeepTheirSum(t *testing.T) {
 	const accounts, opening, workers, transfers = 5, 100, 8, 40
 	tables := []string{"a.accounts", "b.accounts"}

@@ -50,6 +50,7 @@ func TestRepeatedCommitsApplyOnce(t *testing.T) {
 	require.Equal(t, map[string]string{"1": "1"}, balances(t, c, "a"))
 }
 
+// ScalarDB PR 2135.
 func TestResolveRacesCommitToOneOutcome(t *testing.T) {
 	c := start(t, node.Settings{})
 	want := map[string]string{}
@@ -108,6 +109,7 @@ func TestRacingRunsUnderOneKeyApplyOnce(t *testing.T) {
 	require.Equal(t, balances(t, c, "a"), balances(t, c, "b"))
 }
 
+// ScalarDB PR 3650.
 func TestOutcomesAndKeysExpire(t *testing.T) {
 	c := start(t, node.Settings{OutcomeRetention: 5 * time.Second, KeyRetention: 5 * time.Second, MaxKeys: 2})
 	request := increment(t, c, 1)

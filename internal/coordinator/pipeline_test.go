@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
+// akka-persistence-cassandra 404.
 func TestLargeTransactionCommitsInChunks(t *testing.T) {
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		const rows = limits.RowLocks + 1
@@ -42,6 +43,7 @@ func TestLargeTransactionCommitsInChunks(t *testing.T) {
 	})
 }
 
+// Seata 6451.
 func TestBadInputIsRefusedBeforeAnyVote(t *testing.T) {
 	c := start(t, node.Settings{})
 	var prepares atomic.Int32
@@ -61,7 +63,7 @@ func TestBadInputIsRefusedBeforeAnyVote(t *testing.T) {
 		{"c.accounts", row{"id": 1}, `no store is named "c"`},
 		{"accounts", row{"id": 1}, "needs the name of its store"},
 		{"b.acounts", row{"id": 1}, `did you mean "accounts"?`},
-		{"b.accounts", row{"id": 1, "balanse": 1}, `table b.accounts has no column "balanse"`},
+		{"b.accounts", row{"id": 1, "balanc": 1}, `table b.accounts has no column "balanc"`},
 		{"b.accounts", row{"id": 1, "balance": "much"}, "table b.accounts, column balance"},
 		{"b.accounts", row{"id": nil}, "table b.accounts, column id"},
 		{"b.shifts", row{"day": 1, "doctor": strings.Repeat("x", limits.KeyBytes+1)}, "table b.shifts, column doctor"},
@@ -126,22 +128,30 @@ func TestCatalogChangesUnderACommit(t *testing.T) {
 	commit(t, both(c.Client, 2, 2))
 }
 
+// Citus 6548.
 func TestTwoClustersShareAStore(t *testing.T) {
-	one := start(t, node.Settings{})
-	one.Stores["a"].Inject(failing(clustertest.Promote, errDown))
-	blocked, err := both(one.Client, 1, 1).Commit(t.Context())
-	require.NoError(t, err)
-
-	two := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": one.Stores["a"].URL, "b": ""}, DDL: ddl})
-	for range 3 {
-		commit(t, both(two.Client, 2, 2))
-	}
-	eventually(t, "the second cluster has swept", func() bool {
-		staged, err := one.Stores["a"].Direct.Staged(t.Context())
+	onBothStores(t, func(t *testing.T, one *clustertest.Cluster) {
+		one.Stores["a"].Inject(failing(clustertest.Promote, errDown))
+		blocked, err := both(one.Client, 1, 1).Commit(t.Context())
 		require.NoError(t, err)
-		return len(staged) == 1
+		require.Equal(t, "blocked", retry(t, one, blocked.ID))
+
+		two := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": one.Stores["a"].URL, "b": ""}, DDL: ddl})
+		for range 3 {
+			commit(t, both(two.Client, 2, 2))
+		}
+		eventually(t, "the second cluster has swept", func() bool {
+			staged, err := one.Stores["a"].Direct.Staged(t.Context())
+			require.NoError(t, err)
+			return len(staged) == 1
+		})
+		other := tx.Begin(one.Client)
+		other.Put("b.accounts", row{"id": 3, "balance": 3})
+		commit(t, other)
+
+		one.Stores["a"].Inject(nil)
+		require.Equal(t, "finished", retry(t, one, blocked.ID))
+		require.Equal(t, map[string]string{"1": "1", "2": "2"}, balances(t, one, "a"))
+		require.Equal(t, map[string]string{"1": "1", "3": "3"}, balances(t, one, "b"))
 	})
-	one.Stores["a"].Inject(nil)
-	require.Equal(t, "finished", retry(t, one, blocked.ID))
-	require.Equal(t, map[string]string{"1": "1", "2": "2"}, balances(t, one, "a"))
 }

@@ -71,7 +71,7 @@ func TestSnapshotAtAnyPointThenReplayGivesTheSameState(t *testing.T) {
 
 func TestSnapshotThatIsCutShortIsRefused(t *testing.T) {
 	data := snapshot(t, goldenStory(t).state.image())
-	for n := range len(data) {
+	for n := range data {
 		_, err := readState(bytes.NewReader(data[:n]))
 		require.Error(t, err, "%d of %d bytes", n, len(data))
 	}

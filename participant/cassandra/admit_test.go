@@ -60,6 +60,7 @@ func testIndexes(t *testing.T, f *fixture) {
 		"column c: index indexed_c_idx takes values of up to 8192 bytes, and this one has 8193")
 }
 
+// Seata 6451.
 func TestSizesThatOnlyPromotionWouldMeet(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `CREATE TABLE t (k text, c text, v text, s set<text>, m map<text, int>, l list<tinyint>, PRIMARY KEY (k, c));

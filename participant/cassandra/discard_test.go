@@ -2,6 +2,7 @@ package cassandra
 
 import (
 	"context"
+	"flag"
 	"slices"
 	"testing"
 
@@ -85,13 +86,22 @@ func TestLongSweepResumes(t *testing.T) {
 	}
 }
 
+var discarded = flag.Int("discarded", 20_000, "the rows to stage and discard before a failover; try 1000000")
+
+// AtlasDB 1683.
 func TestDiscardedRowsCostTheNextLeaderNothing(t *testing.T) {
 	t.Parallel()
+	require.Equal(t, takeOver(t, 0), takeOver(t, *discarded), "queries")
+}
+
+// takeOver stages and discards rows, and returns the number of queries with which
+// the next leader then recovers.
+func takeOver(t *testing.T, rows int) int {
 	f := newFixture(t, "CREATE TABLE t (k int PRIMARY KEY, v int)")
 	write := set("t", keyOf(i32(1)), "v", i32(1))
 	blocked := f.stageWrites(write)
 	sweep := participant.Sweep{Cluster: 7, Keep: []uint64{blocked.Attempt.Seq}}
-	for range 100 {
+	for ; rows > 0; rows -= 200 {
 		chunks := make([]participant.Chunk, 200)
 		for i := range chunks {
 			chunks[i] = f.chunk(write)
@@ -100,11 +110,15 @@ func TestDiscardedRowsCostTheNextLeaderNothing(t *testing.T) {
 		sweep.Floor = f.seq.Load()
 		require.NoError(t, f.Discard(t.Context(), sweep))
 	}
+	// The window must start at the same place in its partition, however many rows came before.
+	sweep.Floor = f.seq.Add(bucketSize + bucketSize/2 - f.seq.Load()%bucketSize)
+	require.NoError(t, f.Discard(t.Context(), sweep))
 	latest := f.stageWrites(write)
 
 	next := f.another()
 	require.Equal(t, []error{nil, nil}, next.Promote(t.Context(), []participant.Commit{blocked, latest}))
 	require.NoError(t, next.Discard(t.Context(), participant.Sweep{Cluster: 7, Floor: sweep.Floor + limits.Window}))
+	queries := next.tap.count("")
 	require.Equal(t, []string{`{"count": 2, "max": 1.0}`}, // the histogram's lowest bucket
 		f.json("count, max FROM system_views.tombstones_per_read WHERE keyspace_name = ? AND table_name = 'lockstep_staged'", f.keyspace))
 	require.Equal(t, 17, next.tap.count("DELETE"), "the blocked partition, and the whole ones of the window")
@@ -112,6 +126,7 @@ func TestDiscardedRowsCostTheNextLeaderNothing(t *testing.T) {
 	staged, err := next.Staged(t.Context())
 	require.NoError(t, err)
 	require.Empty(t, staged)
+	return queries
 }
 
 // BenchmarkCommit stages, promotes and discards groups of 64 transactions of 4 rows.

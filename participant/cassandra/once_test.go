@@ -44,6 +44,7 @@ func (f *fixture) settle(commit participant.Commit) error {
 	}
 }
 
+// scylladb/gocql 1075.
 func TestListsAndCountersLandOnce(t *testing.T) {
 	t.Parallel()
 	base := newFixture(t, `CREATE TABLE lists (k int, c int, l list<int>, PRIMARY KEY (k, c));

@@ -36,15 +36,20 @@ func TestSchedules(t *testing.T) {
 	struck := map[string]int{}
 	t.Cleanup(func() {
 		t.Logf("%d schedules, %d commits, %d elections, and the faults %v", ran, commits, elections, struck)
-		if ran >= 100 && attacks == nil {
+		if ran >= 100 && attacks == nil && !t.Failed() {
 			require.Greater(t, commits, 10*ran, "too little traffic")
 			require.Len(t, struck, len(chaos.Attacks())-3, "all but those that need real processes must strike")
 		}
 	})
 
+	all := t
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
+			// -failfast would not stop them, since all have started by now.
+			if all.Failed() {
+				t.Skip("another schedule has failed")
+			}
 			var report chaos.Report
 			synctest.Test(t, func(t *testing.T) { report = simulate(t, seed, attacks) })
 			mu.Lock()

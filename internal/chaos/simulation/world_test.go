@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/participant/bolt"
+	"github.com/lockstep-tx/lockstep/tx"
 )
 
 var logs = flag.Bool("logs", false, "print the nodes' logs")
@@ -97,4 +98,20 @@ func newWorld(t *testing.T) *world {
 		require.NoError(t, err)
 	}
 	return w
+}
+
+// open applies a schema to both stores, and returns a client.
+func (w *world) open(t *testing.T, ddl string) *tx.Client {
+	for _, store := range w.Stores {
+		_, err := w.admin.ApplySchema(t.Context(), store.Name, ddl)
+		require.NoError(t, err)
+	}
+	config := tx.Config{Timeout: patience, Dial: w.Dial}
+	for _, n := range w.Nodes {
+		config.Addrs = append(config.Addrs, n.Addr)
+	}
+	client, err := tx.Dial(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, client.Close()) })
+	return client
 }
