@@ -119,3 +119,21 @@ func TestRunEndsWithItsContext(t *testing.T) {
 	require.Equal(t, 2, calls)
 	require.EqualValues(t, 100, b.balance())
 }
+
+func TestRunStopsRetryingWhenItsContextEnds(t *testing.T) {
+	b := newBank(t)
+	before := b.balance()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, calls, err := b.run(ctx, func(w *tx.Tx, call int) error {
+		if deposit(w); call == 3 {
+			cancel()
+		} else {
+			b.FailNextCommit(txtest.Conflict)
+		}
+		return nil
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	require.Equal(t, 3, calls)
+	require.Equal(t, before, b.balance())
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,11 +19,11 @@ import (
 )
 
 // background runs a command that keeps running, until stop or the end of the test.
-func background(t *testing.T, stdout io.Writer, line string) (stop func()) {
+func background(t *testing.T, stdout, stderr io.Writer, line string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	status := make(chan int)
 	go func() {
-		code := run(ctx, words(line), strings.NewReader(""), stdout, t.Output())
+		code := run(ctx, words(line), strings.NewReader(""), stdout, stderr)
 		if pipe, ok := stdout.(io.Closer); ok {
 			_ = pipe.Close() // so that its reader does not wait for a command that has failed
 		}
@@ -38,7 +39,7 @@ func background(t *testing.T, stdout io.Writer, line string) (stop func()) {
 
 // listening starts a server, and waits until it has taken its port.
 func listening(t *testing.T, addr, line string) (stop func()) {
-	stop = background(t, io.Discard, line)
+	stop = background(t, io.Discard, t.Output(), line)
 	require.Eventually(t, func() bool {
 		conn, err := net.Dial("tcp", addr)
 		return err == nil && conn.Close() == nil
@@ -103,26 +104,63 @@ func TestALostQuorumIsNamed(t *testing.T) {
 	command(t, "exec examples/bank/open.jsonl --timeout 1s").require(t, exitFailed, advice)
 }
 
-func TestDevKeepsItsDataAndItsPorts(t *testing.T) {
+func devLine(t *testing.T) string {
+	return fmt.Sprintf("dev --json --dir '%s' --port %d", t.TempDir(), freePort(t))
+}
+
+// startDev runs `lockstep dev`, and points the other commands at it.
+func startDev(t *testing.T, stderr io.Writer, line string) (stop func()) {
 	t.Setenv(asCommand, "1")
 	// The race detector otherwise makes each child linger for a second.
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	dir, port := t.TempDir(), freePort(t)
-	line := fmt.Sprintf("dev --json --dir '%s' --port %d", dir, port)
-	start := func() (stop func()) {
-		output, stdout := io.Pipe()
-		stop = background(t, stdout, line)
-		var ready struct{ Addr string }
-		require.NoError(t, json.NewDecoder(output).Decode(&ready))
-		t.Setenv("LOCKSTEP_ADDR", ready.Addr)
-		return stop
-	}
-	stop := start()
+	output, stdout := io.Pipe()
+	stop = background(t, stdout, stderr, line)
+	var ready struct{ Addr string }
+	require.NoError(t, json.NewDecoder(output).Decode(&ready))
+	t.Setenv("LOCKSTEP_ADDR", ready.Addr)
+	return stop
+}
+
+func TestDevKeepsItsDataAndItsPorts(t *testing.T) {
+	line := devLine(t)
+	stop := startDev(t, t.Output(), line)
 	command(t, "schema apply local examples/bank/schema.cql").require(t, 0)
 	command(t, "exec examples/bank/open.jsonl").require(t, 0)
 	command(t, "%s --dir '%s'", line, t.TempDir()).require(t, exitFailed, "is in use", "--port")
 	stop()
 
-	start()
+	startDev(t, t.Output(), line)
 	command(t, "get local.accounts id=1 --json").require(t, 0, `{"id":1,"balance":10000,"owner":"Ada"}`)
+}
+
+func TestDevCrashesAtAPointOfRecovery(t *testing.T) {
+	notes, err := os.Create(filepath.Join(t.TempDir(), "notes"))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, notes.Close()) })
+	await := func(text string) {
+		require.Eventually(t, func() bool {
+			written, err := os.ReadFile(notes.Name())
+			return err == nil && strings.Contains(string(written), text)
+		}, clustertest.Patience, 10*time.Millisecond, text)
+	}
+	startDev(t, notes, devLine(t)+" --crash-at Repromoted")
+	command(t, "schema apply local examples/bank/schema.cql").require(t, 0)
+	await("the leader will crash at")
+
+	command(t, "exec examples/bank/open.jsonl --timeout 1m").require(t, 0, "committed")
+	await("crashed at decided")
+	await("crashed at repromoted")
+	command(t, "get local.accounts id=1 --json --timeout 1m").require(t, 0, `"balance":10000`)
+	command(t, "dev --crash-at decide").require(t, exitUsage, `did you mean "decided"?`)
+}
+
+func TestServeTakesNoOrdersToMisbehave(t *testing.T) {
+	addr := freeAddr(t)
+	line := fmt.Sprintf("--id n1 --dir '%s' --peers n1=%s", t.TempDir(), addr)
+	command(t, "serve %s --crash-at decided", line).require(t, exitUsage, "unknown flag")
+
+	// Orders come on standard input. A child of dev stops when that ends.
+	command(t, "dev node %s", line).require(t, 0)
+	listening(t, addr, "serve "+line)
+	command(t, "status --addr %s --timeout 1m", addr).require(t, 0, "leader: n1")
 }

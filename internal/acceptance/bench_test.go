@@ -29,8 +29,9 @@ func commitThreeRows(b *testing.B, client *tx.Client, id int64) {
 		t.Put(table, tx.Row{"id": id, "payload": payload})
 	}
 	receipt, err := t.Commit(b.Context())
-	assert.NoError(b, err)
-	assert.True(b, receipt.Promoted)
+	if assert.NoError(b, err) {
+		assert.True(b, receipt.Promoted)
+	}
 }
 
 func median(values []float64) float64 {

@@ -50,7 +50,7 @@ func TestChinookLoadsThroughThreeLeaderKills(t *testing.T) {
 	for i, track := range tracks {
 		// The queue has no buffer, so every other client is in the middle of a commit.
 		if queue <- track; killed < kills && i == (killed+1)*len(tracks)/(kills+1) {
-			assert.NoError(t, c.killLeader(t).Start())
+			require.NoError(t, c.killLeader(t).Start())
 			killed++
 		}
 	}

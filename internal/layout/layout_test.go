@@ -1,4 +1,5 @@
-// Package layout holds the tests of which package may import which.
+// Package layout holds the house rules: which package may import which, and that
+// docs and patches keep up with the code.
 package layout
 
 import (

@@ -35,7 +35,7 @@ func run(args []string) (string, error) {
 	case len(args) > 1 && args[0] == "keyspace":
 		return createKeyspace(args[1:])
 	}
-	return "", errors.New("usage: setup ports PORT... | setup keyspace ADDRESS...")
+	return "", errors.New("usage: setup ports PORTS | setup keyspace ADDRESSES")
 }
 
 // freePorts draws from below the range that the kernel hands out, where no

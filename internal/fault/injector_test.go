@@ -1,0 +1,52 @@
+package fault
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAFaultTakesOnlyItsChances(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault Fault
+		want  []int
+	}{
+		"all":            {Fault{ID: 1, Kind: StoreDown}, []int{1, 2, 3}},
+		"its target":     {Fault{ID: 1, Kind: StoreDown, Target: "a"}, []int{1, 2, 3}},
+		"the second":     {Fault{ID: 1, Kind: StoreDown, Only: 2}, []int{2}},
+		"another target": {Fault{ID: 1, Kind: StoreDown, Target: "b"}, nil},
+		"another kind":   {Fault{ID: 1, Kind: StoreSlow}, nil},
+		"all spared":     {Fault{ID: 1, Kind: StoreDown, Spare: 1}, nil},
+	} {
+		var struck []int
+		var events []Event
+		in := NewInjector(func(event Event) { events = append(events, event) })
+		for chance := 1; chance <= 3; chance++ {
+			in.Set([]Fault{c.fault}) // the same order again goes on counting
+			if in.strike(StoreDown, "a") != nil {
+				struck = append(struck, chance)
+			}
+		}
+		require.Equal(t, c.want, struck, name)
+		require.Len(t, events, min(1, len(c.want)), "%s: only the first strike is reported", name)
+	}
+}
+
+func TestAStallLastsUntilItsLastFaultEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := NewInjector(func(Event) {})
+		faults := []Fault{{ID: 1, Kind: DiskStall}, {ID: 2, Kind: DiskStall}}
+		in.Set(faults)
+		passed := false
+		go func() {
+			in.stall(t.Context(), DiskStall, "")
+			passed = true
+		}()
+		for left := len(faults); left >= 0; left-- {
+			in.Set(faults[:left])
+			synctest.Wait()
+			require.Equal(t, left == 0, passed)
+		}
+	})
+}
