@@ -81,7 +81,14 @@ func oneWay(s *strike) {
 // zombie leaves one client with the old leader, and sends the others to the new one.
 func zombie(s *strike) {
 	v := s.leader.Load()
-	s.describe("%s", v.Name)
+	if s.describe("%s", v.Name); s.oneIn(2) {
+		// With no commit under way it holds no locks, and so is free to answer reads,
+		// while its successor leaves each commit half promoted for long.
+		s.describe(", without locks")
+		s.inject(fault.Fault{Kind: fault.CommitHeld}, v)
+		s.inject(fault.Fault{Kind: fault.StoreSlow, Target: pick(s, s.Stores...).URL, Amount: latest / 3}, s.others(v)...)
+		sleep(s.ctx, shortestFault)
+	}
 	stalled, _ := s.inject(fault.Fault{Kind: fault.DiskStall}, v)
 	s.await(stalled)
 	s.isolate(v, s.others(v)...)

@@ -35,6 +35,7 @@ const (
 // Faults of the commit requests that a leader receives.
 const (
 	CommitLate  Kind = "commit-late"  // it arrives after up to Amount, even if its client has left
+	CommitHeld  Kind = "commit-held"  // it arrives when the fault ends
 	CommitTwice Kind = "commit-twice" // it arrives again after Amount
 )
 

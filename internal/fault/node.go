@@ -66,6 +66,7 @@ func (r requests) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Ou
 			r.in.after(o.Amount, func(ctx context.Context) { _, _ = r.Transactions.Commit(ctx, request) }) // nobody listens
 		})
 	}
+	r.in.stall(r.in.ctx, CommitHeld, "")
 	sleep(r.in.ctx, r.in.delay(CommitLate, ""))
 	return r.Transactions.Commit(ctx, request)
 }
