@@ -40,11 +40,14 @@ func (l *Leader) admit(request proto.Message) (weight, error) {
 // admit holds only a store that is behind to its share. A healthy one carries the
 // same requests for as long, if they name both, and must go on serving others.
 func (s *store) admit(w weight) error {
-	if s.troubles.Load() == 0 {
-		s.load.Add(int64(w))
-	} else if !s.load.take(w, limits.StoreCalls) {
+	// The leader's own load ends at the decision, so this alone bounds what waits for promotion.
+	limit := int64(limits.Calls)
+	if s.troubles.Load() > 0 {
+		limit = limits.StoreCalls
+	}
+	if !s.load.take(w, limit) {
 		return problem.New(problem.Overloaded,
-			"store %s has %d requests under way: see `lockstep status`, and try again shortly", s.name, limits.StoreCalls)
+			"store %s has %d requests under way: see `lockstep status`, and try again shortly", s.name, limit)
 	}
 	return nil
 }

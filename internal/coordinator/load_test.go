@@ -98,3 +98,34 @@ func TestReadsWaitForRoomInAFullQueue(t *testing.T) {
 		require.NoError(t, (<-answered).err)
 	}
 }
+
+func TestCommitsThatAwaitPromotionAreBoundedInAHealthyStore(t *testing.T) {
+	const weight = 64
+	c := start(t, node.Settings{StoreTimeout: clustertest.Patience, ElectionTimeout: 2 * time.Second})
+	var decided atomic.Int64
+	released := make(chan struct{})
+	c.Trace(func(_ *clustertest.Node, step coordinator.Step) {
+		if step == coordinator.StepDecided {
+			decided.Add(1)
+			<-released
+		}
+	})
+	defer close(released)
+	notes := []string{strings.Repeat("x", (weight-1)*limits.CallBytes)}
+	// A slow call lowers the bound for a moment, so one refusal is not the last word.
+	for id := 0; ; id++ {
+		w := tx.Begin(c.Client)
+		w.Put("b.accounts", row{"id": id, "notes": notes})
+		w.Put("b.accounts", row{"id": id, "notes": nil})
+		before, answered := decided.Load(), commitLater(t.Context(), w)
+		eventually(t, "it is decided or refused", func() bool { return decided.Load() > before || len(answered) > 0 })
+		require.LessOrEqual(t, decided.Load(), int64(limits.Calls/weight))
+		if len(answered) > 0 {
+			err := (<-answered).err
+			require.ErrorIs(t, err, tx.ErrUnavailable)
+			if strings.Contains(err.Error(), "store b has 8192 requests under way") {
+				return
+			}
+		}
+	}
+}
