@@ -108,13 +108,18 @@ func (f *chaosFlags) commandLine() string {
 	return line
 }
 
+const hookTimeout = 5 * time.Minute
+
 // hook returns a function that runs the user's command, or nil if there is none.
 func hook(flag, line string) func(context.Context) error {
 	if line == "" {
 		return nil
 	}
 	return func(ctx context.Context) error {
-		command := exec.CommandContext(ctx, "sh", "-c", line)
+		ctx, cancel := context.WithTimeout(ctx, hookTimeout)
+		defer cancel()
+		// A Ctrl-C ends the run, and must not end the restart of the server.
+		command := exec.CommandContext(ctx, "sh", "-c", `trap '' INT; exec sh -c "$0"`, line)
 		command.WaitDelay = time.Second // the server that it starts may keep the pipe open
 		if output, err := command.CombinedOutput(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return fmt.Errorf("--%s failed: %w: %.500s", flag, err, strings.TrimSpace(string(output)))
@@ -143,20 +148,21 @@ func (a *app) chaos(ctx context.Context, f chaosFlags) error {
 	if options.Executable, err = os.Executable(); err != nil {
 		return err
 	}
-	config.OnPhase = func(phase string) { a.note("%s", phase) }
+	config.OnPhase = func(phase string) { a.note("%s", printable(phase)) }
 	config.OnFault = func(fault timeline.Fault, counts chaos.Counts) {
 		a.note("%7.1fs  %7d commits  %-17s %s", fault.To.Seconds(), counts.Committed, fault.Kind, fault.Detail)
 	}
-	a.note("%s", printable(options.Command))
 	outcome, err := chaos.RunProcesses(ctx, options, config)
 	if outcome.Verdict == "" {
 		return err
 	}
 
 	result := chaosJSON{Report: outcome, Seed: f.seed, Command: options.Command, Timeline: filepath.Join(options.Dir, chaos.TimelineFile)}
+	if outcome.Evidence {
+		result.History = filepath.Join(options.Dir, chaos.HistoryFile)
+	}
 	switch outcome.Verdict {
 	case chaos.Fail:
-		result.History = filepath.Join(options.Dir, chaos.HistoryFile)
 		err = errors.Join(fmt.Errorf("%s: the evidence is in %s", count(outcome.Violations, "violation"), options.Dir), err)
 	case chaos.Inconclusive:
 		err = errors.Join(fmt.Errorf("the run is inconclusive: %s", strings.Join(outcome.Doubts, "; ")), err)

@@ -106,3 +106,12 @@ func TestChaosFailsWhenAStoreLosesWrites(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(page), run.Details[0].Message)
 }
+
+func TestChaosKeepsThePasswordOfAMalformedURLToItself(t *testing.T) {
+	for _, url := range []string{"billing=cassandra://u:hunter2@127.0.0.1:1/k", "u:hunter2@127.0.0.1:1/k", "cassandra://127.0.0.1:1/k?password=hunter2"} {
+		output, err := exec.CommandContext(t.Context(), testenv.Binary(t), "chaos", "--dir", t.TempDir(), "--store", url).CombinedOutput()
+		require.Error(t, err)
+		require.Contains(t, string(output), "store s1")
+		require.NotContains(t, string(output), "hunter2")
+	}
+}

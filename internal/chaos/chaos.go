@@ -38,7 +38,7 @@ type Config struct {
 	LeastCommits, LeastFaults int
 	// History is where the history is written, and read back from.
 	History io.ReadWriteSeeker
-	// OnFault is told of each fault as it ends, and OnPhase of what comes after the last.
+	// OnFault is told of each fault as it ends, and OnPhase of all else.
 	OnFault func(timeline.Fault, Counts)
 	OnPhase func(string)
 }
@@ -70,10 +70,10 @@ func Run(ctx context.Context, cluster Cluster, config Config) (Report, error) {
 		return Report{Tables: t.schema.Names()}, err
 	}
 
-	t.record = &recorder{began: time.Now(), announce: t.OnFault}
+	t.record = &recorder{began: time.Now(), announce: t.OnFault, succeeded: map[traffic]bool{}}
 	t.record.trouble(t.exercise(ctx, leader))
 	t.OnPhase("checking the history against the stores")
-	t.record.trouble(t.checkHistory(context.WithoutCancel(ctx)))
+	t.record.unchecked(t.checkHistory(context.WithoutCancel(ctx)))
 	t.record.trouble(t.checkLogs())
 	if ctx.Err() != nil {
 		t.record.trouble(errors.New("the run was interrupted"))
@@ -126,8 +126,8 @@ func (t *trial) exercise(ctx context.Context, leader string) error {
 	saved, stop := history.NewWriter(t.History), make(chan struct{})
 	settling, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
-	var traffic sync.WaitGroup
-	traffic.Go(func() {
+	var working sync.WaitGroup
+	working.Go(func() {
 		workload.Run(settling, stop, workload.Config{
 			Workloads: t.Workloads, Schema: t.schema, Stores: t.storeNames(), Readers: t.readers,
 			Seed: t.Seed, Workers: t.Workers, Large: t.Large, Began: t.record.began,
@@ -145,10 +145,10 @@ func (t *trial) exercise(ctx context.Context, leader string) error {
 
 	t.OnPhase("the faults have stopped; waiting for the cluster to recover")
 	defer time.AfterFunc(t.Patience, giveUp).Stop()
-	traffic.Wait()
+	working.Wait()
 	t.record.update(func(report *Report) { report.Timeline.Length = t.record.now() })
 	time.Sleep(latest) // for the messages that are still on their way
-	t.checkRecovery(settling)
+	t.checkRecovery(settling, clients[0])
 	nemesis.rollCall()
 	return saved.Close()
 }
@@ -162,9 +162,12 @@ func (t *trial) storeNames() (names []string) {
 
 func (t *trial) verdict() (final Report) {
 	t.record.update(func(report *Report) { final = *report })
-	final.Tables = t.schema.Names()
+	final.Tables, final.Evidence = t.schema.Names(), final.Evidence || final.Violations > 0
 	if final.Committed < t.LeastCommits {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d transactions committed, and it takes %d", final.Committed, t.LeastCommits))
+	}
+	if t.LeastCommits > 0 {
+		final.Doubts = append(final.Doubts, t.untested()...)
 	}
 	if final.Faults < t.LeastFaults {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d faults struck, and it takes %d: run it for longer", final.Faults, t.LeastFaults))
@@ -178,4 +181,16 @@ func (t *trial) verdict() (final Report) {
 		final.Verdict = Pass
 	}
 	return final
+}
+
+// untested names the traffic that never succeeded, which the totals would hide.
+func (t *trial) untested() (doubts []string) {
+	for _, w := range t.Workloads {
+		for _, kind := range []traffic{{w.Name, "read"}, {w.Name, "write"}} {
+			if !t.record.succeeded[kind] {
+				doubts = append(doubts, fmt.Sprintf("no %s of the workload %s succeeded", kind.access, kind.workload))
+			}
+		}
+	}
+	return doubts
 }

@@ -24,24 +24,52 @@ const (
 	orderSteps = 1_000_000
 )
 
-// checkRecovery waits until nothing is left over from the faults.
-func (t *trial) checkRecovery(ctx context.Context) {
+// checkRecovery waits until the cluster commits again, and nothing is left over from the faults.
+func (t *trial) checkRecovery(ctx context.Context, c *client) {
 	var mark uint64
+	works := false
 	for {
 		// The last look is a whole one, even if it starts as the patience runs out.
 		look, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.Patience)
 		last := ctx.Err() != nil
 		left := t.leftover(look, &mark)
-		cancel()
-		if left == nil {
+		if left == nil && !works {
+			left = t.probe(look, c)
+			works = left == nil
+		} else if left == nil {
+			cancel()
 			return
 		}
-		if last {
-			t.record.violation(check.Violation{Promise: check.SelfHealing, Message: fmt.Sprintf("%s after the faults stopped, %v", t.Patience, left)})
+		if cancel(); last && left != nil {
+			t.noRecovery(context.WithoutCancel(ctx), left)
 			return
 		}
 		sleep(ctx, pollInterval)
 	}
+}
+
+func (t *trial) probe(ctx context.Context, c *client) error {
+	client := c.get(ctx)
+	if client == nil {
+		return errors.New("no client can connect")
+	}
+	if err := t.schema.Probe(ctx, client, t.storeNames()); err != nil {
+		return fmt.Errorf("a transaction still fails: %w", err)
+	}
+	return nil
+}
+
+// noRecovery blames the cluster, unless a store gives it an excuse.
+func (t *trial) noRecovery(ctx context.Context, left error) {
+	ctx, cancel := context.WithTimeout(ctx, t.Patience)
+	defer cancel()
+	for _, store := range t.Stores {
+		if _, err := store.Direct.Staged(ctx); err != nil {
+			t.record.unchecked(fmt.Errorf("store %s did not come back: %w", store.Name, err))
+			return
+		}
+	}
+	t.record.violation(check.Violation{Promise: check.SelfHealing, Message: fmt.Sprintf("%s after the faults stopped, %v", t.Patience, left)})
 }
 
 // leftover returns what is not yet as in an idle cluster. Every node has to reach
@@ -105,7 +133,7 @@ func (t *trial) checkHistory(ctx context.Context) error {
 			t.record.update(func(report *Report) { report.Overcounts++ })
 		}
 		if result.TimedOut {
-			t.record.trouble(fmt.Errorf("the search for an order of group %d was given up", group.ID))
+			t.record.unchecked(fmt.Errorf("the search for an order of group %d was given up", group.ID))
 		}
 	}
 	return nil
@@ -128,7 +156,7 @@ func (t *trial) stored(ctx context.Context, group int64) (check.Tables, error) {
 }
 
 // overcounting returns the stores in which the group's counters are excused. That
-// takes a process that was frozen while the group was in use.
+// takes a leader that was frozen for long while the group was in use.
 func (t *trial) overcounting(group *history.Group) (stores []string) {
 	from, to := t.record.now(), time.Duration(0)
 	for _, transaction := range group.Transactions {

@@ -43,8 +43,8 @@ type Options struct {
 }
 
 // RunProcesses starts a cluster on loopback, and attacks it. Of config it fills in
-// what users do not choose. After a violation it leaves the evidence: the history,
-// the nodes' data and logs, and its tables in the stores.
+// what users do not choose. After a violation, or a check that it could not finish,
+// it leaves the evidence: the history, the nodes' data and logs, and its tables in the stores.
 func RunProcesses(ctx context.Context, options Options, config Config) (report Report, err error) {
 	dir := filepath.Join(options.Dir, clusterDir)
 	if err := os.MkdirAll(options.Dir, 0o750); err != nil {
@@ -60,7 +60,7 @@ func RunProcesses(ctx context.Context, options Options, config Config) (report R
 		return report, err
 	}
 	defer func() {
-		if err = errors.Join(err, history.Close()); report.Verdict != Fail {
+		if err = errors.Join(err, history.Close()); !report.Evidence {
 			err = errors.Join(err, os.Remove(history.Name()), os.RemoveAll(dir))
 			_ = os.Remove(options.Dir) // if it is empty
 		}
@@ -74,6 +74,8 @@ func RunProcesses(ctx context.Context, options Options, config Config) (report R
 		return report, err
 	}
 	defer processes.Stop()
+	// Until the URLs have been accepted, a password in one may not have been recognized.
+	config.OnPhase(options.Command)
 	cluster := Cluster{
 		Nodes: members(processes.Nodes), Participants: members(processes.Participants),
 		Dial: wire.DialTCP, StopServer: options.StopServer, StartServer: options.StartServer,
@@ -92,7 +94,7 @@ func RunProcesses(ctx context.Context, options Options, config Config) (report R
 	if report, err = Run(ctx, cluster, config); err == nil {
 		err = writeTimeline(filepath.Join(options.Dir, TimelineFile), &report, options.Command)
 	}
-	if report.Verdict != Fail {
+	if !report.Evidence {
 		err = errors.Join(err, cleanUp(context.WithoutCancel(ctx), processes.Client, cluster.Stores, report.Tables))
 	}
 	return report, err

@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +11,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/chaos/check"
 	"github.com/lockstep-tx/lockstep/internal/chaos/history"
 	"github.com/lockstep-tx/lockstep/internal/chaos/timeline"
+	"github.com/lockstep-tx/lockstep/tx"
 )
 
 // shownViolations bounds those that a report spells out. One fault can cause thousands.
@@ -20,9 +23,13 @@ type recorder struct {
 	// announce is told of each fault as it ends.
 	announce func(timeline.Fault, Counts)
 
-	mu     sync.Mutex
-	report Report
+	mu        sync.Mutex
+	report    Report
+	succeeded map[traffic]bool
 }
+
+// traffic is the reads or the writes of a workload.
+type traffic struct{ workload, access string }
 
 func (r *recorder) now() time.Duration { return time.Since(r.began) }
 
@@ -32,14 +39,19 @@ func (r *recorder) update(change func(*Report)) {
 	change(&r.report)
 }
 
-func (r *recorder) transaction(t *history.Tx) {
+func (r *recorder) transaction(workload string, t *history.Tx, err error) {
+	if errors.Is(err, tx.ErrInvalid) {
+		r.trouble(fmt.Errorf("a transaction of the workload %s was refused as invalid", workload))
+	}
 	r.update(func(report *Report) {
 		switch writes, answer := len(t.Stores()) > 0, t.Answers[0]; {
 		case !writes && answer == history.Committed:
 			report.Reads++
+			r.succeeded[traffic{workload, "read"}] = true
 		case !writes:
 		case answer == history.Committed:
 			report.Committed++
+			r.succeeded[traffic{workload, "write"}] = true
 			report.Timeline.Commit(t.Return, t.Return-t.Call)
 		case answer == history.Unknown:
 			report.Unknown++
@@ -60,11 +72,11 @@ func (r *recorder) fault(kind, detail string, began time.Duration) {
 	})
 }
 
-// paused reports whether a process was frozen at any time in a span.
+// paused reports whether a pause that outlasted counterWait overlaps a span.
 func (r *recorder) paused(from, to time.Duration) (found bool) {
 	r.update(func(report *Report) {
 		found = slices.ContainsFunc(report.Timeline.Faults, func(f timeline.Fault) bool {
-			return f.Kind == attackPause && f.From <= to && from <= f.To
+			return f.Kind == attackPause && f.To-f.From > counterWait && f.From <= to && from <= f.To
 		})
 	})
 	return found
@@ -97,5 +109,12 @@ func (r *recorder) trouble(err error) {
 				report.Doubts = append(report.Doubts, err.Error())
 			}
 		})
+	}
+}
+
+// unchecked notes trouble that may hide a violation.
+func (r *recorder) unchecked(err error) {
+	if r.trouble(err); err != nil {
+		r.update(func(report *Report) { report.Evidence = true })
 	}
 }

@@ -41,6 +41,8 @@ type Report struct {
 	Doubts []string `json:"doubts,omitempty"`
 	// Details holds the first violations.
 	Details []check.Violation `json:"details,omitempty"`
+	// Evidence says that the history, the logs and the tables are worth keeping.
+	Evidence bool `json:"-"`
 	// Tables names those that the run made in each store.
 	Tables   []string          `json:"-"`
 	Timeline timeline.Timeline `json:"-"`

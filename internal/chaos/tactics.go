@@ -12,6 +12,10 @@ import (
 // latest is the longest that a message is kept back. It outlasts an election and a sweep.
 const latest = 1500 * time.Millisecond
 
+// counterWait is how long a leader waits for its predecessor's increments, at
+// Cassandra's default time-out. Only a longer pause can make one count twice.
+const counterWait = 10 * time.Second
+
 func killSome(s *strike, victims ...*victim) {
 	for _, v := range victims {
 		s.describe("%s ", v.Name)
@@ -41,16 +45,19 @@ func crash(s *strike) {
 
 func pause(s *strike) {
 	v, step := s.node(), pick(s, append(coordinator.CommitSteps(), coordinator.StepRead, coordinator.StepSweeping)...)
-	lift := func() {}
+	lift, length := func() {}, time.Second+s.length
 	if s.describe("%s", v.Name); v == s.leader.Load() && !s.oneIn(3) {
 		var held <-chan *victim
 		if held, lift = s.holdAt(step, v); s.await(held) != nil {
 			s.describe(" at %s", step)
 		}
+		if s.oneIn(4) && slices.ContainsFunc(s.Stores, func(store Store) bool { return store.Overcounts }) {
+			length += counterWait
+		}
 	}
 	s.freeze(v)
 	lift() // it reads this order when it wakes
-	sleep(s.ctx, time.Second+s.length)
+	sleep(s.ctx, length)
 }
 
 func partition(s *strike) {

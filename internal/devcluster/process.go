@@ -53,7 +53,7 @@ func (p *Process) Start() error {
 	defer func() { _ = log.Close() }() // the child has its own copy
 
 	cmd := exec.Command(p.command[0], p.command[1:]...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), p.env...), log
+	cmd.Env, cmd.Stderr, cmd.SysProcAttr = append(os.Environ(), p.env...), log, wakeOrphans()
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {

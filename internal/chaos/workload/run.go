@@ -36,7 +36,7 @@ type Config struct {
 	Began time.Time
 	// Observe is told of each transaction once it has its first answer, and Save of
 	// each group once all of its transactions have their last.
-	Observe func(*history.Tx)
+	Observe func(workload string, t *history.Tx, err error)
 	Save    func(*history.Group)
 }
 

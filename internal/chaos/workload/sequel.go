@@ -46,12 +46,19 @@ func (s *sequel) play() {
 	if s.askAgain && s.record.ID != "" {
 		s.resolve()
 	}
-	if s.key != "" && s.record.Outcome() == history.Committed {
-		s.call(func(ctx context.Context, client *tx.Client) {
-			repeat := tx.Begin(client, tx.WithKey(s.key))
-			s.witness(repeat)
-			_, _ = repeat.Commit(ctx) // the witnesses will tell
-		})
+	if s.key != "" && s.record.Outcome() != history.Unknown {
+		s.call(s.useKeyAgain)
+	}
+}
+
+// useKeyAgain expects a duplicate after a commit, and only then.
+func (s *sequel) useKeyAgain(ctx context.Context, client *tx.Client) {
+	repeat := tx.Begin(client, tx.WithKey(s.key))
+	if s.record.Outcome() == history.Committed {
+		s.witness(repeat)
+	}
+	if receipt, err := repeat.Commit(ctx); err == nil && receipt.Duplicate {
+		s.record.Answers = append(s.record.Answers, history.Committed)
 	}
 }
 

@@ -75,7 +75,7 @@ func (w *worker) transact(ctx context.Context, client *tx.Client) error {
 	if len(record.Stores()) == 0 && record.Outcome() == history.Unknown {
 		record.Answers[0] = history.Aborted // whatever became of it, it shows nothing
 	}
-	w.Observe(record)
+	w.Observe(g.workload.Name, record, err)
 
 	after := sequel{script: s, worker: w.number, key: key, receipt: receipt,
 		resend: s.oneIn(3), askAgain: s.oneIn(10), look: s.oneIn(20), pause: time.Duration(w.random.Int64N(2) * w.random.Int64N(int64(time.Second)))}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package devcluster
+
+import "syscall"
+
+func wakeOrphans() *syscall.SysProcAttr { return nil }
