@@ -73,7 +73,9 @@ func (w *worker) transact(ctx context.Context, client *tx.Client) error {
 	}
 	w.answer(record, receipt, err)
 	if len(record.Stores()) == 0 && record.Outcome() == history.Unknown {
-		record.Answers[0] = history.Aborted // whatever became of it, it shows nothing
+		// Whatever became of it, it shows nothing. Nobody said that it aborted, so its id
+		// must not be asked about, and the answer held against this.
+		record.Answers[0], record.ID = history.Aborted, ""
 	}
 	w.Observe(g.workload.Name, record, err)
 
