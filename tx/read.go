@@ -105,8 +105,10 @@ func (t *Tx) newRead(table string, key any) (*pb.ReadRequest, error) {
 			return nil, invalid(fmt.Errorf("table %s: %w", table, err))
 		}
 	}
+	// Only the leader knows which tables hold an entity.
+	planned := !strings.Contains(table, ".") || t.planned
 	for _, op := range t.writes {
-		if strings.EqualFold(op.GetTable(), table) {
+		if planned || strings.EqualFold(op.GetTable(), table) {
 			request.Writes = append(request.Writes, op)
 		}
 	}

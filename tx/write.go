@@ -3,6 +3,7 @@ package tx
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/gomap"
@@ -54,7 +55,7 @@ func (t *Tx) write(op *pb.Operation, err error, options []WriteOption) {
 	if err != nil {
 		t.fail(fmt.Errorf("table %s: %w", op.GetTable(), err))
 	}
-	t.writes = append(t.writes, op)
+	t.writes, t.planned = append(t.writes, op), t.planned || !strings.Contains(op.GetTable(), ".")
 }
 
 // WriteOption is a change or a condition of one write. The zero value does nothing.

@@ -2,14 +2,17 @@
 package catalog
 
 import (
+	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/suggest"
 	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
 // StoreLock returns the outermost lock of everything in a store.
@@ -26,14 +29,61 @@ type Table struct {
 	// StoreLock and TableLock are the first two keys of the path to any of its rows.
 	StoreLock, TableLock lock.Key
 
+	// Noun and ColumnNoun are what messages call it and its columns.
+	Noun, ColumnNoun string
+
 	columns names[int]
+}
+
+// NewTable indexes a table.
+func NewTable(store string, definition schema.Table) *Table {
+	t := &Table{
+		Table: definition, Store: store, FullName: store + "." + definition.Name,
+		StoreLock: StoreLock(store), Noun: "table", ColumnNoun: "column", columns: names[int]{},
+	}
+	t.TableLock = t.StoreLock.Child([]byte(t.Name))
+	for i, column := range t.Columns {
+		t.columns[column.Name] = i
+		t.ColumnNames = append(t.ColumnNames, column.Name)
+	}
+	return t
+}
+
+// NewForm returns a table that is in no store, and only gives operations on an entity
+// or relationship their shape.
+func NewForm(noun string, definition schema.Table) *Table {
+	t := NewTable("", definition)
+	t.FullName, t.Noun, t.ColumnNoun = t.Name, noun, "attribute"
+	return t
+}
+
+// AppendID tells keys apart as the stores do: partitions by their bytes, and rows
+// within one by value, so that 1.0 and 1.00 are two partitions but one row.
+func (t *Table) AppendID(id []byte, key []value.Value) []byte {
+	for i, v := range key {
+		if i < t.PartitionKey {
+			id = append(binary.AppendUvarint(id, uint64(len(v))), v...)
+		} else {
+			id = value.AppendKey(id, t.Columns[i].Type, v)
+		}
+	}
+	return id
+}
+
+// SpellKey returns a key as col=value pairs, for a message.
+func (t *Table) SpellKey(key []value.Value) string {
+	pairs := make([]string, len(key))
+	for i, v := range key {
+		pairs[i] = t.ColumnNames[i] + "=" + literal.Brief(t.Columns[i].Type, v)
+	}
+	return strings.Join(pairs, " ")
 }
 
 // Column returns the position of a column.
 func (t *Table) Column(name string) (int, error) {
 	index, found := t.columns.find(name)
 	if !found {
-		return 0, problem.New(problem.Invalid, "table %s has no column %.80q%s", t.FullName, name, suggest.Hint(name, t.ColumnNames))
+		return 0, problem.New(problem.Invalid, "%s %s has no %s %.80q%s", t.Noun, t.FullName, t.ColumnNoun, name, suggest.Hint(name, t.ColumnNames))
 	}
 	return index, nil
 }
@@ -48,16 +98,7 @@ type Tables struct {
 func NewTables(store string, described []schema.Table) *Tables {
 	tables := &Tables{store: store, tables: names[*Table]{}}
 	for _, definition := range described {
-		t := &Table{
-			Table: definition, Store: store, FullName: store + "." + definition.Name,
-			StoreLock: StoreLock(store), columns: names[int]{},
-		}
-		t.TableLock = t.StoreLock.Child([]byte(t.Name))
-		for i, column := range t.Columns {
-			t.columns[column.Name] = i
-			t.ColumnNames = append(t.ColumnNames, column.Name)
-		}
-		tables.tables[t.Name] = t
+		tables.tables[definition.Name] = NewTable(store, definition)
 	}
 	return tables
 }
@@ -77,6 +118,12 @@ func (ts *Tables) Find(name string) (*Table, error) {
 			"%s is a materialized view, which its store fills in its own time: use its base table", t.FullName)
 	}
 	return t, nil
+}
+
+// Exact returns the table with exactly this name, if there is one.
+func (ts *Tables) Exact(name string) (*Table, bool) {
+	t, found := ts.tables[name]
+	return t, found
 }
 
 // All returns the tables in name order.

@@ -1,8 +1,10 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -24,6 +26,9 @@ var storeName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,47}$`)
 type stores struct {
 	version uint64
 	byName  map[string]*store
+	// models is by store, and concepts gives the store of each of their names, in lower case.
+	models   map[string]*storeModel
+	concepts map[string]string
 }
 
 func (s *stores) names() []string { return slices.Sorted(maps.Keys(s.byName)) }
@@ -39,13 +44,23 @@ func (s *stores) find(name string) (*store, error) {
 	return nil, problem.New(problem.NotFound, "no store is named %.80q%s", name, hint)
 }
 
-// unqualified returns the error for a table named without its store.
+// unqualified returns the error for a name without a store that is in no model.
 func (s *stores) unqualified(table string) error {
 	example := "STORE"
 	if names := s.names(); len(names) == 1 {
 		example = names[0]
 	}
-	return problem.New(problem.Invalid, "table %.80q needs the name of its store in front, as in %s.%.80[1]s", table, example)
+	var concepts []string
+	for _, name := range s.names() {
+		if m := s.models[name]; m != nil {
+			concepts = append(concepts, m.spec.Names()...)
+		}
+	}
+	if concepts != nil {
+		return problem.New(problem.Invalid, "there is no entity or relationship %.80q%s", table,
+			cmp.Or(suggest.Hint(table, concepts), fmt.Sprintf("; a table needs the name of its store in front, as in %s.%.80s", example, table)))
+	}
+	return problem.New(problem.Invalid, "table %.80q needs the name of its store in front, as in %s.%.80[1]s; an entity needs `lockstep model apply`", table, example)
 }
 
 // followCatalog brings the connected stores into line with the log.
@@ -56,7 +71,7 @@ func (l *Leader) followCatalog() {
 		return
 	}
 	old, logged := l.stores.Load(), l.config.Log.Catalog()
-	next := &stores{version: logged.Version, byName: map[string]*store{}}
+	next := &stores{version: logged.Version, byName: map[string]*store{}, models: map[string]*storeModel{}, concepts: map[string]string{}}
 	for _, entry := range logged.Stores {
 		s := old.byName[entry.Name]
 		if s == nil || s.entry.Load().ID != entry.ID {
@@ -64,7 +79,17 @@ func (l *Leader) followCatalog() {
 			l.tasks.Go(s.run)
 		}
 		s.entry.Store(&entry)
-		next.byName[entry.Name] = s
+		if next.byName[entry.Name] = s; entry.Model == nil {
+			continue
+		}
+		m := old.models[entry.Name]
+		if m == nil || m.logged != entry.Model {
+			m = newStoreModel(entry.Model)
+		}
+		next.models[entry.Name] = m
+		for _, name := range m.spec.Names() {
+			next.concepts[strings.ToLower(name)] = entry.Name
+		}
 	}
 	for name, s := range old.byName {
 		if next.byName[name] != s {
@@ -106,11 +131,11 @@ func (l *Leader) RemoveStore(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	release, err := l.acquire(ctx, "the removal of store "+s.name, []lock.Lock{{Key: catalog.StoreLock(s.name), Mode: lock.Exclusive}})
+	held, err := l.acquire(ctx, "the removal of store "+s.name, []lock.Lock{{Key: catalog.StoreLock(s.name), Mode: lock.Exclusive}})
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer held.Release()
 	// With the last finishes in the log, a last sweep leaves the store clean.
 	if err := l.epoch.Confirm(); err != nil {
 		return err

@@ -39,7 +39,7 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 // its locks held: the next leader reads in the log how far it came.
 func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
 	decision := txlog.Decision{ID: f.id, Key: txlog.HashKey(request.GetKey()), SpareKey: request.GetCheckOnly()}
-	t := &transaction{scope: l.newScope(w), id: f.id}
+	t := &transaction{scope: l.newScope(w, f.id.String()), id: f.id}
 
 	// Lock, check and reduce. Nothing is durable yet.
 	failure := l.screen(request, decision)

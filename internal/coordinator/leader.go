@@ -128,19 +128,19 @@ func (l *Leader) parseID(text string) (txid.ID, error) {
 	return id, nil
 }
 
-// acquire waits for locks, and returns the function that releases them.
-func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (release func(), err error) {
+// acquire waits for locks, which the caller must release.
+func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (_ *lock.Request, err error) {
 	request := l.locks.Request(owner, locks)
 	select {
 	case <-request.Granted():
-		return request.Release, nil
+		return request, nil
 	default:
 	}
 	timeout := time.NewTimer(l.config.LockTimeout)
 	defer timeout.Stop()
 	select {
 	case <-request.Granted():
-		return request.Release, nil
+		return request, nil
 	case <-ctx.Done():
 		err = txlog.ErrDeposed
 	case <-l.ctx.Done():
@@ -149,7 +149,7 @@ func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (
 		err = l.lockTimeout(request.Blocker())
 		select {
 		case <-request.Granted(): // in the same instant
-			return request.Release, nil
+			return request, nil
 		default:
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/limits"
-	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
@@ -20,13 +19,12 @@ import (
 type transaction struct {
 	*scope
 	id     txid.ID
-	locks  []lock.Lock
 	effect eval.Effect
 	// chunks holds each store's writes, cut up.
 	chunks map[string][][]participant.Write
 }
 
-// evaluate runs the pipeline: bind, plan, route, lock, check and reduce. Whether
+// evaluate runs the pipeline: bind, route, lock, plan, check and reduce. Whether
 // or not it fails, what it has taken is held until release.
 func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) error {
 	err := t.withCurrentTables(ctx, func(resolve eval.Resolver) error {
@@ -38,12 +36,7 @@ func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) e
 		if err != nil {
 			return err
 		}
-		ops = route(plan(ops))
-		t.locks = eval.Locks(ops, checks)
-		if err := t.lock(ctx, t.id.String(), t.locks); err != nil {
-			return err
-		}
-		t.effect, err = eval.Evaluate(ctx, t.read, ops, checks)
+		t.effect, err = eval.Evaluate(ctx, t, route(ops), checks)
 		return err
 	})
 	if err != nil {
@@ -58,17 +51,13 @@ func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) e
 	return nil
 }
 
-// plan is where a change to an entity becomes writes to tables. A write to a
-// table, the only kind that there is, is its own plan.
-func plan(ops []eval.Op) []eval.Op { return ops }
-
 // route is where a write to a sharded table finds its store. A table named with
 // its store, the only kind that there is, is already there.
 func route(ops []eval.Op) []eval.Op { return ops }
 
 // context cuts the writes into chunks, and returns what the log needs to know of them.
 func (t *transaction) context() txlog.Context {
-	c := txlog.Context{ID: t.id, Locks: t.locks, Catalog: t.stores.version, Started: t.leader.config.Now()}
+	c := txlog.Context{ID: t.id, Locks: t.locks.Locks(), Catalog: t.stores.version, Started: t.leader.config.Now()}
 	t.chunks = make(map[string][][]participant.Write, len(t.effect.Writes))
 	for _, store := range slices.Sorted(maps.Keys(t.effect.Writes)) {
 		t.chunks[store] = cut(t.effect.Writes[store])

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -15,17 +16,14 @@ func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadRes
 	}
 	defer l.load.free(w)
 
-	s := l.newScope(w)
+	s := l.newScope(w, fmt.Sprintf("a read of %.120s", request.GetTable()))
 	var response *pb.ReadResponse
 	err = s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 		query, err := eval.BindQuery(resolve, request)
 		if err != nil {
 			return err
 		}
-		if err := s.lock(ctx, "a read of "+query.Table.FullName, query.Locks()); err != nil {
-			return err
-		}
-		response, err = query.Run(ctx, s.read)
+		response, err = query.Run(ctx, s)
 		return err
 	})
 	s.release()

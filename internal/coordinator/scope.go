@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 )
@@ -20,20 +21,24 @@ const bindTries = 3
 type scope struct {
 	leader *Leader
 	weight weight
+	// owner is what a transaction that waits for its locks is told.
+	owner  string
 	stores *stores
 	tables map[*store]*catalog.Tables
-	unlock func()
+	// models holds those that it has bound to its tables.
+	models map[string]*model.Model
+	locks  *lock.Request
 }
 
-func (l *Leader) newScope(w weight) *scope {
-	return &scope{leader: l, weight: w, stores: l.stores.Load(), tables: map[*store]*catalog.Tables{}}
+func (l *Leader) newScope(w weight, owner string) *scope {
+	return &scope{leader: l, weight: w, owner: owner, stores: l.stores.Load(), tables: map[*store]*catalog.Tables{}}
 }
 
 // withCurrentTables runs work. Tables are created and altered outside Lockstep
 // too, so if it fails as it would on a stale description, and a fresh one
 // differs, it runs again.
 func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) error) error {
-	resolve := func(name string) (*catalog.Table, error) { return s.resolve(ctx, name) }
+	resolve := func(name string) (eval.Target, error) { return s.resolve(ctx, name) }
 	for try := 1; ; try++ {
 		err := work(resolve)
 		stale := errors.Is(err, participant.ErrStale)
@@ -45,7 +50,7 @@ func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) 
 		for store, old := range s.tables {
 			// If the store cannot be asked, the first error stands.
 			if fresh, err := store.describe(ctx); err == nil && !fresh.Same(old) {
-				s.tables[store], changed = fresh, true
+				s.tables[store], s.models, changed = fresh, nil, true
 			}
 		}
 		if changed && try < bindTries {
@@ -58,36 +63,82 @@ func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) 
 	}
 }
 
-func (s *scope) resolve(ctx context.Context, name string) (*catalog.Table, error) {
+func (s *scope) resolve(ctx context.Context, name string) (target eval.Target, err error) {
 	storeName, table, qualified := strings.Cut(name, ".")
 	if !qualified {
-		return nil, s.stores.unqualified(name)
+		return s.resolveConcept(ctx, name)
 	}
 	store, err := s.stores.find(storeName)
 	if err != nil {
-		return nil, problem.New(problem.Invalid, "table %.120s: %v", name, err)
+		return target, problem.New(problem.Invalid, "table %.120s: %v", name, err)
 	}
-	tables := s.tables[store]
-	if tables == nil {
-		if err := store.admit(s.weight); err != nil {
-			return nil, err
-		}
-		if tables, err = store.tables(ctx); err != nil {
-			store.load.free(s.weight)
-			return nil, err
-		}
-		s.tables[store] = tables
+	tables, err := s.enter(ctx, store)
+	if err == nil {
+		target.Table, err = tables.Find(table)
 	}
-	return tables.Find(table)
+	return target, err
 }
 
-func (s *scope) lock(ctx context.Context, owner string, locks []lock.Lock) (err error) {
-	s.unlock, err = s.leader.acquire(ctx, owner, locks)
-	return err
+func (s *scope) resolveConcept(ctx context.Context, name string) (target eval.Target, err error) {
+	store := s.stores.concepts[strings.ToLower(name)]
+	if store == "" {
+		return target, s.stores.unqualified(name)
+	}
+	if s.models[store] == nil {
+		tables, err := s.enter(ctx, s.stores.byName[store])
+		if err != nil {
+			return target, err
+		}
+		if s.models == nil {
+			s.models = map[string]*model.Model{}
+		}
+		if s.models[store], err = s.stores.models[store].compile(tables); err != nil {
+			return target, err
+		}
+	}
+	c := s.models[store].Concept(name)
+	return eval.Target{Table: c.Form, Concept: c}, nil
 }
 
-// read is the scope's [eval.Reader].
-func (s *scope) read(ctx context.Context, reads []eval.Read) ([]participant.Page, error) {
+// enter returns the scope's description of a store, and the first time adds to its load.
+func (s *scope) enter(ctx context.Context, store *store) (tables *catalog.Tables, err error) {
+	if tables = s.tables[store]; tables != nil {
+		return tables, nil
+	}
+	if err := store.admit(s.weight); err != nil {
+		return nil, err
+	}
+	if tables, err = store.tables(ctx); err != nil {
+		store.load.free(s.weight)
+		return nil, err
+	}
+	s.tables[store] = tables
+	return tables, nil
+}
+
+// Lock makes the scope an [eval.Host].
+func (s *scope) Lock(ctx context.Context, locks []lock.Lock) (_ *lock.Request, err error) {
+	s.releaseLocks()
+	s.locks, err = s.leader.acquire(ctx, s.owner, locks)
+	return s.locks, err
+}
+
+// outdated reports whether a model that the scope has used has been replaced. That
+// cannot happen while it holds a lock in the model's store, but may have before.
+func (s *scope) outdated() bool {
+	for store := range s.models {
+		if s.leader.stores.Load().models[store] != s.stores.models[store] {
+			return true
+		}
+	}
+	return false
+}
+
+// Read makes the scope an [eval.Host].
+func (s *scope) Read(ctx context.Context, reads []eval.Read) ([]participant.Page, error) {
+	if s.outdated() {
+		return nil, problem.Of(problem.Interrupted)
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.leader.config.StoreTimeout)
 	defer cancel()
 	calls := make([]*call[participant.Span, participant.Page], len(reads))
@@ -126,9 +177,9 @@ func checkPage(read eval.Read, page participant.Page) error {
 }
 
 func (s *scope) releaseLocks() {
-	if s.unlock != nil {
-		s.unlock()
-		s.unlock = nil
+	if s.locks != nil {
+		s.locks.Release()
+		s.locks = nil
 	}
 }
 

@@ -160,7 +160,9 @@ func (s *store) redescribe(ctx context.Context, waiting []struct{}) ([]*catalog.
 		}
 		return nil, err
 	}
-	next.tables = catalog.NewTables(s.name, description.Tables)
+	if next.tables = catalog.NewTables(s.name, description.Tables); !moved && old.tables.Same(next.tables) {
+		next.tables = old.tables // to which a model may be bound
+	}
 	s.link.Store(next)
 	if moved && old != nil {
 		s.leader.closeParticipant(old)

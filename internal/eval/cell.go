@@ -96,26 +96,9 @@ func keyNames(t *catalog.Table) string {
 }
 
 func invalid(t *catalog.Table, format string, args ...any) error {
-	return problem.New(problem.Invalid, "table %s: %s", t.FullName, fmt.Sprintf(format, args...))
+	return problem.New(problem.Invalid, "%s %s: %s", t.Noun, t.FullName, fmt.Sprintf(format, args...))
 }
 
 func invalidColumn(t *catalog.Table, column int, format string, args ...any) error {
-	return problem.New(problem.Invalid, "table %s, column %s: %s", t.FullName, t.ColumnNames[column], fmt.Sprintf(format, args...))
-}
-
-// spellKey returns a key as col=value pairs, for a message.
-func spellKey(t *catalog.Table, key []value.Value) string {
-	pairs := make([]string, len(key))
-	for i, v := range key {
-		pairs[i] = t.ColumnNames[i] + "=" + spell(t.Columns[i].Type, v)
-	}
-	return strings.Join(pairs, " ")
-}
-
-func spell(t schema.Type, v value.Value) string {
-	lit, err := literal.From(t, v)
-	if err != nil {
-		return fmt.Sprintf("0x%.40x", []byte(v))
-	}
-	return fmt.Sprintf("%.80s", literal.String(lit))
+	return problem.New(problem.Invalid, "%s %s, %s %s: %s", t.Noun, t.FullName, t.ColumnNoun, t.ColumnNames[column], fmt.Sprintf(format, args...))
 }

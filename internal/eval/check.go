@@ -85,11 +85,12 @@ func BindChecks(resolve Resolver, tokens [][]byte) ([]Check, error) {
 			return nil, problem.New(problem.Invalid, "check %d is not one that a read returned", i+1)
 		}
 		span := codec.DecodeSpan(&message)
-		t, err := resolve(span.Table)
+		target, err := resolve(span.Table)
 		if err != nil {
 			return nil, err
 		}
-		if !fits(t, &span) {
+		t := target.Table
+		if target.Concept != nil || !fits(t, &span) {
 			return nil, invalid(t, "check %d does not fit the table: it is damaged, or the table was made anew since the read", i+1)
 		}
 		span.Table, span.Version = t.Name, t.Version
@@ -139,7 +140,7 @@ func (c Check) verify(ctx context.Context, read Reader, page participant.Page) e
 	}
 	where := ""
 	if len(c.Span.Key) > 0 {
-		where = " at " + spellKey(c.Table, c.Span.Key)
+		where = " at " + c.Table.SpellKey(c.Span.Key)
 	}
 	return problem.New(problem.Conflict, "table %s has changed%s since the transaction read it", c.Table.FullName, where)
 }

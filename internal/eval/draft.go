@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -156,20 +157,20 @@ func (d *draft) apply(op *Op) error {
 func (op *Op) checkConditions(e *entry, home func(column int) *entry) error {
 	t := op.Table
 	if op.kind == insert && e.exists() && !e.zeroed() {
-		return problem.New(problem.Exists, "table %s already has the row %s", t.FullName, spellKey(t, op.key))
+		return problem.New(problem.Exists, "table %s already has the row %s", t.FullName, t.SpellKey(op.key))
 	}
 	if (op.kind == update || len(op.expect) > 0) && !e.exists() {
 		hint := ""
 		if t.HasCounters() {
 			hint = ": to start a counter, use put with add"
 		}
-		return problem.New(problem.NotFound, "table %s has no row %s%s", t.FullName, spellKey(t, op.key), hint)
+		return problem.New(problem.NotFound, "table %s has no row %s%s", t.FullName, t.SpellKey(op.key), hint)
 	}
 	for _, c := range op.expect {
 		typ, actual := t.Columns[c.column].Type, home(c.column).get(c.column)
 		if value.Compare(typ, actual, c.value) != 0 && (typ.Kind != schema.Counter || actual.Int64() != c.value.Int64()) {
 			return problem.New(problem.Condition, "table %s, row %s: %s is %s, not %s as expected",
-				t.FullName, spellKey(t, op.key), t.ColumnNames[c.column], spell(typ, actual), spell(typ, c.value))
+				t.FullName, t.SpellKey(op.key), t.ColumnNames[c.column], literal.Brief(typ, actual), literal.Brief(typ, c.value))
 		}
 	}
 	return nil

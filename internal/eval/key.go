@@ -2,10 +2,10 @@ package eval
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -16,18 +16,27 @@ type place struct {
 	key   string
 }
 
-// placeOf tells keys apart as the stores do: partitions by their bytes, and rows
-// within one by value, so that 1.0 and 1.00 are two partitions but one row.
 func placeOf(t *catalog.Table, key []value.Value) place {
-	id := make([]byte, 0, 64)
+	return place{t, string(t.AppendID(make([]byte, 0, 64), key))}
+}
+
+func (op *Op) partition() place { return placeOf(op.Table, op.key[:op.Table.PartitionKey]) }
+
+// checkKey refuses a key that the planner has derived, and that no store takes.
+func checkKey(t *catalog.Table, key []value.Value) error {
+	size := 0
 	for i, v := range key {
-		if i < t.PartitionKey {
-			id = append(binary.AppendUvarint(id, uint64(len(v))), v...)
-		} else {
-			id = value.AppendKey(id, t.Columns[i].Type, v)
+		if i == t.PartitionKey {
+			size = 0
+		}
+		if size += len(v); size > limits.KeyBytes {
+			return invalidColumn(t, i, "the key has %d bytes, and the limit is %d", size, limits.KeyBytes)
+		}
+		if size == 0 && i == 0 && t.PartitionKey == 1 {
+			return invalidColumn(t, i, "it is the partition key, and cannot be empty")
 		}
 	}
-	return place{t, string(id)}
+	return nil
 }
 
 func samePartition(t *catalog.Table, a, b []value.Value) bool {

@@ -14,30 +14,45 @@ type claim struct {
 	key   []value.Value
 }
 
-// Locks returns what a transaction must hold from its checks until its finish.
-func Locks(ops []Op, checks []Check) []lock.Lock {
-	claims := make([]claim, 0, len(ops)+len(checks))
+// use is a way in which a table is claimed.
+type use struct {
+	table *catalog.Table
+	mode  lock.Mode
+}
+
+func (c claim) isRow() bool { return len(c.key) == c.table.KeyLen() && c.table.ClusteringKey > 0 }
+
+func (c claim) partition() lock.Key {
+	return c.table.TableLock.Child(lockName(c.table, c.key, 0, c.table.PartitionKey))
+}
+
+func (c claim) addTo(set *lock.Set) {
+	switch t := c.table; {
+	case len(c.key) == 0:
+		set.Add(c.mode, t.StoreLock, t.TableLock)
+	case c.isRow():
+		partition := c.partition()
+		set.Add(c.mode, t.StoreLock, t.TableLock, partition, partition.Child(lockName(t, c.key, t.PartitionKey, t.KeyLen())))
+	default:
+		set.Add(c.mode, t.StoreLock, t.TableLock, c.partition())
+	}
+}
+
+// locksFor returns what is known to be needed before any planning: the locks of some
+// reads, and in a mode those of the operations on tables.
+func locksFor(reads []Read, ops []Op, mode lock.Mode) []lock.Lock {
+	claims := make([]claim, 0, len(ops)+len(reads))
+	for _, read := range reads {
+		claims = append(claims, claim{read.Table, lock.Shared, read.Span.Key})
+	}
 	for i := range ops {
-		claims = append(claims, ops[i].claim(lock.Exclusive))
-	}
-	for _, check := range checks {
-		claims = append(claims, claim{check.Table, lock.Shared, check.Span.Key})
-	}
-	return locksFor(claims)
-}
-
-func (op *Op) claim(mode lock.Mode) claim {
-	// Every row of a partition shows its static columns.
-	if op.writesStatics() {
-		return claim{op.Table, mode, op.key[:op.Table.PartitionKey]}
-	}
-	return claim{op.Table, mode, op.key}
-}
-
-func locksFor(claims []claim) []lock.Lock {
-	type use struct {
-		table *catalog.Table
-		mode  lock.Mode
+		switch op := &ops[i]; {
+		case op.needsPlanning():
+		case op.writesStatics(): // every row of a partition shows them
+			claims = append(claims, claim{op.Table, mode, op.key[:op.Table.PartitionKey]})
+		default:
+			claims = append(claims, claim{op.Table, mode, op.key})
+		}
 	}
 	uses := map[use]int{}
 	for _, c := range claims {
@@ -45,17 +60,10 @@ func locksFor(claims []claim) []lock.Lock {
 	}
 	set := make(lock.Set, 0, 4*min(len(claims), limits.RowLocks))
 	for _, c := range claims {
-		t := c.table
-		if len(c.key) == 0 || uses[use{t, c.mode}] > limits.RowLocks {
-			set.Add(c.mode, t.StoreLock, t.TableLock)
-			continue
+		if uses[use{c.table, c.mode}] > limits.RowLocks {
+			c.key = nil
 		}
-		partition := t.TableLock.Child(lockName(t, c.key, 0, t.PartitionKey))
-		if len(c.key) < t.KeyLen() || t.ClusteringKey == 0 {
-			set.Add(c.mode, t.StoreLock, t.TableLock, partition)
-		} else {
-			set.Add(c.mode, t.StoreLock, t.TableLock, partition, partition.Child(lockName(t, c.key, t.PartitionKey, t.KeyLen())))
-		}
+		c.addTo(&set)
 	}
 	return set.Merged()
 }

@@ -1,8 +1,8 @@
 // Package eval works out what a transaction does. It binds literals to column
-// types, names the locks needed, checks reads and conditions, and reduces the
-// operations to one final write for each row.
+// types, has changes to entities planned, checks reads and conditions, and reduces
+// the operations to one final write for each row.
 //
-// It does no I/O but through a [Reader], and takes no lock itself.
+// It reads and locks only through a [Host].
 package eval
 
 import (
@@ -12,15 +12,22 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
-// Resolver finds a table by the name that a user gave. It returns the same
-// pointer each time it is asked for one table.
-type Resolver func(name string) (*catalog.Table, error)
+// Target is a table, or an entity or relationship with its form.
+type Target struct {
+	Table   *catalog.Table
+	Concept *model.Concept
+}
+
+// Resolver finds a target by the name that a user gave. It returns the same
+// pointers each time it is asked for one.
+type Resolver func(name string) (Target, error)
 
 const (
 	put    = pb.Operation_KIND_PUT
@@ -32,6 +39,8 @@ const (
 // Op is one write, bound to its table's types.
 type Op struct {
 	Table *catalog.Table
+	// concept is set if Table is its form.
+	concept *model.Concept
 	// number counts the transaction's operations from 1.
 	number int
 	kind   pb.Operation_Kind
@@ -51,28 +60,20 @@ func Bind(resolve Resolver, operations []*pb.Operation) ([]Op, error) {
 	for i, operation := range operations {
 		op := &ops[i]
 		op.number, op.kind = i+1, operation.GetKind()
-		var err error
-		if op.Table, err = resolve(operation.GetTable()); err == nil {
+		target, err := resolve(operation.GetTable())
+		if op.Table, op.concept = target.Table, target.Concept; op.concept != nil {
+			err = op.bindConcept(operation)
+		} else if err == nil {
 			err = op.bind(operation)
 		}
 		if err != nil {
-			return nil, op.blame(err)
+			return nil, problem.Blame(err, op.number)
 		}
 	}
 	return ops, nil
 }
 
-// blame marks a fault of the request as this operation's.
-func (op *Op) blame(err error) error {
-	blamed := *problem.From(err)
-	switch blamed.Reason {
-	case problem.Invalid, problem.NotFound, problem.Exists, problem.Condition:
-		blamed.Operation = op.number
-		return &blamed
-	default:
-		return err
-	}
-}
+func (op Op) needsPlanning() bool { return op.concept != nil }
 
 func (op *Op) bind(o *pb.Operation) error {
 	if err := op.checkFields(o); err != nil {

@@ -6,10 +6,13 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/planner"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -20,23 +23,22 @@ type Query struct {
 	Read
 	// ops holds the transaction's own writes that the rows may show.
 	ops []Op
+	// model is set if the planner has a say, and selection if the rows are entities or links.
+	model     *model.Model
+	selection *planner.Selection
 }
 
 // BindQuery checks a read against its table, and converts its literals.
 func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
-	t, err := resolve(request.GetTable())
+	target, err := resolve(request.GetTable())
 	if err != nil {
 		return nil, err
 	}
-	key, err := bindKey(t, request.GetKey())
-	if err != nil {
-		return nil, err
-	}
-	q := &Query{Read: pointRead(t, key)}
-	if request.GetScan() {
-		err = q.bindScan(request)
-	} else if len(key) < t.KeyLen() && (len(key) != t.PartitionKey || !t.HasStatic()) {
-		err = missingKey(t, len(key))
+	q := &Query{}
+	if c := target.Concept; c != nil {
+		q.model, err = c.Model, q.bindSelection(c, request)
+	} else {
+		err = q.bindTable(target.Table, request)
 	}
 	if err != nil {
 		return nil, err
@@ -44,8 +46,31 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	if q.ops, err = Bind(resolve, request.GetWrites()); err != nil {
 		return nil, err
 	}
-	q.ops = q.shaping(q.ops)
+	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.needsPlanning() && op.concept.Model.Writes(q.Table) }); i >= 0 {
+		q.model = q.ops[i].concept.Model
+	}
+	if q.model == nil {
+		q.ops = q.shaping(q.ops)
+	} else {
+		q.ops = slices.DeleteFunc(q.ops, func(op Op) bool {
+			return !q.model.Writes(op.Table) && (op.concept == nil || op.concept.Model != q.model)
+		})
+	}
 	return q, nil
+}
+
+func (q *Query) bindTable(t *catalog.Table, request *pb.ReadRequest) error {
+	key, err := bindKey(t, request.GetKey())
+	switch q.Read = pointRead(t, key); {
+	case err != nil:
+		return err
+	case request.GetScan():
+		return q.bindScan(request)
+	case len(key) < t.KeyLen() && (len(key) != t.PartitionKey || !t.HasStatic()):
+		return missingKey(t, len(key))
+	default:
+		return nil
+	}
 }
 
 func (q *Query) bindScan(request *pb.ReadRequest) (err error) {
@@ -94,21 +119,12 @@ func (q *Query) bindBound(bound *pb.ReadRequest_Bound) (*participant.Bound, erro
 	return &participant.Bound{Value: v, Inclusive: bound.GetInclusive()}, nil
 }
 
-// Locks returns what the caller must hold during [Query.Run].
-func (q *Query) Locks() []lock.Lock {
-	claims := []claim{{q.Table, lock.Shared, q.Span.Key}}
-	for i := range q.ops {
-		claims = append(claims, q.ops[i].claim(lock.Shared))
-	}
-	return locksFor(claims)
-}
-
-// Run reads a page and lays the transaction's own writes over it. The response
+// Run locks, reads a page and lays the transaction's own writes over it. The response
 // has a check for everything that it read.
-func (q *Query) Run(ctx context.Context, read Reader) (*pb.ReadResponse, error) {
-	response := &pb.ReadResponse{Columns: q.Table.ColumnNames}
+func (q *Query) Run(ctx context.Context, host Host) (*pb.ReadResponse, error) {
+	var response *pb.ReadResponse
 	recorded := Reader(func(ctx context.Context, reads []Read) ([]participant.Page, error) {
-		pages, err := read(ctx, reads)
+		pages, err := host.Read(ctx, reads)
 		for i := 0; err == nil && i < len(reads); i++ {
 			var token []byte
 			token, err = checkToken(reads[i], pages[i])
@@ -116,24 +132,49 @@ func (q *Query) Run(ctx context.Context, read Reader) (*pb.ReadResponse, error) 
 		}
 		return pages, err
 	})
-	pages, err := recorded(ctx, []Read{q.Read})
+	var g guard
+	var last []value.Value
+	err := g.hold(ctx, host, locksFor([]Read{q.Read}, q.ops, lock.Shared), func() (err error) {
+		if response = new(pb.ReadResponse); q.model != nil {
+			last, err = q.runPlanned(ctx, recorded, &g, response)
+		} else {
+			last, err = q.runTable(ctx, recorded, response)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	rows := pages[0].Rows
-	var after []value.Value
-	if pages[0].More && !q.isPoint() {
-		after = rows[len(rows)-1][:q.Table.KeyLen()]
+	response.Cursor, err = proto.Marshal(&pb.EncodedRow{Values: codec.EncodeValues(last)})
+	return response, err
+}
+
+// page returns the rows of the next page, and the key of the last if more may follow.
+func (q *Query) page(ctx context.Context, read Reader) ([]participant.Row, []value.Value, error) {
+	pages, err := read(ctx, []Read{q.Read})
+	if err != nil {
+		return nil, nil, err
+	}
+	return q.show(ctx, read, pages[0])
+}
+
+// show is [Query.page] for one that has been read.
+func (q *Query) show(ctx context.Context, read Reader, page participant.Page) (rows []participant.Row, last []value.Value, err error) {
+	if rows = page.Rows; page.More && !q.isPoint() {
+		last = rows[len(rows)-1][:q.Table.KeyLen()]
 	}
 	if len(q.ops) > 0 {
-		if rows, after, err = q.overlay(ctx, recorded, rows, after); err != nil {
-			return nil, err
-		}
+		return q.overlay(ctx, read, rows, last)
 	}
+	return rows, last, nil
+}
 
-	if response.Cursor, err = proto.Marshal(&pb.EncodedRow{Values: codec.EncodeValues(after)}); err != nil {
+func (q *Query) runTable(ctx context.Context, read Reader, response *pb.ReadResponse) ([]value.Value, error) {
+	rows, last, err := q.page(ctx, read)
+	if err != nil {
 		return nil, err
 	}
+	response.Columns = q.Table.ColumnNames
 	for _, row := range rows {
 		if q.Span.Static {
 			// A store leaves the key out, and a struct that is read and put back needs it.
@@ -147,5 +188,5 @@ func (q *Query) Run(ctx context.Context, read Reader) (*pb.ReadResponse, error) 
 		}
 		response.Rows = append(response.Rows, &pb.ReadResponse_Row{Values: values})
 	}
-	return response, nil
+	return last, nil
 }

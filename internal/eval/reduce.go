@@ -1,11 +1,17 @@
 package eval
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/planner"
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
@@ -17,11 +23,68 @@ type Effect struct {
 	// Latest is that table.
 	WriteTime int64
 	Latest    *catalog.Table
+	// Supplied counts the planner's lookups of missing values, by table.
+	Supplied map[*catalog.Table]int
 }
 
-// Evaluate verifies the checks, applies the operations in order, and reduces them
-// to final writes. The caller holds their [Locks].
-func Evaluate(ctx context.Context, read Reader, ops []Op, checks []Check) (Effect, error) {
+func (e *Effect) noteWriteTime(t *catalog.Table, time int64) {
+	if time > e.WriteTime {
+		e.WriteTime, e.Latest = time, t
+	}
+}
+
+// Evaluate locks, plans, verifies the checks, applies the operations in order, and
+// reduces them to final writes. The locks must be held until the finish.
+func Evaluate(ctx context.Context, host Host, ops []Op, checks []Check) (effect Effect, err error) {
+	var g guard
+	locks := locksFor(codec.Each(checks, func(c Check) Read { return c.Read }), ops, lock.Exclusive)
+	err = g.hold(ctx, host, locks, func() (err error) {
+		if slices.ContainsFunc(ops, Op.needsPlanning) {
+			effect, err = evaluatePlanned(ctx, host.Read, &g, ops, checks)
+		} else {
+			effect, err = evaluate(ctx, host.Read, ops, checks)
+		}
+		return err
+	})
+	return effect, err
+}
+
+func evaluatePlanned(ctx context.Context, read Reader, g *guard, ops []Op, checks []Check) (Effect, error) {
+	p := newPlanning(read, g, lock.Exclusive)
+	var final []planner.Output
+	failure := p.add(ctx, ops)
+	if failure == nil {
+		final, failure = p.finish(ctx)
+	}
+	if failure != nil && !problem.OfRequest(failure) {
+		return Effect{}, failure
+	}
+	// A stale read or an earlier operation may be what made the plan fail, and comes first.
+	if cause, ok := errors.AsType[*problem.Error](failure); ok && cause.Operation > 0 {
+		p.ops = slices.DeleteFunc(p.ops, func(op Op) bool { return op.number > cause.Operation })
+	}
+	effect, err := evaluate(ctx, read, p.ops, checks)
+	if err = cmp.Or(err, failure); err != nil {
+		return Effect{}, err
+	}
+	for i := range p.ops {
+		effect.noteWriteTime(p.ops[i].Table, p.writeTimes[p.ops[i].Table])
+	}
+	for _, output := range final {
+		t := output.Table
+		effect.noteWriteTime(t, p.writeTimes[t])
+		if effect.Writes[t.Store] == nil {
+			effect.Writes[t.Store] = output.Writes
+		} else {
+			effect.Writes[t.Store] = append(effect.Writes[t.Store], output.Writes...)
+		}
+	}
+	effect.Supplied = p.supplied
+	return effect, nil
+}
+
+// evaluate takes operations on tables, under their locks.
+func evaluate(ctx context.Context, read Reader, ops []Op, checks []Check) (Effect, error) {
 	var effect Effect
 	d := newDraft()
 
@@ -44,8 +107,8 @@ func Evaluate(ctx context.Context, read Reader, ops []Op, checks []Check) (Effec
 		written[ops[i].Table] = true
 	}
 	err := read.each(ctx, reads, func(i int, page participant.Page) error {
-		if t := reads[i].Table; written[t] && page.WriteTime > effect.WriteTime {
-			effect.WriteTime, effect.Latest = page.WriteTime, t
+		if t := reads[i].Table; written[t] {
+			effect.noteWriteTime(t, page.WriteTime)
 		}
 		if targets[i] != nil {
 			targets[i].load(page)
@@ -60,14 +123,14 @@ func Evaluate(ctx context.Context, read Reader, ops []Op, checks []Check) (Effec
 	}
 	for i := range ops {
 		if err := d.apply(&ops[i]); err != nil {
-			return effect, ops[i].blame(err)
+			return effect, problem.Blame(err, ops[i].number)
 		}
 	}
-	effect.Writes, err = d.reduce(ops)
+	effect.Writes, err = d.reduce()
 	return effect, err
 }
 
-func (d *draft) reduce(ops []Op) (map[string][]participant.Write, error) {
+func (d *draft) reduce() (map[string][]participant.Write, error) {
 	for _, e := range d.order {
 		d.settle(e)
 	}
@@ -89,11 +152,17 @@ func (d *draft) reduce(ops []Op) (map[string][]participant.Write, error) {
 		for _, c := range e.changes {
 			w.Cells = append(w.Cells, participant.Cell{Column: t.ColumnNames[c.column], Value: c.value, TTL: c.ttl})
 		}
-		if size := w.Size(); size > limits.RowBytes {
-			return nil, ops[e.changedBy-1].blame(
-				invalid(t, "the write to row %s has %d bytes, and the limit is %d", spellKey(t, e.key), size, limits.RowBytes))
+		if err := checkSize(t, &w); err != nil {
+			return nil, problem.Blame(err, e.changedBy)
 		}
 		writes[t.Store] = append(writes[t.Store], w)
 	}
 	return writes, nil
+}
+
+func checkSize(t *catalog.Table, w *participant.Write) error {
+	if size := w.Size(); size > limits.RowBytes {
+		return invalid(t, "the write to row %s has %d bytes, and the limit is %d", t.SpellKey(w.Key), size, limits.RowBytes)
+	}
+	return nil
 }

@@ -25,6 +25,23 @@ const (
 	IdempotencyKeyBytes = 1024
 )
 
+// What a model may hold.
+const (
+	// ModelBytes bounds a model file, which is kept in the log.
+	ModelBytes = 1 << 20
+	// NameBytes bounds the name of an entity, relationship or attribute.
+	NameBytes = 128
+	// Attributes bounds those of one entity or relationship.
+	Attributes = 1000
+	// Joins bounds those of a view, and apart from them the views of a union.
+	Joins = 32
+	// PlannedRows bounds the rows that one run of operations reads, together with
+	// the matches that it meets.
+	PlannedRows = 5_000_000
+	// PlannedLocks is the number of locks after which planning locks whole tables.
+	PlannedLocks = 500_000
+)
+
 // How work is cut up.
 const (
 	// ChunkBytes and ChunkWrites end a chunk of staged writes. They bound the

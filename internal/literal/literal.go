@@ -3,9 +3,13 @@
 package literal
 
 import (
+	"fmt"
+
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal/spell"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
 // Text returns s as a literal. It binds to any type whose spelling it matches.
@@ -23,3 +27,12 @@ func AppendJSON(dst []byte, lit *pb.Value) []byte { return spell.AppendJSON(dst,
 // String spells lit for a table cell or a message: a single value bare, and a
 // list or map as JSON.
 func String(lit *pb.Value) string { return spell.String(lit) }
+
+// Brief spells the start of a value for a message.
+func Brief(t schema.Type, v value.Value) string {
+	lit, err := From(t, v)
+	if err != nil {
+		return fmt.Sprintf("0x%.40x", []byte(v))
+	}
+	return fmt.Sprintf("%.80s", String(lit))
+}

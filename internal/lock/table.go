@@ -24,7 +24,7 @@ type queue struct {
 }
 
 // tally counts the claims on each right.
-type tally [modeBits]int
+type tally [modeBits]int32
 
 type waiter struct {
 	request *Request
@@ -40,6 +40,9 @@ type Request struct {
 	held    []bool
 	missing int
 	granted chan struct{}
+	// index finds a key in locks, once it has been asked to extend.
+	index    map[Key]int32
+	extended bool
 }
 
 // NewTable returns a table in which nothing is locked.
@@ -63,11 +66,7 @@ func (t *Table) Request(owner string, locks []Lock) *Request {
 	r.arrival = t.arrivals
 	t.requests[r] = struct{}{}
 	for i, lock := range locks {
-		q := t.queues[lock.Key]
-		if q == nil {
-			q = &queue{}
-			t.queues[lock.Key] = q
-		}
+		q := t.queue(lock.Key)
 		if w := (waiter{r, i}); lock.Mode.conflicts()&(q.held.rights()|q.awaited.rights()) == 0 {
 			q.grant(w)
 		} else {
@@ -76,6 +75,15 @@ func (t *Table) Request(owner string, locks []Lock) *Request {
 		}
 	}
 	return r
+}
+
+func (t *Table) queue(key Key) *queue {
+	q := t.queues[key]
+	if q == nil {
+		q = &queue{}
+		t.queues[key] = q
+	}
+	return q
 }
 
 // Len returns the number of keys that are held or awaited.
@@ -131,7 +139,8 @@ func (r *Request) Blocker() string {
 	return blocker.owner
 }
 
-// oldestRival returns the earliest request that stands between r and a lock.
+// oldestRival returns the earliest request that stands between r and a lock. One that
+// came later does not, since it can extend to no lock for which r is waiting.
 func (r *Request) oldestRival() *Request {
 	wanted := map[Key]Mode{}
 	for i, lock := range r.locks {
@@ -183,7 +192,7 @@ func (q *queue) grant(w waiter) {
 
 func (w waiter) mode() Mode { return w.request.locks[w.index].Mode }
 
-func (t *tally) add(mode Mode, change int) {
+func (t *tally) add(mode Mode, change int32) {
 	for bit := range t {
 		if mode&(1<<bit) != 0 {
 			t[bit] += change

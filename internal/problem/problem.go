@@ -120,3 +120,18 @@ func RPC(err error) *connect.Error {
 	}
 	return rpc
 }
+
+// OfRequest reports whether err is a fault of the request, and not of the moment.
+func OfRequest(err error) bool {
+	return Is(err, Invalid) || Is(err, NotFound) || Is(err, Exists) || Is(err, Condition)
+}
+
+// Blame marks a fault of the request as that of an operation, and leaves other errors as they are.
+func Blame(err error, operation int) error {
+	if !OfRequest(err) {
+		return err
+	}
+	blamed := *From(err)
+	blamed.Operation = operation
+	return &blamed
+}

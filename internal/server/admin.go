@@ -82,6 +82,23 @@ func (adminService) ListTables(ctx context.Context, r *connect.Request[pb.ListTa
 	return respond(&pb.ListTablesResponse{Tables: tables}, err)
 }
 
+func (adminService) ApplyModel(ctx context.Context, r *connect.Request[pb.ApplyModelRequest]) (*connect.Response[pb.ApplyModelResponse], error) {
+	return respond(leaderOf(ctx).ApplyModel(ctx, r.Msg.GetFile(), r.Msg.GetSource()))
+}
+
+func (adminService) ListModels(ctx context.Context, _ *connect.Request[pb.ListModelsRequest]) (*connect.Response[pb.ListModelsResponse], error) {
+	models, err := leaderOf(ctx).Models()
+	return respond(&pb.ListModelsResponse{Models: models}, err)
+}
+
+func (adminService) RemoveModel(ctx context.Context, r *connect.Request[pb.RemoveModelRequest]) (*connect.Response[pb.RemoveModelResponse], error) {
+	return respond(&pb.RemoveModelResponse{}, leaderOf(ctx).RemoveModel(ctx, r.Msg.GetStore()))
+}
+
+func (adminService) Plan(ctx context.Context, r *connect.Request[pb.PlanRequest]) (*connect.Response[pb.PlanResponse], error) {
+	return respond(leaderOf(ctx).Plan(ctx, r.Msg))
+}
+
 func (adminService) ListTransactions(ctx context.Context, _ *connect.Request[pb.ListTransactionsRequest]) (*connect.Response[pb.ListTransactionsResponse], error) {
 	transactions, err := leaderOf(ctx).Transactions()
 	return respond(&pb.ListTransactionsResponse{Transactions: transactions}, err)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
 )
 
 func (c Catalog) find(name string) (int, bool) {
@@ -47,5 +48,19 @@ func (s *state) removeStore(name string) error {
 		}
 	}
 	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: slices.Delete(slices.Clone(s.catalog.Stores), i, i+1)}
+	return nil
+}
+
+func (s *state) setModel(change *logpb.SetModel) error {
+	i, found := s.catalog.find(change.GetStore())
+	switch {
+	case !found || change.GetCatalog() != s.catalog.Version:
+		return problem.New(problem.Interrupted, "the catalog changed meanwhile: try again")
+	case change.GetModel() == nil && s.catalog.Stores[i].Model == nil:
+		return problem.New(problem.NotFound, "store %s has no model", change.GetStore())
+	}
+	stores := slices.Clone(s.catalog.Stores)
+	stores[i].Model = decodeModel(change.GetModel())
+	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: stores}
 	return nil
 }

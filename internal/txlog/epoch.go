@@ -243,6 +243,12 @@ func (e *Epoch) PutStore(store Store) error {
 	return err
 }
 
+// SetModel gives a store a model, or none, unless the catalog has left a version.
+func (e *Epoch) SetModel(store string, model *Model, catalog uint64) error {
+	_, err := e.propose(&logpb.Record{Kind: &logpb.Record_SetModel{SetModel: &logpb.SetModel{Store: store, Model: model.encode(), Catalog: catalog}}})
+	return err
+}
+
 // RemoveStore takes a store that has nothing unfinished out of the catalog.
 func (e *Epoch) RemoveStore(name string) error {
 	_, err := e.propose(&logpb.Record{Kind: &logpb.Record_RemoveStore{RemoveStore: name}})

@@ -100,6 +100,14 @@ type Store struct {
 	ID string
 	// Since is the last Seq before the store was added. The log sets it.
 	Since uint64
+	// Model is nil if the store has none. [Epoch.SetModel] sets it.
+	Model *Model
+}
+
+// Model is a model file, and the helper tables that are kept for it.
+type Model struct {
+	Source  string
+	Helpers []string
 }
 
 // Catalog is the stores, in name order. Nobody changes one in place.
@@ -146,9 +154,23 @@ func (d Decision) encode() *logpb.Decision {
 }
 
 func (s Store) encode() *logpb.Store {
-	return &logpb.Store{Name: s.Name, Url: s.URL, Id: s.ID, Since: s.Since}
+	return &logpb.Store{Name: s.Name, Url: s.URL, Id: s.ID, Since: s.Since, Model: s.Model.encode()}
 }
 
 func decodeStore(record *logpb.Store) Store {
-	return Store{Name: record.GetName(), URL: record.GetUrl(), ID: record.GetId(), Since: record.GetSince()}
+	return Store{Name: record.GetName(), URL: record.GetUrl(), ID: record.GetId(), Since: record.GetSince(), Model: decodeModel(record.GetModel())}
+}
+
+func (m *Model) encode() *logpb.Model {
+	if m == nil {
+		return nil
+	}
+	return &logpb.Model{Source: m.Source, Helpers: m.Helpers}
+}
+
+func decodeModel(record *logpb.Model) *Model {
+	if record == nil {
+		return nil
+	}
+	return &Model{Source: record.GetSource(), Helpers: record.GetHelpers()}
 }

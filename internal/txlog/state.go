@@ -70,6 +70,8 @@ func (s *state) apply(entry *logpb.Entry) ([]result, error) {
 			results[i].err = s.putStore(decodeStore(kind.PutStore))
 		case *logpb.Record_RemoveStore:
 			results[i].err = s.removeStore(kind.RemoveStore)
+		case *logpb.Record_SetModel:
+			results[i].err = s.setModel(kind.SetModel)
 		}
 	}
 	return results, nil

@@ -220,6 +220,7 @@ type Record struct {
 	//	*Record_Finish
 	//	*Record_PutStore
 	//	*Record_RemoveStore
+	//	*Record_SetModel
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -316,6 +317,15 @@ func (x *Record) GetRemoveStore() string {
 	return ""
 }
 
+func (x *Record) GetSetModel() *SetModel {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_SetModel); ok {
+			return x.SetModel
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -346,6 +356,10 @@ type Record_RemoveStore struct {
 	RemoveStore string `protobuf:"bytes,6,opt,name=remove_store,json=removeStore,proto3,oneof"`
 }
 
+type Record_SetModel struct {
+	SetModel *SetModel `protobuf:"bytes,7,opt,name=set_model,json=setModel,proto3,oneof"`
+}
+
 func (*Record_Begin) isRecord_Kind() {}
 
 func (*Record_Decide) isRecord_Kind() {}
@@ -357,6 +371,8 @@ func (*Record_Finish) isRecord_Kind() {}
 func (*Record_PutStore) isRecord_Kind() {}
 
 func (*Record_RemoveStore) isRecord_Kind() {}
+
+func (*Record_SetModel) isRecord_Kind() {}
 
 // Context is what a new leader needs to finish a transaction. It holds no user data.
 type Context struct {
@@ -569,6 +585,7 @@ type Store struct {
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	// The last seq before the store was added.
 	Since         uint64 `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
+	Model         *Model `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -631,6 +648,128 @@ func (x *Store) GetSince() uint64 {
 	return 0
 }
 
+func (x *Store) GetModel() *Model {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+type Model struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// The helper tables that are kept for it.
+	Helpers       []string `protobuf:"bytes,2,rep,name=helpers,proto3" json:"helpers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Model) Reset() {
+	*x = Model{}
+	mi := &file_log_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Model) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Model) ProtoMessage() {}
+
+func (x *Model) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Model.ProtoReflect.Descriptor instead.
+func (*Model) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Model) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Model) GetHelpers() []string {
+	if x != nil {
+		return x.Helpers
+	}
+	return nil
+}
+
+type SetModel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Store string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
+	// Absent to remove it.
+	Model *Model `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	// The version of the catalog against which it was checked.
+	Catalog       uint64 `protobuf:"varint,3,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetModel) Reset() {
+	*x = SetModel{}
+	mi := &file_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetModel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetModel) ProtoMessage() {}
+
+func (x *SetModel) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetModel.ProtoReflect.Descriptor instead.
+func (*SetModel) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SetModel) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *SetModel) GetModel() *Model {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *SetModel) GetCatalog() uint64 {
+	if x != nil {
+		return x.Catalog
+	}
+	return 0
+}
+
 // Snapshot is the head of a snapshot. It is stored behind the format version,
 // length-delimited, and followed by its shelves in the same way.
 type Snapshot struct {
@@ -655,7 +794,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_log_proto_msgTypes[7]
+	mi := &file_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +806,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[7]
+	mi := &file_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +819,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{7}
+	return file_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Snapshot) GetCluster() uint64 {
@@ -786,7 +925,7 @@ type Shelf struct {
 
 func (x *Shelf) Reset() {
 	*x = Shelf{}
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +937,7 @@ func (x *Shelf) String() string {
 func (*Shelf) ProtoMessage() {}
 
 func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +950,7 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
 func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{8}
+	return file_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Shelf) GetLabel() uint64 {
@@ -838,7 +977,7 @@ type Context_Branch struct {
 
 func (x *Context_Branch) Reset() {
 	*x = Context_Branch{}
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +989,7 @@ func (x *Context_Branch) String() string {
 func (*Context_Branch) ProtoMessage() {}
 
 func (x *Context_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,14 +1035,15 @@ const file_log_proto_rawDesc = "" +
 	"\tretention\x18\x02 \x01(\v2\x17.lockstep.log.RetentionR\tretention\";\n" +
 	"\tRetention\x12\x1a\n" +
 	"\boutcomes\x18\x01 \x01(\x04R\boutcomes\x12\x12\n" +
-	"\x04keys\x18\x02 \x01(\x04R\x04keys\"\x80\x02\n" +
+	"\x04keys\x18\x02 \x01(\x04R\x04keys\"\xb7\x02\n" +
 	"\x06Record\x12-\n" +
 	"\x05begin\x18\x01 \x01(\v2\x15.lockstep.log.ContextH\x00R\x05begin\x120\n" +
 	"\x06decide\x18\x02 \x01(\v2\x16.lockstep.log.DecisionH\x00R\x06decide\x12\x1a\n" +
 	"\arestamp\x18\x03 \x01(\fH\x00R\arestamp\x12\x18\n" +
 	"\x06finish\x18\x04 \x01(\fH\x00R\x06finish\x122\n" +
 	"\tput_store\x18\x05 \x01(\v2\x13.lockstep.log.StoreH\x00R\bputStore\x12#\n" +
-	"\fremove_store\x18\x06 \x01(\tH\x00R\vremoveStoreB\x06\n" +
+	"\fremove_store\x18\x06 \x01(\tH\x00R\vremoveStore\x125\n" +
+	"\tset_model\x18\a \x01(\v2\x16.lockstep.log.SetModelH\x00R\bsetModelB\x06\n" +
 	"\x04kind\"\xc1\x02\n" +
 	"\aContext\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
@@ -926,12 +1066,20 @@ const file_log_proto_rawDesc = "" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x1b\n" +
 	"\tspare_key\x18\x05 \x01(\bR\bspareKey\x12\x1d\n" +
 	"\n" +
-	"write_time\x18\x06 \x01(\x03R\twriteTime\"S\n" +
+	"write_time\x18\x06 \x01(\x03R\twriteTime\"~\n" +
 	"\x05Store\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x14\n" +
-	"\x05since\x18\x04 \x01(\x04R\x05since\"\xc9\x03\n" +
+	"\x05since\x18\x04 \x01(\x04R\x05since\x12)\n" +
+	"\x05model\x18\x05 \x01(\v2\x13.lockstep.log.ModelR\x05model\"9\n" +
+	"\x05Model\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x18\n" +
+	"\ahelpers\x18\x02 \x03(\tR\ahelpers\"e\n" +
+	"\bSetModel\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\tR\x05store\x12)\n" +
+	"\x05model\x18\x02 \x01(\v2\x13.lockstep.log.ModelR\x05model\x12\x18\n" +
+	"\acatalog\x18\x03 \x01(\x04R\acatalog\"\xc9\x03\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -967,7 +1115,7 @@ func file_log_proto_rawDescGZIP() []byte {
 	return file_log_proto_rawDescData
 }
 
-var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_log_proto_goTypes = []any{
 	(*Entry)(nil),          // 0: lockstep.log.Entry
 	(*Open)(nil),           // 1: lockstep.log.Open
@@ -976,9 +1124,11 @@ var file_log_proto_goTypes = []any{
 	(*Context)(nil),        // 4: lockstep.log.Context
 	(*Decision)(nil),       // 5: lockstep.log.Decision
 	(*Store)(nil),          // 6: lockstep.log.Store
-	(*Snapshot)(nil),       // 7: lockstep.log.Snapshot
-	(*Shelf)(nil),          // 8: lockstep.log.Shelf
-	(*Context_Branch)(nil), // 9: lockstep.log.Context.Branch
+	(*Model)(nil),          // 7: lockstep.log.Model
+	(*SetModel)(nil),       // 8: lockstep.log.SetModel
+	(*Snapshot)(nil),       // 9: lockstep.log.Snapshot
+	(*Shelf)(nil),          // 10: lockstep.log.Shelf
+	(*Context_Branch)(nil), // 11: lockstep.log.Context.Branch
 }
 var file_log_proto_depIdxs = []int32{
 	1,  // 0: lockstep.log.Entry.open:type_name -> lockstep.log.Open
@@ -987,15 +1137,18 @@ var file_log_proto_depIdxs = []int32{
 	4,  // 3: lockstep.log.Record.begin:type_name -> lockstep.log.Context
 	5,  // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
 	6,  // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
-	9,  // 6: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
-	2,  // 7: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
-	6,  // 8: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
-	4,  // 9: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	8,  // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
+	11, // 7: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
+	7,  // 8: lockstep.log.Store.model:type_name -> lockstep.log.Model
+	7,  // 9: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
+	2,  // 10: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
+	6,  // 11: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
+	4,  // 12: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }
@@ -1010,6 +1163,7 @@ func file_log_proto_init() {
 		(*Record_Finish)(nil),
 		(*Record_PutStore)(nil),
 		(*Record_RemoveStore)(nil),
+		(*Record_SetModel)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1017,7 +1171,7 @@ func file_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_log_proto_rawDesc), len(file_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

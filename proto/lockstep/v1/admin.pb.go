@@ -764,6 +764,441 @@ func (x *ListTablesResponse) GetTables() []*Table {
 	return nil
 }
 
+type Model struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Store string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
+	// The YAML, as it was applied.
+	Source        string          `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Helpers       []*Model_Helper `protobuf:"bytes,3,rep,name=helpers,proto3" json:"helpers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Model) Reset() {
+	*x = Model{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Model) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Model) ProtoMessage() {}
+
+func (x *Model) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Model.ProtoReflect.Descriptor instead.
+func (*Model) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Model) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *Model) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Model) GetHelpers() []*Model_Helper {
+	if x != nil {
+		return x.Helpers
+	}
+	return nil
+}
+
+type ApplyModelRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// The name by which errors call the file.
+	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyModelRequest) Reset() {
+	*x = ApplyModelRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyModelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyModelRequest) ProtoMessage() {}
+
+func (x *ApplyModelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyModelRequest.ProtoReflect.Descriptor instead.
+func (*ApplyModelRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ApplyModelRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *ApplyModelRequest) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+type ApplyModelResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Model *Model                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	// The store had another model, or none.
+	Changed       bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyModelResponse) Reset() {
+	*x = ApplyModelResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyModelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyModelResponse) ProtoMessage() {}
+
+func (x *ApplyModelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyModelResponse.ProtoReflect.Descriptor instead.
+func (*ApplyModelResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ApplyModelResponse) GetModel() *Model {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *ApplyModelResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+type ListModelsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListModelsRequest) Reset() {
+	*x = ListModelsRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListModelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListModelsRequest) ProtoMessage() {}
+
+func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
+func (*ListModelsRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+type ListModelsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without their helpers.
+	Models        []*Model `protobuf:"bytes,1,rep,name=models,proto3" json:"models,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListModelsResponse) Reset() {
+	*x = ListModelsResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListModelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListModelsResponse) ProtoMessage() {}
+
+func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
+func (*ListModelsResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListModelsResponse) GetModels() []*Model {
+	if x != nil {
+		return x.Models
+	}
+	return nil
+}
+
+type RemoveModelRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveModelRequest) Reset() {
+	*x = RemoveModelRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveModelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveModelRequest) ProtoMessage() {}
+
+func (x *RemoveModelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveModelRequest.ProtoReflect.Descriptor instead.
+func (*RemoveModelRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RemoveModelRequest) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+type RemoveModelResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveModelResponse) Reset() {
+	*x = RemoveModelResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveModelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveModelResponse) ProtoMessage() {}
+
+func (x *RemoveModelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveModelResponse.ProtoReflect.Descriptor instead.
+func (*RemoveModelResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{19}
+}
+
+type PlanRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Writes []*Operation           `protobuf:"bytes,1,rep,name=writes,proto3" json:"writes,omitempty"`
+	// Also spell each read and write as CQL.
+	Cql           bool `protobuf:"varint,2,opt,name=cql,proto3" json:"cql,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanRequest) Reset() {
+	*x = PlanRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanRequest) ProtoMessage() {}
+
+func (x *PlanRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
+func (*PlanRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *PlanRequest) GetWrites() []*Operation {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+func (x *PlanRequest) GetCql() bool {
+	if x != nil {
+		return x.Cql
+	}
+	return false
+}
+
+type PlanResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of their names.
+	Tables []*PlanResponse_Table `protobuf:"bytes,1,rep,name=tables,proto3" json:"tables,omitempty"`
+	// The reads, and then the writes.
+	Statements    []string `protobuf:"bytes,2,rep,name=statements,proto3" json:"statements,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanResponse) Reset() {
+	*x = PlanResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanResponse) ProtoMessage() {}
+
+func (x *PlanResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
+func (*PlanResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *PlanResponse) GetTables() []*PlanResponse_Table {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *PlanResponse) GetStatements() []string {
+	if x != nil {
+		return x.Statements
+	}
+	return nil
+}
+
 type ListTransactionsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -772,7 +1207,7 @@ type ListTransactionsRequest struct {
 
 func (x *ListTransactionsRequest) Reset() {
 	*x = ListTransactionsRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +1219,7 @@ func (x *ListTransactionsRequest) String() string {
 func (*ListTransactionsRequest) ProtoMessage() {}
 
 func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +1232,7 @@ func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 type ListTransactionsResponse struct {
@@ -809,7 +1244,7 @@ type ListTransactionsResponse struct {
 
 func (x *ListTransactionsResponse) Reset() {
 	*x = ListTransactionsResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +1256,7 @@ func (x *ListTransactionsResponse) String() string {
 func (*ListTransactionsResponse) ProtoMessage() {}
 
 func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +1269,7 @@ func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsResponse.ProtoReflect.Descriptor instead.
 func (*ListTransactionsResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListTransactionsResponse) GetTransactions() []*Transaction {
@@ -853,7 +1288,7 @@ type ShowTransactionRequest struct {
 
 func (x *ShowTransactionRequest) Reset() {
 	*x = ShowTransactionRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +1300,7 @@ func (x *ShowTransactionRequest) String() string {
 func (*ShowTransactionRequest) ProtoMessage() {}
 
 func (x *ShowTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +1313,7 @@ func (x *ShowTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowTransactionRequest.ProtoReflect.Descriptor instead.
 func (*ShowTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ShowTransactionRequest) GetId() string {
@@ -897,7 +1332,7 @@ type RetryTransactionRequest struct {
 
 func (x *RetryTransactionRequest) Reset() {
 	*x = RetryTransactionRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1344,7 @@ func (x *RetryTransactionRequest) String() string {
 func (*RetryTransactionRequest) ProtoMessage() {}
 
 func (x *RetryTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1357,7 @@ func (x *RetryTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransactionRequest.ProtoReflect.Descriptor instead.
 func (*RetryTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RetryTransactionRequest) GetId() string {
@@ -946,7 +1381,7 @@ type Transaction_Branch struct {
 
 func (x *Transaction_Branch) Reset() {
 	*x = Transaction_Branch{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1393,7 @@ func (x *Transaction_Branch) String() string {
 func (*Transaction_Branch) ProtoMessage() {}
 
 func (x *Transaction_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,11 +1437,151 @@ func (x *Transaction_Branch) GetFailures() uint32 {
 	return 0
 }
 
+type Model_Helper struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Model_Helper) Reset() {
+	*x = Model_Helper{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Model_Helper) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Model_Helper) ProtoMessage() {}
+
+func (x *Model_Helper) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Model_Helper.ProtoReflect.Descriptor instead.
+func (*Model_Helper) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{13, 0}
+}
+
+func (x *Model_Helper) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Model_Helper) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
+type PlanResponse_Table struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As store.table.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The reads of an entity or link from which a user's table takes a value that
+	// the operations did not give.
+	Lookups uint32 `protobuf:"varint,2,opt,name=lookups,proto3" json:"lookups,omitempty"`
+	// All others: of what exists, of old values, of links and of totals.
+	OtherReads    uint32 `protobuf:"varint,3,opt,name=other_reads,json=otherReads,proto3" json:"other_reads,omitempty"`
+	Inserts       uint32 `protobuf:"varint,4,opt,name=inserts,proto3" json:"inserts,omitempty"`
+	Updates       uint32 `protobuf:"varint,5,opt,name=updates,proto3" json:"updates,omitempty"`
+	Deletes       uint32 `protobuf:"varint,6,opt,name=deletes,proto3" json:"deletes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanResponse_Table) Reset() {
+	*x = PlanResponse_Table{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanResponse_Table) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanResponse_Table) ProtoMessage() {}
+
+func (x *PlanResponse_Table) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanResponse_Table.ProtoReflect.Descriptor instead.
+func (*PlanResponse_Table) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21, 0}
+}
+
+func (x *PlanResponse_Table) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PlanResponse_Table) GetLookups() uint32 {
+	if x != nil {
+		return x.Lookups
+	}
+	return 0
+}
+
+func (x *PlanResponse_Table) GetOtherReads() uint32 {
+	if x != nil {
+		return x.OtherReads
+	}
+	return 0
+}
+
+func (x *PlanResponse_Table) GetInserts() uint32 {
+	if x != nil {
+		return x.Inserts
+	}
+	return 0
+}
+
+func (x *PlanResponse_Table) GetUpdates() uint32 {
+	if x != nil {
+		return x.Updates
+	}
+	return 0
+}
+
+func (x *PlanResponse_Table) GetDeletes() uint32 {
+	if x != nil {
+		return x.Deletes
+	}
+	return 0
+}
+
 var File_lockstep_v1_admin_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17lockstep/v1/admin.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18lockstep/v1/schema.proto\"x\n" +
+	"\x17lockstep/v1/admin.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18lockstep/v1/schema.proto\x1a\x1elockstep/v1/transactions.proto\"x\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -1059,14 +1634,49 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x11ListTablesRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\"@\n" +
 	"\x12ListTablesResponse\x12*\n" +
-	"\x06tables\x18\x01 \x03(\v2\x12.lockstep.v1.TableR\x06tables\"\x19\n" +
+	"\x06tables\x18\x01 \x03(\v2\x12.lockstep.v1.TableR\x06tables\"\x9c\x01\n" +
+	"\x05Model\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\tR\x05store\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x123\n" +
+	"\ahelpers\x18\x03 \x03(\v2\x19.lockstep.v1.Model.HelperR\ahelpers\x1a0\n" +
+	"\x06Helper\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"?\n" +
+	"\x11ApplyModelRequest\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\"X\n" +
+	"\x12ApplyModelResponse\x12(\n" +
+	"\x05model\x18\x01 \x01(\v2\x12.lockstep.v1.ModelR\x05model\x12\x18\n" +
+	"\achanged\x18\x02 \x01(\bR\achanged\"\x13\n" +
+	"\x11ListModelsRequest\"@\n" +
+	"\x12ListModelsResponse\x12*\n" +
+	"\x06models\x18\x01 \x03(\v2\x12.lockstep.v1.ModelR\x06models\"*\n" +
+	"\x12RemoveModelRequest\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\tR\x05store\"\x15\n" +
+	"\x13RemoveModelResponse\"O\n" +
+	"\vPlanRequest\x12.\n" +
+	"\x06writes\x18\x01 \x03(\v2\x16.lockstep.v1.OperationR\x06writes\x12\x10\n" +
+	"\x03cql\x18\x02 \x01(\bR\x03cql\"\x8e\x02\n" +
+	"\fPlanResponse\x127\n" +
+	"\x06tables\x18\x01 \x03(\v2\x1f.lockstep.v1.PlanResponse.TableR\x06tables\x12\x1e\n" +
+	"\n" +
+	"statements\x18\x02 \x03(\tR\n" +
+	"statements\x1a\xa4\x01\n" +
+	"\x05Table\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\alookups\x18\x02 \x01(\rR\alookups\x12\x1f\n" +
+	"\vother_reads\x18\x03 \x01(\rR\n" +
+	"otherReads\x12\x18\n" +
+	"\ainserts\x18\x04 \x01(\rR\ainserts\x12\x18\n" +
+	"\aupdates\x18\x05 \x01(\rR\aupdates\x12\x18\n" +
+	"\adeletes\x18\x06 \x01(\rR\adeletes\"\x19\n" +
 	"\x17ListTransactionsRequest\"X\n" +
 	"\x18ListTransactionsResponse\x12<\n" +
 	"\ftransactions\x18\x01 \x03(\v2\x18.lockstep.v1.TransactionR\ftransactions\"(\n" +
 	"\x16ShowTransactionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\")\n" +
 	"\x17RetryTransactionRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id2\xbe\x05\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id2\xeb\a\n" +
 	"\fAdminService\x12A\n" +
 	"\x06Status\x12\x1a.lockstep.v1.StatusRequest\x1a\x1b.lockstep.v1.StatusResponse\x123\n" +
 	"\x04Ping\x12\x18.lockstep.v1.PingRequest\x1a\x11.lockstep.v1.Node\x12<\n" +
@@ -1074,7 +1684,13 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\vRemoveStore\x12\x1f.lockstep.v1.RemoveStoreRequest\x1a .lockstep.v1.RemoveStoreResponse\x12P\n" +
 	"\vApplySchema\x12\x1f.lockstep.v1.ApplySchemaRequest\x1a .lockstep.v1.ApplySchemaResponse\x12M\n" +
 	"\n" +
-	"ListTables\x12\x1e.lockstep.v1.ListTablesRequest\x1a\x1f.lockstep.v1.ListTablesResponse\x12_\n" +
+	"ListTables\x12\x1e.lockstep.v1.ListTablesRequest\x1a\x1f.lockstep.v1.ListTablesResponse\x12M\n" +
+	"\n" +
+	"ApplyModel\x12\x1e.lockstep.v1.ApplyModelRequest\x1a\x1f.lockstep.v1.ApplyModelResponse\x12M\n" +
+	"\n" +
+	"ListModels\x12\x1e.lockstep.v1.ListModelsRequest\x1a\x1f.lockstep.v1.ListModelsResponse\x12P\n" +
+	"\vRemoveModel\x12\x1f.lockstep.v1.RemoveModelRequest\x1a .lockstep.v1.RemoveModelResponse\x12;\n" +
+	"\x04Plan\x12\x18.lockstep.v1.PlanRequest\x1a\x19.lockstep.v1.PlanResponse\x12_\n" +
 	"\x10ListTransactions\x12$.lockstep.v1.ListTransactionsRequest\x1a%.lockstep.v1.ListTransactionsResponse\x12P\n" +
 	"\x0fShowTransaction\x12#.lockstep.v1.ShowTransactionRequest\x1a\x18.lockstep.v1.Transaction\x12R\n" +
 	"\x10RetryTransaction\x12$.lockstep.v1.RetryTransactionRequest\x1a\x18.lockstep.v1.TransactionB>Z<github.com/lockstep-tx/lockstep/proto/lockstep/v1;lockstepv1b\x06proto3"
@@ -1091,7 +1707,7 @@ func file_lockstep_v1_admin_proto_rawDescGZIP() []byte {
 	return file_lockstep_v1_admin_proto_rawDescData
 }
 
-var file_lockstep_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_lockstep_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_lockstep_v1_admin_proto_goTypes = []any{
 	(*Node)(nil),                     // 0: lockstep.v1.Node
 	(*Store)(nil),                    // 1: lockstep.v1.Store
@@ -1106,46 +1722,71 @@ var file_lockstep_v1_admin_proto_goTypes = []any{
 	(*ApplySchemaResponse)(nil),      // 10: lockstep.v1.ApplySchemaResponse
 	(*ListTablesRequest)(nil),        // 11: lockstep.v1.ListTablesRequest
 	(*ListTablesResponse)(nil),       // 12: lockstep.v1.ListTablesResponse
-	(*ListTransactionsRequest)(nil),  // 13: lockstep.v1.ListTransactionsRequest
-	(*ListTransactionsResponse)(nil), // 14: lockstep.v1.ListTransactionsResponse
-	(*ShowTransactionRequest)(nil),   // 15: lockstep.v1.ShowTransactionRequest
-	(*RetryTransactionRequest)(nil),  // 16: lockstep.v1.RetryTransactionRequest
-	(*Transaction_Branch)(nil),       // 17: lockstep.v1.Transaction.Branch
-	(*timestamppb.Timestamp)(nil),    // 18: google.protobuf.Timestamp
-	(*Definition)(nil),               // 19: lockstep.v1.Definition
-	(*Table)(nil),                    // 20: lockstep.v1.Table
+	(*Model)(nil),                    // 13: lockstep.v1.Model
+	(*ApplyModelRequest)(nil),        // 14: lockstep.v1.ApplyModelRequest
+	(*ApplyModelResponse)(nil),       // 15: lockstep.v1.ApplyModelResponse
+	(*ListModelsRequest)(nil),        // 16: lockstep.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),       // 17: lockstep.v1.ListModelsResponse
+	(*RemoveModelRequest)(nil),       // 18: lockstep.v1.RemoveModelRequest
+	(*RemoveModelResponse)(nil),      // 19: lockstep.v1.RemoveModelResponse
+	(*PlanRequest)(nil),              // 20: lockstep.v1.PlanRequest
+	(*PlanResponse)(nil),             // 21: lockstep.v1.PlanResponse
+	(*ListTransactionsRequest)(nil),  // 22: lockstep.v1.ListTransactionsRequest
+	(*ListTransactionsResponse)(nil), // 23: lockstep.v1.ListTransactionsResponse
+	(*ShowTransactionRequest)(nil),   // 24: lockstep.v1.ShowTransactionRequest
+	(*RetryTransactionRequest)(nil),  // 25: lockstep.v1.RetryTransactionRequest
+	(*Transaction_Branch)(nil),       // 26: lockstep.v1.Transaction.Branch
+	(*Model_Helper)(nil),             // 27: lockstep.v1.Model.Helper
+	(*PlanResponse_Table)(nil),       // 28: lockstep.v1.PlanResponse.Table
+	(*timestamppb.Timestamp)(nil),    // 29: google.protobuf.Timestamp
+	(*Definition)(nil),               // 30: lockstep.v1.Definition
+	(*Table)(nil),                    // 31: lockstep.v1.Table
+	(*Operation)(nil),                // 32: lockstep.v1.Operation
 }
 var file_lockstep_v1_admin_proto_depIdxs = []int32{
-	18, // 0: lockstep.v1.Transaction.started:type_name -> google.protobuf.Timestamp
-	17, // 1: lockstep.v1.Transaction.branches:type_name -> lockstep.v1.Transaction.Branch
+	29, // 0: lockstep.v1.Transaction.started:type_name -> google.protobuf.Timestamp
+	26, // 1: lockstep.v1.Transaction.branches:type_name -> lockstep.v1.Transaction.Branch
 	0,  // 2: lockstep.v1.StatusResponse.nodes:type_name -> lockstep.v1.Node
 	1,  // 3: lockstep.v1.StatusResponse.stores:type_name -> lockstep.v1.Store
-	19, // 4: lockstep.v1.ApplySchemaResponse.definitions:type_name -> lockstep.v1.Definition
-	20, // 5: lockstep.v1.ListTablesResponse.tables:type_name -> lockstep.v1.Table
-	2,  // 6: lockstep.v1.ListTransactionsResponse.transactions:type_name -> lockstep.v1.Transaction
-	3,  // 7: lockstep.v1.AdminService.Status:input_type -> lockstep.v1.StatusRequest
-	5,  // 8: lockstep.v1.AdminService.Ping:input_type -> lockstep.v1.PingRequest
-	6,  // 9: lockstep.v1.AdminService.AddStore:input_type -> lockstep.v1.AddStoreRequest
-	7,  // 10: lockstep.v1.AdminService.RemoveStore:input_type -> lockstep.v1.RemoveStoreRequest
-	9,  // 11: lockstep.v1.AdminService.ApplySchema:input_type -> lockstep.v1.ApplySchemaRequest
-	11, // 12: lockstep.v1.AdminService.ListTables:input_type -> lockstep.v1.ListTablesRequest
-	13, // 13: lockstep.v1.AdminService.ListTransactions:input_type -> lockstep.v1.ListTransactionsRequest
-	15, // 14: lockstep.v1.AdminService.ShowTransaction:input_type -> lockstep.v1.ShowTransactionRequest
-	16, // 15: lockstep.v1.AdminService.RetryTransaction:input_type -> lockstep.v1.RetryTransactionRequest
-	4,  // 16: lockstep.v1.AdminService.Status:output_type -> lockstep.v1.StatusResponse
-	0,  // 17: lockstep.v1.AdminService.Ping:output_type -> lockstep.v1.Node
-	1,  // 18: lockstep.v1.AdminService.AddStore:output_type -> lockstep.v1.Store
-	8,  // 19: lockstep.v1.AdminService.RemoveStore:output_type -> lockstep.v1.RemoveStoreResponse
-	10, // 20: lockstep.v1.AdminService.ApplySchema:output_type -> lockstep.v1.ApplySchemaResponse
-	12, // 21: lockstep.v1.AdminService.ListTables:output_type -> lockstep.v1.ListTablesResponse
-	14, // 22: lockstep.v1.AdminService.ListTransactions:output_type -> lockstep.v1.ListTransactionsResponse
-	2,  // 23: lockstep.v1.AdminService.ShowTransaction:output_type -> lockstep.v1.Transaction
-	2,  // 24: lockstep.v1.AdminService.RetryTransaction:output_type -> lockstep.v1.Transaction
-	16, // [16:25] is the sub-list for method output_type
-	7,  // [7:16] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	30, // 4: lockstep.v1.ApplySchemaResponse.definitions:type_name -> lockstep.v1.Definition
+	31, // 5: lockstep.v1.ListTablesResponse.tables:type_name -> lockstep.v1.Table
+	27, // 6: lockstep.v1.Model.helpers:type_name -> lockstep.v1.Model.Helper
+	13, // 7: lockstep.v1.ApplyModelResponse.model:type_name -> lockstep.v1.Model
+	13, // 8: lockstep.v1.ListModelsResponse.models:type_name -> lockstep.v1.Model
+	32, // 9: lockstep.v1.PlanRequest.writes:type_name -> lockstep.v1.Operation
+	28, // 10: lockstep.v1.PlanResponse.tables:type_name -> lockstep.v1.PlanResponse.Table
+	2,  // 11: lockstep.v1.ListTransactionsResponse.transactions:type_name -> lockstep.v1.Transaction
+	3,  // 12: lockstep.v1.AdminService.Status:input_type -> lockstep.v1.StatusRequest
+	5,  // 13: lockstep.v1.AdminService.Ping:input_type -> lockstep.v1.PingRequest
+	6,  // 14: lockstep.v1.AdminService.AddStore:input_type -> lockstep.v1.AddStoreRequest
+	7,  // 15: lockstep.v1.AdminService.RemoveStore:input_type -> lockstep.v1.RemoveStoreRequest
+	9,  // 16: lockstep.v1.AdminService.ApplySchema:input_type -> lockstep.v1.ApplySchemaRequest
+	11, // 17: lockstep.v1.AdminService.ListTables:input_type -> lockstep.v1.ListTablesRequest
+	14, // 18: lockstep.v1.AdminService.ApplyModel:input_type -> lockstep.v1.ApplyModelRequest
+	16, // 19: lockstep.v1.AdminService.ListModels:input_type -> lockstep.v1.ListModelsRequest
+	18, // 20: lockstep.v1.AdminService.RemoveModel:input_type -> lockstep.v1.RemoveModelRequest
+	20, // 21: lockstep.v1.AdminService.Plan:input_type -> lockstep.v1.PlanRequest
+	22, // 22: lockstep.v1.AdminService.ListTransactions:input_type -> lockstep.v1.ListTransactionsRequest
+	24, // 23: lockstep.v1.AdminService.ShowTransaction:input_type -> lockstep.v1.ShowTransactionRequest
+	25, // 24: lockstep.v1.AdminService.RetryTransaction:input_type -> lockstep.v1.RetryTransactionRequest
+	4,  // 25: lockstep.v1.AdminService.Status:output_type -> lockstep.v1.StatusResponse
+	0,  // 26: lockstep.v1.AdminService.Ping:output_type -> lockstep.v1.Node
+	1,  // 27: lockstep.v1.AdminService.AddStore:output_type -> lockstep.v1.Store
+	8,  // 28: lockstep.v1.AdminService.RemoveStore:output_type -> lockstep.v1.RemoveStoreResponse
+	10, // 29: lockstep.v1.AdminService.ApplySchema:output_type -> lockstep.v1.ApplySchemaResponse
+	12, // 30: lockstep.v1.AdminService.ListTables:output_type -> lockstep.v1.ListTablesResponse
+	15, // 31: lockstep.v1.AdminService.ApplyModel:output_type -> lockstep.v1.ApplyModelResponse
+	17, // 32: lockstep.v1.AdminService.ListModels:output_type -> lockstep.v1.ListModelsResponse
+	19, // 33: lockstep.v1.AdminService.RemoveModel:output_type -> lockstep.v1.RemoveModelResponse
+	21, // 34: lockstep.v1.AdminService.Plan:output_type -> lockstep.v1.PlanResponse
+	23, // 35: lockstep.v1.AdminService.ListTransactions:output_type -> lockstep.v1.ListTransactionsResponse
+	2,  // 36: lockstep.v1.AdminService.ShowTransaction:output_type -> lockstep.v1.Transaction
+	2,  // 37: lockstep.v1.AdminService.RetryTransaction:output_type -> lockstep.v1.Transaction
+	25, // [25:38] is the sub-list for method output_type
+	12, // [12:25] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_admin_proto_init() }
@@ -1154,13 +1795,14 @@ func file_lockstep_v1_admin_proto_init() {
 		return
 	}
 	file_lockstep_v1_schema_proto_init()
+	file_lockstep_v1_transactions_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_admin_proto_rawDesc), len(file_lockstep_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -288,7 +288,8 @@ func (x *Problem) GetOperation() uint32 {
 type Operation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Operation_Kind         `protobuf:"varint,1,opt,name=kind,proto3,enum=lockstep.v1.Operation_Kind" json:"kind,omitempty"`
-	// As store.table.
+	// As store.table, or an entity or relationship by its name alone. The columns of
+	// a link are from.ATTRIBUTE, to.ATTRIBUTE and its own attributes.
 	Table string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	// For put and insert: the key and the other columns.
 	Row map[string]*Value `protobuf:"bytes,3,rep,name=row,proto3" json:"row,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`

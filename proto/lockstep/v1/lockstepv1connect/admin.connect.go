@@ -47,6 +47,15 @@ const (
 	AdminServiceApplySchemaProcedure = "/lockstep.v1.AdminService/ApplySchema"
 	// AdminServiceListTablesProcedure is the fully-qualified name of the AdminService's ListTables RPC.
 	AdminServiceListTablesProcedure = "/lockstep.v1.AdminService/ListTables"
+	// AdminServiceApplyModelProcedure is the fully-qualified name of the AdminService's ApplyModel RPC.
+	AdminServiceApplyModelProcedure = "/lockstep.v1.AdminService/ApplyModel"
+	// AdminServiceListModelsProcedure is the fully-qualified name of the AdminService's ListModels RPC.
+	AdminServiceListModelsProcedure = "/lockstep.v1.AdminService/ListModels"
+	// AdminServiceRemoveModelProcedure is the fully-qualified name of the AdminService's RemoveModel
+	// RPC.
+	AdminServiceRemoveModelProcedure = "/lockstep.v1.AdminService/RemoveModel"
+	// AdminServicePlanProcedure is the fully-qualified name of the AdminService's Plan RPC.
+	AdminServicePlanProcedure = "/lockstep.v1.AdminService/Plan"
 	// AdminServiceListTransactionsProcedure is the fully-qualified name of the AdminService's
 	// ListTransactions RPC.
 	AdminServiceListTransactionsProcedure = "/lockstep.v1.AdminService/ListTransactions"
@@ -71,6 +80,13 @@ type AdminServiceClient interface {
 	// Creates the tables of a schema file.
 	ApplySchema(context.Context, *connect.Request[v1.ApplySchemaRequest]) (*connect.Response[v1.ApplySchemaResponse], error)
 	ListTables(context.Context, *connect.Request[v1.ListTablesRequest]) (*connect.Response[v1.ListTablesResponse], error)
+	// Gives a store its model, and creates the helper tables.
+	ApplyModel(context.Context, *connect.Request[v1.ApplyModelRequest]) (*connect.Response[v1.ApplyModelResponse], error)
+	ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error)
+	// Forgets a store's model. Its tables, helpers too, are left as they are.
+	RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error)
+	// Reports what a commit would read and write, and changes nothing.
+	Plan(context.Context, *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error)
 	// Lists the unfinished transactions, oldest first.
 	ListTransactions(context.Context, *connect.Request[v1.ListTransactionsRequest]) (*connect.Response[v1.ListTransactionsResponse], error)
 	// Reports one transaction, and changes nothing.
@@ -126,6 +142,30 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("ListTables")),
 			connect.WithClientOptions(opts...),
 		),
+		applyModel: connect.NewClient[v1.ApplyModelRequest, v1.ApplyModelResponse](
+			httpClient,
+			baseURL+AdminServiceApplyModelProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ApplyModel")),
+			connect.WithClientOptions(opts...),
+		),
+		listModels: connect.NewClient[v1.ListModelsRequest, v1.ListModelsResponse](
+			httpClient,
+			baseURL+AdminServiceListModelsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListModels")),
+			connect.WithClientOptions(opts...),
+		),
+		removeModel: connect.NewClient[v1.RemoveModelRequest, v1.RemoveModelResponse](
+			httpClient,
+			baseURL+AdminServiceRemoveModelProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RemoveModel")),
+			connect.WithClientOptions(opts...),
+		),
+		plan: connect.NewClient[v1.PlanRequest, v1.PlanResponse](
+			httpClient,
+			baseURL+AdminServicePlanProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("Plan")),
+			connect.WithClientOptions(opts...),
+		),
 		listTransactions: connect.NewClient[v1.ListTransactionsRequest, v1.ListTransactionsResponse](
 			httpClient,
 			baseURL+AdminServiceListTransactionsProcedure,
@@ -155,6 +195,10 @@ type adminServiceClient struct {
 	removeStore      *connect.Client[v1.RemoveStoreRequest, v1.RemoveStoreResponse]
 	applySchema      *connect.Client[v1.ApplySchemaRequest, v1.ApplySchemaResponse]
 	listTables       *connect.Client[v1.ListTablesRequest, v1.ListTablesResponse]
+	applyModel       *connect.Client[v1.ApplyModelRequest, v1.ApplyModelResponse]
+	listModels       *connect.Client[v1.ListModelsRequest, v1.ListModelsResponse]
+	removeModel      *connect.Client[v1.RemoveModelRequest, v1.RemoveModelResponse]
+	plan             *connect.Client[v1.PlanRequest, v1.PlanResponse]
 	listTransactions *connect.Client[v1.ListTransactionsRequest, v1.ListTransactionsResponse]
 	showTransaction  *connect.Client[v1.ShowTransactionRequest, v1.Transaction]
 	retryTransaction *connect.Client[v1.RetryTransactionRequest, v1.Transaction]
@@ -190,6 +234,26 @@ func (c *adminServiceClient) ListTables(ctx context.Context, req *connect.Reques
 	return c.listTables.CallUnary(ctx, req)
 }
 
+// ApplyModel calls lockstep.v1.AdminService.ApplyModel.
+func (c *adminServiceClient) ApplyModel(ctx context.Context, req *connect.Request[v1.ApplyModelRequest]) (*connect.Response[v1.ApplyModelResponse], error) {
+	return c.applyModel.CallUnary(ctx, req)
+}
+
+// ListModels calls lockstep.v1.AdminService.ListModels.
+func (c *adminServiceClient) ListModels(ctx context.Context, req *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error) {
+	return c.listModels.CallUnary(ctx, req)
+}
+
+// RemoveModel calls lockstep.v1.AdminService.RemoveModel.
+func (c *adminServiceClient) RemoveModel(ctx context.Context, req *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error) {
+	return c.removeModel.CallUnary(ctx, req)
+}
+
+// Plan calls lockstep.v1.AdminService.Plan.
+func (c *adminServiceClient) Plan(ctx context.Context, req *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error) {
+	return c.plan.CallUnary(ctx, req)
+}
+
 // ListTransactions calls lockstep.v1.AdminService.ListTransactions.
 func (c *adminServiceClient) ListTransactions(ctx context.Context, req *connect.Request[v1.ListTransactionsRequest]) (*connect.Response[v1.ListTransactionsResponse], error) {
 	return c.listTransactions.CallUnary(ctx, req)
@@ -218,6 +282,13 @@ type AdminServiceHandler interface {
 	// Creates the tables of a schema file.
 	ApplySchema(context.Context, *connect.Request[v1.ApplySchemaRequest]) (*connect.Response[v1.ApplySchemaResponse], error)
 	ListTables(context.Context, *connect.Request[v1.ListTablesRequest]) (*connect.Response[v1.ListTablesResponse], error)
+	// Gives a store its model, and creates the helper tables.
+	ApplyModel(context.Context, *connect.Request[v1.ApplyModelRequest]) (*connect.Response[v1.ApplyModelResponse], error)
+	ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error)
+	// Forgets a store's model. Its tables, helpers too, are left as they are.
+	RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error)
+	// Reports what a commit would read and write, and changes nothing.
+	Plan(context.Context, *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error)
 	// Lists the unfinished transactions, oldest first.
 	ListTransactions(context.Context, *connect.Request[v1.ListTransactionsRequest]) (*connect.Response[v1.ListTransactionsResponse], error)
 	// Reports one transaction, and changes nothing.
@@ -269,6 +340,30 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("ListTables")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceApplyModelHandler := connect.NewUnaryHandler(
+		AdminServiceApplyModelProcedure,
+		svc.ApplyModel,
+		connect.WithSchema(adminServiceMethods.ByName("ApplyModel")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListModelsHandler := connect.NewUnaryHandler(
+		AdminServiceListModelsProcedure,
+		svc.ListModels,
+		connect.WithSchema(adminServiceMethods.ByName("ListModels")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRemoveModelHandler := connect.NewUnaryHandler(
+		AdminServiceRemoveModelProcedure,
+		svc.RemoveModel,
+		connect.WithSchema(adminServiceMethods.ByName("RemoveModel")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServicePlanHandler := connect.NewUnaryHandler(
+		AdminServicePlanProcedure,
+		svc.Plan,
+		connect.WithSchema(adminServiceMethods.ByName("Plan")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceListTransactionsHandler := connect.NewUnaryHandler(
 		AdminServiceListTransactionsProcedure,
 		svc.ListTransactions,
@@ -301,6 +396,14 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceApplySchemaHandler.ServeHTTP(w, r)
 		case AdminServiceListTablesProcedure:
 			adminServiceListTablesHandler.ServeHTTP(w, r)
+		case AdminServiceApplyModelProcedure:
+			adminServiceApplyModelHandler.ServeHTTP(w, r)
+		case AdminServiceListModelsProcedure:
+			adminServiceListModelsHandler.ServeHTTP(w, r)
+		case AdminServiceRemoveModelProcedure:
+			adminServiceRemoveModelHandler.ServeHTTP(w, r)
+		case AdminServicePlanProcedure:
+			adminServicePlanHandler.ServeHTTP(w, r)
 		case AdminServiceListTransactionsProcedure:
 			adminServiceListTransactionsHandler.ServeHTTP(w, r)
 		case AdminServiceShowTransactionProcedure:
@@ -338,6 +441,22 @@ func (UnimplementedAdminServiceHandler) ApplySchema(context.Context, *connect.Re
 
 func (UnimplementedAdminServiceHandler) ListTables(context.Context, *connect.Request[v1.ListTablesRequest]) (*connect.Response[v1.ListTablesResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.ListTables is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ApplyModel(context.Context, *connect.Request[v1.ApplyModelRequest]) (*connect.Response[v1.ApplyModelResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.ApplyModel is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.ListModels is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.RemoveModel is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) Plan(context.Context, *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.Plan is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) ListTransactions(context.Context, *connect.Request[v1.ListTransactionsRequest]) (*connect.Response[v1.ListTransactionsResponse], error) {

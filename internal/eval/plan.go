@@ -1,0 +1,222 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/planner"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// planning turns operations on entities and links into operations on tables.
+//
+// They are planned together, as one run for each model. A write to a table that the
+// model keeps ends its run, since the next one has to see that write.
+type planning struct {
+	read  Reader
+	guard *guard
+	// mode is that of the locks on what is written. A read only looks at it, and
+	// leaves the failures for the commit to report.
+	mode lock.Mode
+
+	// ops holds the operations on tables so far, and open the runs under way.
+	ops  []Op
+	open []*run
+	// byPartition holds the first indexed of ops.
+	byPartition map[place][]Op
+	indexed     int
+	// writeTimes and supplied are by the table read.
+	writeTimes map[*catalog.Table]int64
+	supplied   map[*catalog.Table]int
+}
+
+type run struct {
+	model *model.Model
+	ops   []planner.Op
+}
+
+func newPlanning(read Reader, g *guard, mode lock.Mode) *planning {
+	return &planning{read: read, guard: g, mode: mode, writeTimes: map[*catalog.Table]int64{}, supplied: map[*catalog.Table]int{}}
+}
+
+// add takes operations in order, and plans each run that ends among them.
+func (p *planning) add(ctx context.Context, ops []Op) error {
+	for i := range ops {
+		op := &ops[i]
+		if op.concept != nil {
+			r := p.runOf(op.concept.Model)
+			r.ops = append(r.ops, op.forPlanner())
+			continue
+		}
+		if at := slices.IndexFunc(p.open, func(r *run) bool { return r.model.Writes(op.Table) }); at >= 0 {
+			r := p.open[at]
+			outputs, err := p.plan(ctx, r, nil)
+			if err != nil {
+				return err
+			}
+			for _, output := range outputs {
+				p.adopt(r, output)
+			}
+			p.open = slices.Delete(p.open, at, at+1)
+		}
+		p.ops = append(p.ops, *op)
+	}
+	return nil
+}
+
+func (p *planning) runOf(m *model.Model) *run {
+	if at := slices.IndexFunc(p.open, func(r *run) bool { return r.model == m }); at >= 0 {
+		return p.open[at]
+	}
+	p.open = append(p.open, &run{model: m})
+	return p.open[len(p.open)-1]
+}
+
+// finish plans the runs that are left. Writes that need no merging with other
+// operations are returned as they are, which spares a large plan a second copy.
+func (p *planning) finish(ctx context.Context) (final []planner.Output, err error) {
+	for _, r := range p.open {
+		outputs, err := p.plan(ctx, r, nil)
+		if err != nil {
+			return nil, err
+		}
+		for _, output := range outputs {
+			if slices.ContainsFunc(p.ops, func(op Op) bool { return op.Table == output.Table }) {
+				p.adopt(r, output)
+			} else {
+				final = append(final, output)
+			}
+		}
+	}
+	return final, nil
+}
+
+// plan returns the writes of a run, locked: all, or only those to one table.
+func (p *planning) plan(ctx context.Context, r *run, only *catalog.Table) ([]planner.Output, error) {
+	plan, err := planner.New(ctx, p.lookUp, r.ops)
+	if err == nil && p.mode == lock.Exclusive {
+		err = plan.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := plan.Writes(only)
+	if err != nil {
+		return nil, r.blame(err)
+	}
+	plan.Supplied(p.supplied)
+	var claims []claim
+	for _, output := range outputs {
+		claims = slices.Grow(claims, len(output.Writes))
+		for i := range output.Writes {
+			if err := cmp.Or(checkKey(output.Table, output.Writes[i].Key), checkSize(output.Table, &output.Writes[i])); err != nil && p.mode == lock.Exclusive {
+				return nil, r.blame(err)
+			}
+			claims = append(claims, claim{output.Table, p.mode, output.Writes[i].Key})
+		}
+	}
+	return outputs, p.guard.claim(claims)
+}
+
+// blame names the operation at fault, if there is no doubt.
+func (r *run) blame(err error) error {
+	if len(r.ops) == 1 {
+		return problem.Blame(err, r.ops[0].Number)
+	}
+	return err
+}
+
+// adopt adds the writes of a run to the operations on tables.
+func (p *planning) adopt(r *run, output planner.Output) {
+	t := output.Table
+	for _, w := range output.Writes {
+		op := Op{Table: t, number: r.ops[len(r.ops)-1].Number, kind: del, key: w.Key, ttl: t.DefaultTTL}
+		if !w.Clear {
+			op.kind = put
+			for _, c := range w.Cells {
+				op.set = append(op.set, cell{t.Index(c.Column), c.Value})
+			}
+		}
+		p.ops = append(p.ops, op)
+	}
+}
+
+// fewRows is the first page of a lookup among many, most of which find fewer.
+const fewRows = 16
+
+// lookUp is the planner's [planner.Reader]: it locks, and then reads as the operations
+// on tables so far leave them.
+func (p *planning) lookUp(ctx context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
+	claims := make([]claim, len(lookups))
+	for i, l := range lookups {
+		if claims[i] = (claim{l.Table, lock.Shared, l.Key}); l.Changes {
+			claims[i].mode = p.mode
+		}
+	}
+	if err := p.guard.claim(claims); err != nil {
+		return err
+	}
+	for ; p.indexed < len(p.ops); p.indexed++ {
+		if op := p.ops[p.indexed]; p.byPartition == nil {
+			p.byPartition = map[place][]Op{op.partition(): {op}}
+		} else {
+			p.byPartition[op.partition()] = append(p.byPartition[op.partition()], op)
+		}
+	}
+	first := min(max(rowsAtOnce/len(lookups), fewRows), limits.PageRows)
+	for start := 0; start < len(lookups); start += readsAtOnce {
+		var reads []Read
+		var numbers []int
+		for i, l := range lookups[start:min(start+readsAtOnce, len(lookups))] {
+			read := pointRead(l.Table, l.Key)
+			if read.Span.Static = l.Static; !read.isPoint() {
+				read.Span.Limit = first
+			}
+			// No row has such a key, and a store may refuse to look.
+			if checkKey(l.Table, l.Key) == nil {
+				reads, numbers = append(reads, read), append(numbers, start+i)
+			}
+		}
+		err := p.read.each(ctx, reads, func(i int, page participant.Page) error {
+			return p.follow(ctx, reads[i], page, lookups[numbers[i]].Limit, func(row participant.Row) { use(numbers[i], row) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow passes on the rows of a read from its first page on, until there are enough.
+func (p *planning) follow(ctx context.Context, read Read, page participant.Page, enough int, use func(participant.Row)) error {
+	t := read.Table
+	for count := 0; ; {
+		q := Query{Read: read}
+		if p.byPartition != nil {
+			q.ops = read.shaping(slices.Clone(p.byPartition[placeOf(t, read.Span.Key[:t.PartitionKey])]))
+		}
+		p.writeTimes[t] = max(p.writeTimes[t], page.WriteTime)
+		rows, last, err := q.show(ctx, p.read, page)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			use(row)
+		}
+		if count += len(rows); last == nil || enough > 0 && count >= enough {
+			return nil
+		}
+		read.Span.After, read.Span.Limit = last, limits.PageRows
+		pages, err := p.read(ctx, []Read{read})
+		if err != nil {
+			return err
+		}
+		page = pages[0]
+	}
+}

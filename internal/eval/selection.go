@@ -1,0 +1,129 @@
+package eval
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/planner"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// way is a set of columns of a form by which entities or links can be read.
+type way struct {
+	columns []int
+	// The path takes the last given of their values.
+	path  *model.Path
+	given int
+	// many says that it takes a scan.
+	many bool
+}
+
+func waysOf(c *model.Concept) []way {
+	key := make([]int, c.Form.KeyLen())
+	for i := range key {
+		key[i] = i
+	}
+	ways := []way{{columns: key, path: c.Home, given: len(key)}, {path: c.Home, many: true}}
+	for _, u := range c.Unique {
+		ways = append(ways, way{columns: u.Attributes, path: u.Path, given: len(u.Attributes)})
+	}
+	if !c.IsEntity() {
+		cut := c.Ends[model.From].Entity.KeyLen
+		for end, columns := range [][]int{key[:cut], key[cut:]} {
+			ways = append(ways, way{columns, c.Ends[end].Path, len(columns), !c.Ends[end].Single})
+		}
+		if c.Ends[model.To].Single {
+			ways[0].given -= cut
+		}
+	}
+	return ways
+}
+
+// bindSelection turns a read of entities or links into one of the table that serves it.
+func (q *Query) bindSelection(c *model.Concept, request *pb.ReadRequest) error {
+	cells, err := bindCells(c.Form, wrapJSON(c, request.GetKey()), columnType)
+	if err != nil {
+		return err
+	}
+	if request.GetLower() != nil || request.GetUpper() != nil || request.GetReverse() {
+		return invalid(c.Form, "it has no order: for a range, scan a table")
+	}
+	s := &planner.Selection{}
+	for _, cell := range cells {
+		if cell.value == nil {
+			return invalidColumn(c.Form, cell.column, "nothing is found by null")
+		}
+		s.Columns, s.Values = append(s.Columns, cell.column), append(s.Values, cell.value)
+	}
+	ways := slices.DeleteFunc(waysOf(c), func(w way) bool { return w.many && !request.GetScan() })
+	at := slices.IndexFunc(ways, func(w way) bool { return slices.Equal(w.columns, s.Columns) })
+	if at < 0 {
+		return invalid(c.Form, "this read must give exactly %s", strings.Join(codec.Each(ways, func(w way) string {
+			if w.columns == nil {
+				return "nothing"
+			}
+			return "(" + strings.Join(codec.Each(w.columns, func(i int) string { return c.Form.ColumnNames[i] }), ", ") + ")"
+		}), ", or "))
+	}
+
+	var key []value.Value
+	if s.Path = ways[at].path; s.Values != nil {
+		if key, err = s.Path.Key(s.Values[len(s.Values)-ways[at].given:]); err != nil {
+			return invalid(c.Form, "%v", err)
+		}
+	}
+	q.Read, q.selection = pointRead(s.Path.View.Table.Table, key), s
+	return q.bindScan(request)
+}
+
+// runPlanned answers a read that operations on entities or links may shape.
+func (q *Query) runPlanned(ctx context.Context, read Reader, g *guard, response *pb.ReadResponse) (last []value.Value, err error) {
+	p := newPlanning(read, g, lock.Shared)
+	if err := p.add(ctx, q.ops); err != nil {
+		return nil, err
+	}
+	r := p.runOf(q.model)
+	if q.selection == nil && r.ops != nil {
+		outputs, err := p.plan(ctx, r, q.Table)
+		if err != nil {
+			return nil, err
+		}
+		for _, output := range outputs {
+			p.adopt(r, output)
+		}
+	}
+	table := Query{Read: q.Read, ops: q.shaping(slices.Clone(p.ops))}
+	if q.selection == nil {
+		return table.runTable(ctx, read, response)
+	}
+
+	var page []participant.Row
+	if checkKey(q.Table, q.Span.Key) == nil {
+		if page, last, err = table.page(ctx, read); err != nil {
+			return nil, err
+		}
+	}
+	plan, err := planner.New(ctx, p.lookUp, r.ops)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := plan.Show(*q.selection, page, last == nil)
+	c := q.selection.Path.Concept
+	response.Columns = c.Form.ColumnNames[:c.Form.KeyLen()+len(c.Attributes)-c.KeyLen]
+	for _, row := range rows {
+		values := make([]*pb.Value, len(row))
+		for i, v := range row {
+			if values[i], err = unwrap(c.Fields[i], v); err != nil {
+				return nil, invalidColumn(c.Form, i, "the stored value cannot be read: %v", err)
+			}
+		}
+		response.Rows = append(response.Rows, &pb.ReadResponse_Row{Values: values})
+	}
+	return last, err
+}

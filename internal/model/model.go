@@ -1,0 +1,233 @@
+// Package model reads a conceptual model, checks it against a store's tables, and
+// works out all that the planner need not work out again for each change. The page
+// docs/model.md defines the language.
+//
+// It does no I/O. Nobody changes a [Model] once it is compiled.
+package model
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Model is a [Spec] bound to tables.
+type Model struct {
+	Spec *Spec
+	// Concepts holds the entities, and then the relationships.
+	Concepts []*Concept
+	// Tables holds the user's, and then those of the helpers that are views.
+	Tables  []*Table
+	Helpers []Helper
+
+	byName map[string]*Concept
+	writes map[*catalog.Table]bool
+}
+
+// Concept returns the entity or relationship with a name, or nil.
+func (m *Model) Concept(name string) *Concept { return m.byName[strings.ToLower(name)] }
+
+// Writes reports whether the planner keeps a table.
+func (m *Model) Writes(t *catalog.Table) bool { return m.writes[t] }
+
+// Concept is an entity or a relationship.
+type Concept struct {
+	Model *Model
+	Name  string
+	// Attributes starts with the KeyLen of an entity's key. A link's key is its ends.
+	Attributes []Attribute
+	KeyLen     int
+	// Form is the table as which operations on it are written. For a link it has both
+	// keys, its attributes, and then the other attributes of each end.
+	Form   *catalog.Table
+	Fields []Field
+	// Home finds one by its key, with all of its attributes.
+	Home *Path
+	// Uses holds each place that it has in a view.
+	Uses []*Use
+
+	// Unique and Sides are an entity's.
+	Unique []*Unique
+	Sides  []*Side
+
+	// The rest is a relationship's.
+	Ends     [2]*Side
+	OnDelete OnDelete
+	Required bool
+}
+
+// IsEntity reports whether it is not a relationship.
+func (c *Concept) IsEntity() bool { return c.KeyLen > 0 }
+
+func (c *Concept) attribute(name string) int {
+	return slices.IndexFunc(c.Attributes, func(a Attribute) bool { return strings.EqualFold(a.Name, name) })
+}
+
+// Names returns the names of some attributes.
+func (c *Concept) Names(attributes []int) (names []string) {
+	for _, a := range attributes {
+		names = append(names, c.Attributes[a].Name)
+	}
+	return names
+}
+
+// Attribute is a value of an entity or link.
+type Attribute struct {
+	Name     string
+	Type     schema.Type
+	Required bool
+	// JSON says that nothing gives it a type, so it is kept as the text of any JSON value.
+	JSON bool
+}
+
+// Unique is a list of attributes whose values no two entities share.
+type Unique struct {
+	Attributes []int
+	Path       *Path
+}
+
+// The ends of a relationship. The other end of e is 1-e.
+const (
+	From = iota
+	To
+)
+
+// EndNames spells the ends.
+var EndNames = [2]string{"from", "to"}
+
+// Side is a relationship as an entity at one end sees it.
+type Side struct {
+	Relationship *Concept
+	End          int
+	Entity       *Concept
+	// Index is its position in Entity.Sides.
+	Index int
+	// Single says that an entity has at most one link on this side.
+	Single bool
+	// Path finds an entity's links.
+	Path *Path
+}
+
+// OnDelete is what deleting the from of a link does to its to.
+type OnDelete string
+
+// The choices.
+const (
+	Restrict OnDelete = "restrict"
+	Cascade  OnDelete = "cascade"
+	Unlink   OnDelete = "unlink"
+)
+
+// Table is a table that holds the union of some views.
+type Table struct {
+	*catalog.Table
+	Views    []*View
+	Helper   bool
+	Source   bool
+	Distinct bool
+	// Plain, Totals and Unmapped divide up the columns outside the key.
+	Plain, Totals, Unmapped []int
+	// Support is where a row's number of matches is kept: in a column of the table
+	// itself, or of a helper with the same key. It is nil if a row has only one match,
+	// or is never deleted.
+	Support       *catalog.Table
+	SupportColumn int
+}
+
+// View is a pattern of entities and links, and the row that each match of it gives.
+type View struct {
+	Table *Table
+	// A match has an entity or link in each slot, or nothing if the slot is optional.
+	Slots []Slot
+	Joins []*Join
+	// Each holds the collections of which a match also has one element.
+	Each []Source
+	// Key holds the columns of the primary key, and Values the others that it maps.
+	Key, Values []*Column
+	// Counted holds the optional slots without which count() leaves a match out.
+	Counted []int
+	// Identity holds the slots that make a row the same one when its key changes.
+	Identity []int
+
+	line int
+}
+
+// Slot is a named place in a view.
+type Slot struct {
+	Name    string
+	Concept *Concept
+	// Via is the optional join that fills it, or nil.
+	Via *Join
+}
+
+// Join is a relationship in a view.
+type Join struct {
+	Relationship *Concept
+	// Slot is that of the link, and Ends those of its entities.
+	Slot     int
+	Ends     [2]int
+	Optional bool
+	// Anchor is the end from which an optional join reaches a new slot, or -1.
+	Anchor int
+	// Padded says that the join only feeds aggregates. So the match without a link is
+	// taken to be there beside those with one, and adding a link reads no others.
+	Padded bool
+}
+
+// Source is an attribute in a match.
+type Source struct{ Slot, Attribute int }
+
+// Aggregate is a way to combine matches.
+type Aggregate int
+
+// The aggregates.
+const (
+	None Aggregate = iota
+	CountMatches
+	CountValues
+	Sum
+)
+
+// Column is how a view fills one column.
+type Column struct {
+	Index     int
+	Aggregate Aggregate
+	// The value is Constant if Slot is negative, the element of View.Each[Each] unless
+	// Each is, and otherwise the attribute. It then goes through the functions.
+	Source
+	Each     int
+	Constant value.Value
+	// Type is that of the value before any aggregate.
+	Type schema.Type
+
+	functions []function
+	// text spells it in a normal form.
+	text string
+	line int
+}
+
+// Derive applies the column's functions.
+func (c *Column) Derive(v value.Value) (_ value.Value, err error) {
+	for i := 0; i < len(c.functions) && v != nil && err == nil; i++ {
+		v, err = c.functions[i].apply(v)
+	}
+	return v, err
+}
+
+// isCopy reports whether the column holds an attribute as it is.
+func (c *Column) isCopy() bool {
+	return c.Aggregate == None && c.Slot >= 0 && c.Each < 0 && len(c.functions) == 0
+}
+
+func (v *View) columns() []*Column { return slices.Concat(v.Key, v.Values) }
+
+// upTo returns the numbers from 0 to n-1.
+func upTo(n int) (numbers []int) {
+	for i := range n {
+		numbers = append(numbers, i)
+	}
+	return numbers
+}

@@ -1,0 +1,218 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Path is a way to find entities or links with one read of a table.
+type Path struct {
+	View *View
+	// Concept is what it finds. Columns holds the column of each attribute, or -1,
+	// and Ends those of the keys of a link's ends.
+	Concept *Concept
+	Columns []int
+	Ends    [2][]int
+	// Whole says that it has every attribute.
+	Whole bool
+	// Sides holds those of an entity's that the same row tells all about.
+	Sides []*Side
+
+	slot  int
+	given []Source
+	// prefix is the start of the key that follows from what is given.
+	prefix []*Column
+}
+
+// Key returns the start of the table's key, for the values by which the path looks.
+func (p *Path) Key(given []value.Value) (key []value.Value, err error) {
+	key = make([]value.Value, len(p.prefix))
+	for i, c := range p.prefix {
+		if key[i] = c.Constant; c.Slot >= 0 {
+			if key[i], err = c.Derive(given[slices.Index(p.given, c.Source)]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return key, nil
+}
+
+// need is a lookup that the planner must be able to make.
+type need struct {
+	concept *Concept
+	// by holds the attributes of an entity that are given, and ends the ends of a link.
+	by, ends []int
+	whole    bool
+	why      string
+}
+
+func (c *compiler) findPaths() {
+	for _, concept := range c.Concepts {
+		if concept.IsEntity() {
+			c.findEntity(concept)
+		} else {
+			c.findLinks(concept)
+		}
+	}
+	for _, t := range c.Tables {
+		if t.Distinct && !t.HasCounters() && t.shared() {
+			c.findSupport(t)
+		}
+	}
+}
+
+func (c *compiler) findEntity(e *Concept) {
+	key := upTo(e.KeyLen)
+	by := func(attributes []int) string { return strings.Join(e.Names(attributes), " and ") }
+	e.Home = c.serve(need{concept: e, by: key, whole: true, why: fmt.Sprintf("no table has every %s by its %s, with all of its attributes", e.Name, by(key))}, nil)
+	for _, u := range e.Unique {
+		u.Path = c.serve(need{concept: e, by: u.Attributes, why: fmt.Sprintf("no table has every %s by its %s, which must be unique", e.Name, by(u.Attributes))}, nil)
+	}
+}
+
+func (c *compiler) findLinks(r *Concept) {
+	for end, side := range r.Ends {
+		n := need{concept: r, ends: []int{end}, whole: side.Single && end == To}
+		n.why = fmt.Sprintf("no table has every link of %s by its %s (%s)", r.Name, EndNames[end], side.Entity.Name)
+		if n.whole && len(r.Attributes) > 0 {
+			n.why += ", with all of its attributes"
+		}
+		home := side.Entity.Home
+		if side.Path = c.serve(n, home); side.Path != nil && side.Single && side.Path.startsAt(home) {
+			home.Sides = append(home.Sides, side)
+		}
+	}
+	if r.Home = r.Ends[To].Path; !r.Ends[To].Single {
+		r.Home = c.serve(need{concept: r, ends: []int{From, To}, whole: true, why: fmt.Sprintf("no table has every link of %s by both ends, with all of its attributes", r.Name)}, nil)
+	}
+}
+
+// startsAt reports whether the path reads the row that an entity's home does.
+func (p *Path) startsAt(home *Path) bool {
+	return home != nil && p.View == home.View && p.given[0].Slot == home.slot
+}
+
+// serve returns the best path for a need, and adds a helper if there is none.
+func (c *compiler) serve(n need, home *Path) *Path {
+	helper := n.helper()
+	if slices.Contains(c.keep, helper.name) {
+		c.addHelper(helper, n)
+	}
+	best := c.best(n, home)
+	if best == nil {
+		c.addHelper(helper, n)
+		best = c.best(n, home)
+	}
+	return best
+}
+
+func (c *compiler) best(n need, home *Path) *Path {
+	var paths []*Path
+	for _, t := range c.Tables {
+		for slot, s := range t.Views[0].Slots {
+			if s.Concept != n.concept {
+				continue
+			}
+			if p := t.Views[0].path(slot, n); p != nil {
+				paths = append(paths, p)
+			}
+		}
+	}
+	// A row that is read anyway is best, and then the copy that counts as true.
+	rank := func(p *Path) int {
+		return slices.Index([]bool{p.startsAt(home), p.View.Table.Source, p.Whole, true}, true)
+	}
+	if paths == nil {
+		return nil
+	}
+	return slices.MinFunc(paths, func(a, b *Path) int { return rank(a) - rank(b) })
+}
+
+// path returns how the view serves a need through one slot, or nil if it cannot.
+func (v *View) path(slot int, n need) *Path {
+	t := v.Table
+	p := &Path{View: v, Concept: n.concept, slot: slot, Columns: v.copies(slot, len(n.concept.Attributes))}
+	p.Whole = !slices.Contains(p.Columns, -1)
+	for _, a := range n.by {
+		p.given = append(p.given, Source{slot, a})
+	}
+	var join *Join
+	if i := slices.IndexFunc(v.Joins, func(j *Join) bool { return j.Slot == slot }); i >= 0 {
+		join = v.Joins[i]
+		for end, role := range join.Ends {
+			p.Ends[end] = v.copies(role, v.Slots[role].Concept.KeyLen)
+		}
+		for _, end := range n.ends {
+			for a := range p.Ends[end] {
+				p.given = append(p.given, Source{join.Ends[end], a})
+			}
+		}
+	}
+	for _, c := range v.Key {
+		if c.Slot >= 0 && !slices.Contains(p.given, c.Source) {
+			break
+		}
+		p.prefix = append(p.prefix, c)
+	}
+
+	unnamed := slices.Contains(slices.Concat(p.Columns[:n.concept.KeyLen], p.Ends[From], p.Ends[To]), -1)
+	unused := slices.ContainsFunc(p.given, func(s Source) bool { return !fixed{key: p.prefix}.copies(s) })
+	if unnamed || unused || len(p.prefix) < t.PartitionKey || n.whole && !p.Whole || !v.hasOneRowForEach(slot, join, p.given) {
+		return nil
+	}
+	return p
+}
+
+// copies returns the column that holds each of the first n attributes in a slot, or -1.
+func (v *View) copies(slot, n int) []int {
+	columns := slices.Repeat([]int{-1}, n)
+	for _, c := range slices.Backward(v.columns()) {
+		if c.isCopy() && c.Slot == slot && c.Attribute < n {
+			columns[c.Attribute] = c.Index
+		}
+	}
+	return columns
+}
+
+// hasOneRowForEach reports whether every entity or link of a slot has exactly one row,
+// as long as what is given is not null. Join is that of a link.
+func (v *View) hasOneRowForEach(slot int, join *Join, given []Source) bool {
+	t := v.Table
+	if len(t.Views) > 1 || t.Distinct || t.DefaultTTL != 0 || len(v.Each) > 0 {
+		return false
+	}
+	start := []int{slot}
+	if join != nil {
+		start = join.Ends[:]
+	}
+	if len(start) == 2 && start[From] == start[To] || slices.ContainsFunc(start, func(role int) bool { return v.Slots[role].Via != nil && v.Slots[role].Via != join }) {
+		return false
+	}
+
+	// The other required joins must be a tree of links that are sure to be there.
+	sure := v.closure(start, func(j *Join, end int) bool {
+		return !j.Optional && j.Relationship.Required && end == To && j.Relationship.Ends[To].Single
+	})
+	roles, joins := 0, 0
+	for slot, s := range v.Slots {
+		switch {
+		case s.Via != nil && s.Via != join:
+			if sure[slot] = false; s.Via.fansOut() {
+				return false
+			}
+		case !sure[slot]:
+			return false
+		case s.Concept.IsEntity():
+			roles++
+		default:
+			joins++
+		}
+	}
+	return joins == roles-1 && !slices.ContainsFunc(v.Key, func(c *Column) bool {
+		return slices.ContainsFunc(c.functions, func(f function) bool { return f.nullable }) ||
+			c.Slot >= 0 && !slices.Contains(given, c.Source) && (!sure[c.Slot] || !v.Slots[c.Slot].Concept.Attributes[c.Attribute].Required)
+	})
+}

@@ -1,0 +1,98 @@
+// Package planner turns changes to entities and links into writes to every table
+// that holds a copy.
+//
+// It applies the operations to a graph of facts, each as it was before and as it is
+// after. Then, in each view, it finds the matches that hold a changed fact, and writes
+// the difference between their rows in the two states. That one mechanism serves
+// every operation.
+//
+// The graph is loaded as it is needed. Work that misses something asks for it and goes
+// on, and is done again once all that was missed has been read, side by side.
+//
+// It does no I/O but through a [Reader], and takes no lock itself.
+package planner
+
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Lookup asks for the rows under the start of a key, which holds the partition key.
+type Lookup struct {
+	Table *catalog.Table
+	Key   []value.Value
+	// Limit is the number of rows that is enough, or zero for all.
+	Limit int
+	// Static asks for the static columns of a partition instead.
+	Static bool
+	// Changes says that what is read is likely to be written too.
+	Changes bool
+}
+
+// Reader passes each row of each lookup to use. What it has shown, rows that were
+// absent too, must stay so until the plan's writes are made.
+type Reader func(ctx context.Context, lookups []Lookup, use func(lookup int, row participant.Row)) error
+
+// Plan is a run of operations under way.
+type Plan struct {
+	ctx  context.Context
+	read Reader
+	graph
+	// failure is that of the first operation that cannot be carried out.
+	failure error
+	// stop is why planning cannot go on.
+	stop error
+	// work counts the matches and rows met.
+	work int
+}
+
+// New applies operations, each of which sees those before it. One that fails is
+// left out, for [Plan.Check] to report.
+func New(ctx context.Context, read Reader, ops []Op) (*Plan, error) {
+	p := &Plan{ctx: ctx, read: read, graph: newGraph()}
+	return p, p.settle(func() {
+		p.undo()
+		p.failure = nil
+		for i := range ops {
+			// After a miss, an operation may fail for want of an earlier one.
+			if err := p.apply(&ops[i]); err != nil && p.failure == nil && !p.missed() {
+				p.failure = problem.Blame(err, ops[i].Number)
+			}
+		}
+	})
+}
+
+// settle repeats some work until it has missed nothing.
+func (p *Plan) settle(work func()) error {
+	for {
+		before := p.work
+		if work(); !p.missed() || p.stop != nil {
+			return p.stop
+		}
+		p.work = before
+		if err := p.fetch(); err != nil {
+			return err
+		}
+	}
+}
+
+// spend counts a match or a row, and reports whether the plan may go on.
+func (p *Plan) spend() bool {
+	if p.work++; p.work > limits.PlannedRows && p.stop == nil {
+		p.stop = problem.New(problem.Invalid, "the change reads and touches more than %d rows, which is the limit: split it up", limits.PlannedRows)
+	}
+	return p.stop == nil
+}
+
+// Supplied counts, by table, the reads so far from which a row of the user's took a
+// value that no operation gave.
+func (p *Plan) Supplied(counts map[*catalog.Table]int) {
+	for _, f := range p.supplied {
+		counts[f.concept.Home.View.Table.Table]++
+	}
+}

@@ -1,0 +1,75 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// fateOf returns that of a row's partition.
+func (w *writer) fateOf(r *row) *fate {
+	partition := w.partitions.get(w.table, r.key[:w.table.PartitionKey])
+	if w.fates[partition] == nil {
+		w.fates[partition] = &fate{}
+	}
+	return w.fates[partition]
+}
+
+// last returns a row of a partition that loses all of its rows, or else nil.
+func (w *writer) last(f *fate) participant.Row {
+	t := w.table
+	// After a miss, the rows that go are not known yet.
+	if f == nil || f.remains || !w.fatesKnown {
+		return nil
+	}
+	if !f.examined {
+		// One more row than go is enough to find one that stays.
+		rows := w.rowsOf(Lookup{Table: t.Table, Key: f.deleted.all[0].key[:t.PartitionKey], Limit: len(f.deleted.all) + 1, Changes: true})
+		if len(rows) > 0 && !slices.ContainsFunc(rows, func(r participant.Row) bool { return f.deleted.find(t, r[:t.KeyLen()]) == nil }) {
+			f.last = rows[0]
+		}
+		f.examined = true
+	}
+	return f.last
+}
+
+// writeStatics puts the writes to partitions before those to rows.
+func (w *writer) writeStatics() {
+	t := w.table
+	w.fatesKnown = !w.missed()
+	var writes []participant.Write
+	for _, partition := range w.partitions.all {
+		write, f := participant.Write{Table: t.Name, Version: t.Version, Key: partition.key}, w.fates[partition]
+		if write.Clear = w.last(f) != nil; !write.Clear {
+			change, next := *partition, row{key: partition.key, cells: slices.Clip(partition.cells)}
+			if f != nil && f.gains {
+				change.entered = 1
+			}
+			w.addTotals(&next, &change, true)
+			w.carryStatics(&next, f)
+			write.Cells = next.cells
+		}
+		if write.Clear || len(write.Cells) > 0 {
+			writes = append(writes, write)
+		}
+	}
+	rows := slices.DeleteFunc(w.writes, func(write participant.Write) bool {
+		return write.Clear && w.last(w.fates[w.partitions.find(t, write.Key[:t.PartitionKey])]) != nil
+	})
+	w.writes = append(writes, rows...)
+}
+
+// carryStatics gives a partition the unmapped values of those that have emptied into it.
+func (w *writer) carryStatics(next *row, f *fate) {
+	t := w.table
+	for _, column := range t.Unmapped {
+		for i := 0; f != nil && i < len(f.arrivals) && t.Columns[column].Static; i++ {
+			if last := w.last(w.fateOf(f.arrivals[i])); last != nil && last[column] != nil {
+				if w.stored(t.Table, next.key)[column] == nil {
+					next.set(t, column, last[column])
+				}
+				break
+			}
+		}
+	}
+}

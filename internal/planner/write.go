@@ -1,0 +1,206 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Output is the writes to one table, in the order in which to make them.
+type Output struct {
+	Table  *catalog.Table
+	Writes []participant.Write
+}
+
+// Writes returns those that bring the tables into line: all, or only the one given.
+func (p *Plan) Writes(only *catalog.Table) (outputs []Output, err error) {
+	var changes []*change
+	if err := p.settle(func() { changes = p.changes(only) }); err != nil {
+		return nil, err
+	}
+	// From here on only rows matter, and a large graph should not outlast its use.
+	p.entities, p.links, p.edited = nil, nil, nil
+	err = p.settle(func() {
+		outputs = make([]Output, 0, len(changes))
+		for _, c := range changes {
+			w := writer{Plan: p, change: c}
+			w.write()
+			for _, output := range [...]Output{{c.table.Table, w.writes}, {c.table.Support, w.supports}} {
+				if len(output.Writes) > 0 {
+					outputs = append(outputs, output)
+				}
+			}
+		}
+	})
+	return outputs, err
+}
+
+func (p *Plan) changes(only *catalog.Table) (changes []*change) {
+	byTable := map[*model.Table]*change{}
+	for _, f := range p.edited {
+		for _, use := range f.concept.Uses {
+			t := use.View.Table
+			if only != nil && only != t.Table && only != t.Support || !p.shows(f, use) {
+				continue
+			}
+			if byTable[t] == nil {
+				byTable[t] = &change{table: t}
+				changes = append(changes, byTable[t])
+			}
+			byTable[t].seeds = append(byTable[t].seeds, seed{use, f})
+		}
+	}
+	s := search{Plan: p}
+	for _, c := range changes {
+		if s.change, s.seen = c, nil; len(c.seeds) > 1 {
+			s.seen = map[matchID]bool{}
+		}
+		if !c.table.Distinct && c.table.Unmapped != nil {
+			c.origins, c.identities = map[string]*row{}, map[*row]string{}
+		}
+		for _, seed := range c.seeds {
+			s.from(seed)
+		}
+		c.seeds, c.rows.byID = nil, nil
+	}
+	return changes
+}
+
+// writer turns a change into writes. It may be run again after a miss, and so leaves
+// the change as it is.
+type writer struct {
+	*Plan
+	*change
+	writes, supports []participant.Write
+	// fates holds what becomes of the rows of each partition, in a table with statics.
+	fates      map[*row]*fate
+	fatesKnown bool
+}
+
+// fate is what happens inside a partition.
+type fate struct {
+	deleted rowSet
+	// remains says that a row is known to be there afterwards, and gains that one may be new.
+	remains, gains bool
+	// arrivals holds the rows that some of its new ones were before.
+	arrivals []*row
+	// last is one of its rows if all of them go, once that has been examined.
+	last     participant.Row
+	examined bool
+}
+
+func (w *writer) write() {
+	t := w.table
+	w.writes = make([]participant.Write, 0, len(w.change.rows.all))
+	if t.HasStatic() {
+		w.fates = map[*row]*fate{}
+	}
+	for _, r := range w.change.rows.all {
+		w.writeRow(r)
+	}
+	if t.HasStatic() {
+		w.writeStatics()
+	}
+}
+
+// stored returns a row as it is before, with nulls if there is none.
+func (w *writer) stored(t *catalog.Table, key []value.Value) participant.Row {
+	if rows := w.rowsOf(Lookup{Table: t, Key: key, Static: len(key) < t.KeyLen(), Changes: true}); len(rows) > 0 {
+		return rows[0]
+	}
+	return make(participant.Row, len(t.Columns))
+}
+
+// existence returns whether a row is there before and after, and keeps its count of matches.
+func (w *writer) existence(r *row) (was, is bool) {
+	t := w.table
+	switch {
+	case t.HasCounters() || r.entered == r.left:
+		return true, true
+	case t.Support == nil:
+		return r.left > 0, r.entered > 0
+	}
+	old := w.stored(t.Support, r.key)[t.SupportColumn].VarInt().Int64()
+	matches := old + int64(r.entered) - int64(r.left)
+	if t.Support != t.Table {
+		write := participant.Write{Table: t.Support.Name, Version: t.Support.Version, Key: r.key, Clear: matches <= 0}
+		if matches > 0 {
+			write.Cells = []participant.Cell{{Column: t.Support.ColumnNames[t.SupportColumn], Value: value.Int64(matches)}}
+		}
+		w.supports = append(w.supports, write)
+	}
+	return old > 0, matches > 0
+}
+
+func (w *writer) writeRow(r *row) {
+	t := w.table
+	was, is := w.existence(r)
+	origin := w.origins[w.identities[r]]
+	if w.fates != nil {
+		f := w.fateOf(r)
+		if f.remains, f.gains = f.remains || is, f.gains || r.entered > r.left; !is {
+			f.deleted.get(t, r.key)
+		} else if origin != nil {
+			f.arrivals = append(f.arrivals, origin)
+		}
+	}
+	write := participant.Write{Table: t.Name, Version: t.Version, Key: r.key, Clear: !is}
+	if !is {
+		w.writes = append(w.writes, write)
+		return
+	}
+
+	next := row{key: r.key, cells: slices.Clip(r.cells)}
+	w.addTotals(&next, r, was)
+	if w.origins != nil && r.entered > 0 && origin != r {
+		for _, column := range t.Unmapped {
+			if !t.Columns[column].Static && origin != nil {
+				next.set(t, column, w.stored(t.Table, origin.key)[column])
+			} else if !t.Columns[column].Static && was {
+				next.set(t, column, nil) // it was another's row
+			}
+		}
+	}
+	isNullCell := func(c participant.Cell) bool { return c.Value == nil }
+	if write.Cells = next.cells; !was && slices.ContainsFunc(write.Cells, isNullCell) {
+		write.Cells = slices.DeleteFunc(slices.Clone(write.Cells), isNullCell) // each would be a tombstone
+	}
+	if write.Live = !was || t.DefaultTTL != 0; write.Live {
+		write.TTL = t.DefaultTTL
+	}
+	if write.Live || len(write.Cells) > 0 {
+		w.writes = append(w.writes, write)
+	}
+}
+
+// addTotals gives next the totals of a row or partition that change, or that it lacks.
+func (w *writer) addTotals(next, r *row, was bool) {
+	t := w.table
+	static := len(r.key) < t.KeyLen()
+	for i, column := range t.Totals {
+		var change total
+		if r.totals != nil {
+			change = r.totals[i]
+		}
+		mayLack := !was || (static || t.HasCounters()) && r.entered > r.left
+		if t.Columns[column].Static != static || change.isZero() && !mayLack {
+			continue
+		}
+		var old value.Value
+		if was {
+			old = w.stored(t.Table, r.key)[column]
+		}
+		if w.missed() || old != nil && change.isZero() {
+			continue
+		}
+		sum, err := change.plus(t.Columns[column].Type, old)
+		if err != nil {
+			w.fail(t, fmt.Errorf("row %s, column %s: %w", t.SpellKey(r.key), t.ColumnNames[column], err))
+		}
+		next.set(t, column, sum)
+	}
+}
