@@ -1,0 +1,112 @@
+package oracle
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+// Kind is what an operation does.
+type Kind string
+
+// The kinds of operations. Link and Unlink are Put and Delete by other names.
+const (
+	Put    Kind = "put"
+	Insert Kind = "insert"
+	Update Kind = "update"
+	Delete Kind = "delete"
+	Link   Kind = "link"
+	Unlink Kind = "unlink"
+)
+
+// Op is one write, for the oracle and for the product alike.
+type Op struct {
+	Kind Kind
+	// Target is an entity, a relationship or store.table.
+	Target string
+	// Row is the row of a put, insert or link, and otherwise the key. The ends of a
+	// link are in the columns from.ATTRIBUTE and to.ATTRIBUTE.
+	Row                      tx.Row
+	Set, Add, Remove, Expect tx.Row
+}
+
+// Send adds the operation to a transaction of the product.
+func (op Op) Send(t *tx.Tx) {
+	var options []tx.WriteOption
+	for _, c := range op.clauses() {
+		if len(c.columns) > 0 {
+			options = append(options, c.option(c.columns))
+		}
+	}
+	switch from, to, values := splitLink(op.Row); op.Kind {
+	case Put:
+		t.Put(op.Target, op.Row, options...)
+	case Insert:
+		t.Insert(op.Target, op.Row, options...)
+	case Update:
+		t.Update(op.Target, op.Row, options...)
+	case Delete:
+		t.Delete(op.Target, op.Row, options...)
+	case Link:
+		t.Link(op.Target, from, to, values)
+	case Unlink:
+		t.Unlink(op.Target, from, to)
+	}
+}
+
+func (op Op) String() string {
+	words := []string{string(op.Kind), op.Target, string(must(json.Marshal(op.Row)))}
+	for _, c := range op.clauses() {
+		if len(c.columns) > 0 {
+			words = append(words, c.name, string(must(json.Marshal(c.columns))))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+type clause struct {
+	name    string
+	columns tx.Row
+	option  func(columns any) tx.WriteOption
+}
+
+func (op Op) clauses() []clause {
+	return []clause{{"expect", op.Expect, tx.Expect}, {"set", op.Set, tx.Set}, {"add", op.Add, tx.Add}, {"remove", op.Remove, tx.Remove}}
+}
+
+// LinkRow returns the row of a link. Values may be nil.
+func LinkRow(from, to, values tx.Row) tx.Row {
+	row := tx.Row{}
+	for prefix, columns := range map[string]tx.Row{"from.": from, "to.": to, "": values} {
+		for name, v := range columns {
+			row[prefix+name] = v
+		}
+	}
+	return row
+}
+
+func splitLink(row tx.Row) (from, to, values tx.Row) {
+	from, to, values = tx.Row{}, tx.Row{}, tx.Row{}
+	for name, v := range row {
+		if attribute, ok := strings.CutPrefix(name, "from."); ok {
+			from[attribute] = v
+		} else if attribute, ok := strings.CutPrefix(name, "to."); ok {
+			to[attribute] = v
+		} else {
+			values[name] = v
+		}
+	}
+	return from, to, values
+}
+
+// SameOutcome reports whether the product's error is one that the oracle's allows.
+func SameOutcome(want, got error) bool {
+	for _, kind := range []error{tx.ErrNotFound, tx.ErrExists, tx.ErrCondition, tx.ErrInvalid} {
+		if errors.Is(want, kind) && errors.Is(got, kind) {
+			return true
+		}
+	}
+	return want == nil && got == nil
+}

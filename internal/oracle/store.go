@@ -1,0 +1,62 @@
+package oracle
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lockstep-tx/lockstep/internal/gomap"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+// Store is the part of a participant that shows what it holds.
+type Store interface {
+	Describe(ctx context.Context) (participant.Description, error)
+	Read(ctx context.Context, spans []participant.Span) []participant.Page
+}
+
+func scan(ctx context.Context, store Store, t schema.Table) (rows []tx.Row, err error) {
+	for span := (participant.Span{Table: t.Name, Version: t.Version, Limit: limits.PageRows}); ; {
+		page := store.Read(ctx, []participant.Span{span})[0]
+		if rows, err = appendPage(rows, t, page); err != nil || !page.More {
+			return rows, err
+		}
+		span.After = page.Rows[len(page.Rows)-1][:t.KeyLen()]
+	}
+}
+
+func readStatics(ctx context.Context, store Store, t schema.Table, partitions []Row) (rows []tx.Row, err error) {
+	for _, key := range partitions {
+		span := participant.Span{Table: t.Name, Version: t.Version, Limit: 1, Static: true}
+		for _, column := range t.Columns[:t.PartitionKey] {
+			span.Key = append(span.Key, binary(column.Type, key[column.Name]))
+		}
+		if rows, err = appendPage(rows, t, store.Read(ctx, []participant.Span{span})[0]); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// appendPage adds the rows of a page as a client would receive them.
+func appendPage(rows []tx.Row, t schema.Table, page participant.Page) ([]tx.Row, error) {
+	if page.Err != nil {
+		return nil, fmt.Errorf("read %s: %w", t.Name, page.Err)
+	}
+	for _, stored := range page.Rows {
+		names, literals := make([]string, len(stored)), make([]*pb.Value, len(stored))
+		for i, column := range t.Columns {
+			names[i], literals[i] = column.Name, must(literal.From(column.Type, stored[i]))
+		}
+		var row tx.Row
+		if err := gomap.DecodeRow(names, literals, &row); err != nil {
+			return nil, fmt.Errorf("read %s: %w", t.Name, err)
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}

@@ -1,0 +1,65 @@
+package oracle
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+)
+
+type tableRow struct {
+	Row
+	// identity stays the same when the row moves.
+	identity string
+}
+
+// tableRows returns a table's rows by their keys.
+func (s *State) tableRows(t *table) map[string]tableRow {
+	if len(t.views) == 0 {
+		return s.settled[t]
+	}
+	rows, statics := map[string]tableRow{}, map[string]Row{}
+	for i, v := range t.views {
+		identity := v.identity()
+		for _, m := range s.matches(v) {
+			key := Row{}
+			for _, name := range t.key {
+				value, ok := v.columns[name].value(m, t.types[name].Kind)
+				key.set(name, value, ok)
+			}
+			if !key.complete(t.key) {
+				continue
+			}
+			id, partition := key.id(t.key), key.id(t.partition)
+			if t.distinct && rows[id].Row == nil {
+				rows[id] = tableRow{key, id}
+			} else if !t.distinct {
+				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity)}
+			}
+			if statics[partition] == nil {
+				statics[partition] = Row{}
+			}
+			t.fill(rows[id].Row, statics[partition], v, m)
+		}
+	}
+	for _, row := range rows {
+		maps.Copy(row.Row, statics[row.id(t.partition)])
+	}
+	t.carry(s.settled[t], rows)
+	return rows
+}
+
+// fill puts one match into its row, and into the static columns of its partition.
+func (t *table) fill(row, static Row, v *view, m match) {
+	for name, e := range v.columns {
+		into := row
+		if slices.Contains(t.static, name) {
+			into = static
+		}
+		if e.aggregate() {
+			into[name] = plus(into[name], e.share(m))
+		} else {
+			value, ok := e.value(m, t.types[name].Kind)
+			into.set(name, value, ok)
+		}
+	}
+}
