@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
@@ -69,13 +70,17 @@ func (s *State) CheckRead(target string, key tx.Row, got []tx.Row) error {
 // Compare reads every table but the helpers straight from a store, and returns
 // how they differ from what the state makes of them.
 func (s *State) Compare(ctx context.Context, store Store) error {
+	var definitions []schema.Table
+	for _, t := range s.model.tables {
+		definitions = append(definitions, t.definition)
+	}
+	stored, err := scan(ctx, store, definitions)
+	if err != nil {
+		return err
+	}
 	var differences []error
 	for _, t := range inOrder(s.model.tables) {
-		rows, err := scan(ctx, store, t.definition)
-		if err != nil {
-			return err
-		}
-		differences = append(differences, s.CheckRead(t.name, nil, rows))
+		differences = append(differences, s.CheckRead(t.name, nil, stored[t.definition.Name]))
 
 		emptied := maps.Clone(s.partitions[t])
 		for _, row := range s.settled[t] {
@@ -101,14 +106,14 @@ func CheckEmpty(ctx context.Context, store Store) error {
 	if err != nil {
 		return err
 	}
+	stored, err := scan(ctx, store, description.Tables)
+	if err != nil {
+		return err
+	}
 	var leftovers []error
 	for _, definition := range description.Tables {
-		rows, err := scan(ctx, store, definition)
-		if err != nil {
-			return err
-		}
 		t := newTable(definition.Name, definition)
-		for _, values := range rows {
+		for _, values := range stored[definition.Name] {
 			if row := t.spell(values); t.holdsAnything(row) {
 				leftovers = append(leftovers, fmt.Errorf("%s still has %v", t.name, row))
 			}

@@ -19,14 +19,28 @@ type Store interface {
 	Read(ctx context.Context, spans []participant.Span) []participant.Page
 }
 
-func scan(ctx context.Context, store Store, t schema.Table) (rows []tx.Row, err error) {
-	for span := (participant.Span{Table: t.Name, Version: t.Version, Limit: limits.PageRows}); ; {
-		page := store.Read(ctx, []participant.Span{span})[0]
-		if rows, err = appendPage(rows, t, page); err != nil || !page.More {
-			return rows, err
-		}
-		span.After = page.Rows[len(page.Rows)-1][:t.KeyLen()]
+// scan returns all rows of each table. The tables share each call, to save round trips.
+func scan(ctx context.Context, store Store, tables []schema.Table) (rows map[string][]tx.Row, err error) {
+	rows, byName := map[string][]tx.Row{}, map[string]schema.Table{}
+	var spans []participant.Span
+	for _, t := range tables {
+		spans, byName[t.Name] = append(spans, participant.Span{Table: t.Name, Version: t.Version, Limit: limits.PageRows}), t
 	}
+	for len(spans) > 0 {
+		var unfinished []participant.Span
+		for i, page := range store.Read(ctx, spans) {
+			span, t := spans[i], byName[spans[i].Table]
+			if rows[t.Name], err = appendPage(rows[t.Name], t, page); err != nil {
+				return nil, err
+			}
+			if page.More {
+				span.After = page.Rows[len(page.Rows)-1][:t.KeyLen()]
+				unfinished = append(unfinished, span)
+			}
+		}
+		spans = unfinished
+	}
+	return rows, nil
 }
 
 func readStatics(ctx context.Context, store Store, t schema.Table, partitions []Row) (rows []tx.Row, err error) {
