@@ -15,7 +15,8 @@ import (
 // It sees the transaction's own writes. If there is no row it returns
 // [ErrNotFound], and the commit checks that there is still none.
 //
-// In a table with static columns, the partition key alone reads those.
+// In a table with static columns, the partition key alone reads those. An entity is
+// also found by a list of unique attributes, and a link by "from.id" and "to.id".
 func (t *Tx) Get(ctx context.Context, table string, key, dst any) error {
 	request, err := t.newRead(table, key)
 	if err != nil {
@@ -26,7 +27,7 @@ func (t *Tx) Get(ctx context.Context, table string, key, dst any) error {
 		return err
 	}
 	if len(page.GetRows()) == 0 {
-		return fmt.Errorf("table %s: %w", table, ErrNotFound)
+		return about(table, ErrNotFound)
 	}
 	return decode(table, page, page.GetRows()[0], dst)
 }
@@ -68,7 +69,7 @@ func (t *Tx) scan(ctx context.Context, table string, key any, options []ScanOpti
 			continue
 		}
 		if err := option.apply(&s); err != nil {
-			return invalid(fmt.Errorf("table %s: %w", table, err))
+			return invalid(about(table, err))
 		}
 	}
 	for cursor := []byte(nil); s.left != 0; {
@@ -102,7 +103,7 @@ func (t *Tx) newRead(table string, key any) (*pb.ReadRequest, error) {
 	request := &pb.ReadRequest{Table: table}
 	if key != nil {
 		if err := merge(&request.Key, key); err != nil {
-			return nil, invalid(fmt.Errorf("table %s: %w", table, err))
+			return nil, invalid(about(table, err))
 		}
 	}
 	// Only the leader knows which tables hold an entity.
@@ -130,7 +131,15 @@ func (t *Tx) read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadRespons
 
 func decode(table string, page *pb.ReadResponse, row *pb.ReadResponse_Row, dst any) error {
 	if err := gomap.DecodeRow(page.GetColumns(), row.GetValues(), dst); err != nil {
-		return invalid(fmt.Errorf("table %s: %w", table, err))
+		return invalid(about(table, err))
 	}
 	return nil
+}
+
+// about adds to an error the table, entity or relationship that it is about.
+func about(name string, err error) error {
+	if strings.Contains(name, ".") {
+		name = "table " + name
+	}
+	return fmt.Errorf("%s: %w", name, err)
 }

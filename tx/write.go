@@ -13,7 +13,8 @@ import (
 // Put sets the columns given and leaves the others. It creates the row if need be.
 // It takes [TTL], [Add] and [Remove].
 //
-// Like every write, it copies its values at once.
+// Like every write, it copies its values at once. And like every write and read, it
+// takes a table as "store.table", or an entity or relationship by its name alone.
 func (t *Tx) Put(table string, row any, options ...WriteOption) {
 	op := &pb.Operation{Kind: pb.Operation_KIND_PUT, Table: table}
 	t.write(op, merge(&op.Row, row), options)
@@ -53,7 +54,7 @@ func (t *Tx) write(op *pb.Operation, err error, options []WriteOption) {
 		}
 	}
 	if err != nil {
-		t.fail(fmt.Errorf("table %s: %w", op.GetTable(), err))
+		t.fail(about(op.GetTable(), err))
 	}
 	t.writes, t.planned = append(t.writes, op), t.planned || !strings.Contains(op.GetTable(), ".")
 }

@@ -59,7 +59,7 @@ The faults:` + kinds.String(),
 	flags.StringArrayVar(&f.stores, "store", nil, "the URL of a store; may be repeated. bbolt stores bring the number up to two")
 	flags.DurationVar(&f.duration, "duration", time.Minute, "how long the faults go on")
 	flags.Uint64Var(&f.seed, "seed", 0, "the number that fixes the schedule of faults (default: a random one)")
-	flags.StringSliceVar(&f.workloads, "workload", nil, "bank, registers, collections or counters, comma-separated (default: all)")
+	flags.StringSliceVar(&f.workloads, "workload", nil, "bank, registers, collections, counters or planner, comma-separated (default: all)")
 	flags.StringSliceVar(&f.faults, "faults", nil, "the kinds of fault, comma-separated (default: all)")
 	flags.StringVar(&f.dir, "dir", "", "the directory for the timeline, and for the evidence of a violation (default: chaos-SEED)")
 	flags.StringVar(&f.stopServer, "stop-server", "", "a shell command that crashes the database server of a --store")
@@ -180,7 +180,7 @@ func (r *chaosJSON) String() string {
 		lines = append(lines, finding...)
 	}
 	if lines = append(lines, "Timeline: "+r.Timeline); r.History != "" {
-		lines = append(lines, "History:  "+r.History, "Tables:   "+strings.Join(r.Tables, ", ")+", left in each store", "Repeat:   "+r.Command)
+		lines = append(lines, "History:  "+r.History, "Tables:   "+strings.Join(r.Tables, ", ")+", left in the stores", "Repeat:   "+r.Command)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -14,8 +14,8 @@ func (a *app) demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a commit survive the death of its leader",
-		Long: `Start three nodes, write to several tables in one transaction, roll one back, kill the
-leader in the middle of a commit, and read back what the survivors made of it.
+		Long: `Start three nodes, write to several tables with one link, roll a transaction back, kill
+the leader in the middle of a rename, and read back what the survivors made of it.
 
 It uses a temporary bbolt store, or tables of its own in the store given, and
 removes them at the end.`,

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -23,7 +22,13 @@ lines see earlier ones.
   {"op":"put","table":"local.accounts","row":{"id":1,"balance":100}}
   {"op":"insert","table":"local.accounts","row":{"id":2,"balance":0},"ttl":86400}
   {"op":"update","table":"local.accounts","key":{"id":1},"add":{"balance":-10},"expect":{"balance":100}}
-  {"op":"delete","table":"local.accounts","key":{"id":2}}`,
+  {"op":"delete","table":"local.accounts","key":{"id":2}}
+
+With a model, an operation may name an entity or a relationship instead:
+
+  {"op":"put","entity":"Book","values":{"id":1,"title":"Dune"}}
+  {"op":"link","relationship":"Rates","from":{"id":3},"to":{"id":1},"values":{"stars":5}}
+  {"op":"unlink","relationship":"Rates","from":{"id":3},"to":{"id":1}}`,
 		Example: "  lockstep exec examples/bank/open.jsonl\n  lockstep exec examples/bank/transfer.jsonl --key rent-2026-01",
 		Args:    takes("FILE"),
 	}
@@ -42,17 +47,22 @@ func (a *app) exec(ctx context.Context, path, key string) error {
 	if err != nil {
 		return err
 	}
-	source, name, err := a.open(ctx, path)
+	file, err := a.readTransaction(ctx, path)
 	if err != nil {
 		return err
 	}
-	file, err := txfile.Read(name, source)
-	if err := errors.Join(err, source.Close()); err != nil {
-		return err
-	}
 	outcome, err := client.Commit(ctx, &pb.CommitRequest{Writes: file.Operations, Key: key})
-	if n := int(outcome.GetProblem().GetOperation()); n >= 1 && n <= len(file.Lines) {
-		outcome.Problem.Message = fmt.Sprintf("%s:%d: %s", name, file.Lines[n-1], outcome.GetProblem().GetMessage())
+	if cause := outcome.GetProblem(); cause != nil {
+		cause.Message = file.Place(int(cause.GetOperation())) + cause.GetMessage()
 	}
 	return a.reportOutcome(outcome, err)
+}
+
+func (a *app) readTransaction(ctx context.Context, path string) (txfile.File, error) {
+	source, name, err := a.open(ctx, path)
+	if err != nil {
+		return txfile.File{}, err
+	}
+	file, err := txfile.Read(name, source)
+	return file, errors.Join(err, source.Close())
 }

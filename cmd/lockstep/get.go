@@ -11,8 +11,8 @@ import (
 func (a *app) getCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "get TABLE COL=VALUE...",
-		Short:   "Read one row by its primary key",
-		Example: "  lockstep get local.accounts id=1",
+		Short:   "Read one row by its primary key, or one entity or link",
+		Example: "  lockstep get local.accounts id=1\n  lockstep get Book id=1\n  lockstep get Rates from.id=4 to.id=1",
 		Args:    takes("TABLE", "COL=VALUE", "..."),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			request, err := parseRead(args[0], args[1:])
@@ -30,7 +30,9 @@ func (a *app) getCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(page.GetRows()) == 0 {
+			if len(page.GetRows()) == 0 && !strings.Contains(args[0], ".") {
+				return fmt.Errorf("there is no %s %s", args[0], strings.Join(args[1:], " "))
+			} else if len(page.GetRows()) == 0 {
 				return fmt.Errorf("table %s has no row %s", args[0], strings.Join(args[1:], " "))
 			}
 			return a.printRows(page, true)

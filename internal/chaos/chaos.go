@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/chaos/timeline"
 	"github.com/lockstep-tx/lockstep/internal/chaos/workload"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
@@ -46,8 +47,10 @@ type Config struct {
 type trial struct {
 	Config
 	Cluster
-	admin   *wire.Client
-	schema  workload.Schema
+	admin  *wire.Client
+	schema workload.Schema
+	// tables names all that the run has made, in any store.
+	tables  []string
 	readers map[string]*workload.Reader
 	record  *recorder
 }
@@ -67,7 +70,7 @@ func Run(ctx context.Context, cluster Cluster, config Config) (Report, error) {
 	defer t.admin.Close()
 	leader, err := t.prepare(ctx)
 	if err != nil {
-		return Report{Tables: t.schema.Names()}, err
+		return Report{Tables: t.tables}, err
 	}
 
 	t.record = &recorder{began: time.Now(), announce: t.OnFault, succeeded: map[traffic]bool{}}
@@ -95,8 +98,16 @@ func (t *trial) chooseAttacks() error {
 
 // prepare creates the tables, and returns the leader's name.
 func (t *trial) prepare(ctx context.Context) (string, error) {
+	t.tables = t.schema.Names()
 	for _, store := range t.Stores {
 		_, err := t.admin.ApplySchema(ctx, store.Name, t.schema.DDL())
+		if model := t.schema.Model(store.Name); err == nil && model != "" {
+			var applied *pb.ApplyModelResponse
+			applied, err = t.admin.ApplyModel(ctx, "chaos", model)
+			for _, helper := range applied.GetModel().GetHelpers() {
+				t.tables = append(t.tables, helper.GetTable())
+			}
+		}
 		if err == nil {
 			t.readers[store.Name], err = t.schema.NewReader(ctx, store.Direct)
 		}
@@ -162,7 +173,7 @@ func (t *trial) storeNames() (names []string) {
 
 func (t *trial) verdict() (final Report) {
 	t.record.update(func(report *Report) { final = *report })
-	final.Tables, final.Evidence = t.schema.Names(), final.Evidence || final.Violations > 0
+	final.Tables, final.Evidence = t.tables, final.Evidence || final.Violations > 0
 	if final.Committed < t.LeastCommits {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d transactions committed, and it takes %d", final.Committed, t.LeastCommits))
 	}

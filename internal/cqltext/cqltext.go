@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/literal"
@@ -39,7 +40,7 @@ func AddColumn(table string, c schema.Column) string {
 
 var longYear = regexp.MustCompile(`^[-+]|^\d{5}`)
 
-// Value spells a value as a constant.
+// Value spells a value as a constant, on one line.
 func Value(t schema.Type, v value.Value) string {
 	if v == nil {
 		return "null"
@@ -48,7 +49,7 @@ func Value(t schema.Type, v value.Value) string {
 		return composite(t, parts)
 	}
 	lit, err := literal.From(t, v)
-	if err != nil || lit.GetKind() == nil {
+	if err != nil || lit.GetKind() == nil || strings.ContainsFunc(lit.GetText(), unicode.IsControl) {
 		return fmt.Sprintf("blobAs%s(0x%x)", t.Kind, []byte(v))
 	}
 	switch text := literal.String(lit); t.Kind {

@@ -48,6 +48,8 @@ type demo struct {
 	cluster *devcluster.Cluster
 	client  *tx.Client
 	library *library
+	// books is what the tables should hold.
+	books []book
 }
 
 // Run tells the story, and leaves nothing behind.
@@ -83,6 +85,9 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if _, err := d.cluster.Client.ApplySchema(ctx, storeName, d.library.ddl()); err != nil {
 		return result, err
 	}
+	if _, err := d.cluster.Client.ApplyModel(ctx, "demo", d.library.model()); err != nil {
+		return result, err
+	}
 	if d.client, err = tx.Dial(ctx, tx.Config{Addrs: d.cluster.Addrs()}); err != nil {
 		return result, err
 	}
@@ -98,40 +103,46 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 }
 
 func (d *demo) commit(ctx context.Context) error {
-	d.say("\n2. Write two books into three tables, in one transaction.")
+	d.say("\n2. Link three books to their authors. The model says which tables hold them.")
+	herbert := &author{1, "F. Herbert"}
+	d.books = []book{{1, "Dune", herbert}, {2, "Dune Messiah", herbert}, {3, "Solaris", &author{2, "Stanisław Lem"}}}
 	t := tx.Begin(d.client)
-	d.library.add(t, dune)
-	d.library.add(t, solaris)
+	for _, b := range d.books {
+		b.add(t)
+	}
 	receipt, err := t.Commit(ctx)
 	if err != nil {
 		return err
 	}
 	d.say("   committed %s", receipt.ID)
-	return d.expect(ctx, dune, solaris)
+	return d.expect(ctx)
 }
 
 func (d *demo) rollBack(ctx context.Context) error {
+	kindred := book{4, "Kindred", &author{3, "Octavia E. Butler"}}
 	d.say("\n3. Write %s, and roll back. Then write it beside a book whose id is taken.", kindred.Title)
 	t := tx.Begin(d.client)
-	d.library.add(t, kindred)
+	kindred.add(t)
 	if err := t.Rollback(ctx); err != nil {
 		return err
 	}
 	d.say("   rolled back")
 
 	t = tx.Begin(d.client)
-	d.library.add(t, kindred)
-	d.library.add(t, dune)
+	kindred.add(t)
+	d.books[0].add(t)
 	_, err := t.Commit(ctx)
 	if !errors.Is(err, tx.ErrExists) {
 		return errors.Join(errors.New("a repeated id was not refused"), err)
 	}
 	d.say("   %v", err)
-	return d.expect(ctx, dune, solaris)
+	return d.expect(ctx)
 }
 
 func (d *demo) crash(ctx context.Context) (result Result, err error) {
-	d.say("\n4. Commit %s, and kill the leader between the decision and the promote.", kindred.Title)
+	const name = "Frank Herbert"
+	herbert := d.books[0].Author
+	d.say("\n4. Rename %s once, and kill the leader between the decision and the promote.", herbert.Name)
 	// Every node is told, in case the leader changes first.
 	trap, err := d.cluster.HoldAt(ctx, coordinator.StepDecided)
 	if err != nil {
@@ -141,7 +152,7 @@ func (d *demo) crash(ctx context.Context) (result Result, err error) {
 	answered := make(chan error, 1)
 	go func() {
 		t := tx.Begin(d.client)
-		d.library.add(t, kindred)
+		t.Update("Author", tx.Row{"id": herbert.ID}, tx.Set(tx.Row{"name": name}))
 		var err error
 		receipt, err = t.Commit(ctx)
 		answered <- err
@@ -150,8 +161,8 @@ func (d *demo) crash(ctx context.Context) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	d.say("   the decision is in the log, and no table has the book yet:")
-	if err := d.expect(ctx, dune, solaris); err != nil {
+	d.say("   the decision is in the log, and no table has the new name yet:")
+	if err := d.expect(ctx); err != nil {
 		return result, err
 	}
 
@@ -168,33 +179,37 @@ func (d *demo) crash(ctx context.Context) (result Result, err error) {
 	}
 	result.Leader = status.GetLeader()
 
-	d.say("\n5. The survivors finish the job.")
+	d.say("\n5. The survivors finish the job, and every copy has the new name.")
 	d.say("   %s is the leader; %d ms after the kill, Commit returned with no error", result.Leader, result.FailoverMS)
 	d.say("   committed %s", receipt.ID)
 	if !receipt.Promoted || status.GetUnfinished() != 0 {
 		return result, fmt.Errorf("transaction %s was left unfinished", receipt.ID)
 	}
-	result.Rows = map[string]int{}
-	for _, table := range d.library.tables() {
-		titles, err := d.library.titles(ctx, table)
+	herbert.Name, result.Rows = name, map[string]int{}
+	for _, table := range d.library.copies() {
+		books, err := d.library.read(ctx, table)
 		if err != nil {
 			return result, err
 		}
-		result.Rows[table] = len(titles)
+		result.Rows[table] = len(books)
 	}
-	return result, d.expect(ctx, dune, solaris, kindred)
+	return result, d.expect(ctx)
 }
 
 // expect shows each table as the store itself has it, and checks its books.
-func (d *demo) expect(ctx context.Context, books ...book) error {
-	want := titlesOf(books)
-	for _, table := range d.library.tables() {
-		titles, err := d.library.titles(ctx, table)
+func (d *demo) expect(ctx context.Context) error {
+	var want []string
+	for _, b := range d.books {
+		want = append(want, b.String())
+	}
+	slices.Sort(want)
+	for _, table := range d.library.copies() {
+		books, err := d.library.read(ctx, table)
 		if err != nil {
 			return err
 		}
-		d.say("     %-29s %s", table, strings.Join(titles, ", "))
-		if !slices.Equal(titles, want) {
+		d.say("     %-27s %s", table, strings.Join(books, ", "))
+		if !slices.Equal(books, want) {
 			return fmt.Errorf("table %s should hold %s", table, strings.Join(want, ", "))
 		}
 	}
@@ -204,7 +219,7 @@ func (d *demo) expect(ctx context.Context, books ...book) error {
 func (d *demo) cleanUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	err := devcluster.Vacate(ctx, d.cluster.Client, storeName, d.library.store, d.library.tables())
+	err := devcluster.Vacate(ctx, d.cluster.Client, storeName, d.library.store, append(d.library.copies(), d.library.authors))
 	if err == nil {
 		d.say("\n6. Cleaned up. For a cluster to keep, run `lockstep dev`.")
 	}

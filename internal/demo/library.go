@@ -12,57 +12,69 @@ import (
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
+type author struct {
+	ID   int
+	Name string
+}
+
 type book struct {
-	BookID int
+	ID     int
 	Title  string
-	Author string
-	Year   int
+	Author *author `lockstep:"-"`
 }
 
-var (
-	dune    = book{1, "Dune", "Frank Herbert", 1965}
-	solaris = book{2, "Solaris", "Stanisław Lem", 1961}
-	kindred = book{3, "Kindred", "Octavia E. Butler", 1979}
-)
+func (b book) String() string { return b.Title + " (" + b.Author.Name + ")" }
 
-func titlesOf(books []book) (titles []string) {
-	for _, b := range books {
-		titles = append(titles, b.Title)
-	}
-	slices.Sort(titles)
-	return titles
+// add is all that an application writes for a new book.
+func (b book) add(t *tx.Tx) {
+	t.Insert("Book", b)
+	t.Link("Writes", b.Author, tx.Row{"id": b.ID}, nil)
 }
 
-// library keeps each book in three tables, one for each way to look it up.
+// library keeps each book and its author's name in three tables, one for each way to
+// look it up.
 type library struct {
 	store participant.Participant
 	// The names start with a random prefix, so that they are nobody else's.
-	books, byAuthor, byYear string
+	authors, books, byAuthor, byName string
 }
 
 func newLibrary(store participant.Participant) *library {
-	books := fmt.Sprintf("demo_%06x_books", rand.N(1<<24))
-	return &library{store, books, books + "_by_author", books + "_by_year"}
+	prefix := fmt.Sprintf("demo_%06x_", rand.N(1<<24))
+	return &library{store, prefix + "authors", prefix + "books", prefix + "books_by_author", prefix + "books_by_name"}
 }
 
-func (l *library) tables() []string { return []string{l.books, l.byAuthor, l.byYear} }
+// copies returns the tables that hold the books.
+func (l *library) copies() []string { return []string{l.books, l.byAuthor, l.byName} }
 
 func (l *library) ddl() string {
 	return fmt.Sprintf(`
-		CREATE TABLE %[1]s (%[4]s, PRIMARY KEY (book_id));
-		CREATE TABLE %[2]s (%[4]s, PRIMARY KEY (author, book_id));
-		CREATE TABLE %[3]s (%[4]s, PRIMARY KEY (year, book_id));`,
-		l.books, l.byAuthor, l.byYear, "book_id int, title text, author text, year int")
+		CREATE TABLE %[1]s (author_id int PRIMARY KEY, name text);
+		CREATE TABLE %[2]s (%[5]s, PRIMARY KEY (book_id));
+		CREATE TABLE %[3]s (%[5]s, PRIMARY KEY (author_id, book_id));
+		CREATE TABLE %[4]s (%[5]s, PRIMARY KEY (author, book_id));`,
+		l.authors, l.books, l.byAuthor, l.byName, "book_id int, title text, author_id int, author text")
 }
 
-func (l *library) add(t *tx.Tx, b book) {
-	t.Insert(storeName+"."+l.books, b)
-	t.Put(storeName+"."+l.byAuthor, b)
-	t.Put(storeName+"."+l.byYear, b)
+// model needs no helper table, whose name could be somebody else's.
+func (l *library) model() string {
+	return fmt.Sprintf(`
+store: %[1]s
+entities:
+  Author: {key: [id], attributes: [name]}
+  Book:   {key: [id], attributes: [title]}
+relationships:
+  Writes: {from: Author, to: Book, cardinality: one-to-many}
+tables:
+  %[2]s: {rows: Author, columns: {author_id: Author.id, name: Author.name}}
+  %[3]s: {rows: Book, optional: [Writes], columns: %[6]s}
+  %[4]s: {rows: [Writes], columns: %[6]s}
+  %[5]s: {rows: [Writes], columns: %[6]s}`,
+		storeName, l.authors, l.books, l.byAuthor, l.byName, "{book_id: Book.id, title: Book.title, author_id: Author.id, author: Author.name}")
 }
 
-// titles reads a table straight from the store, past the coordinator and its locks.
-func (l *library) titles(ctx context.Context, name string) (titles []string, err error) {
+// read spells the books of a table straight from the store, past the coordinator and its locks.
+func (l *library) read(ctx context.Context, name string) (books []string, err error) {
 	description, err := l.store.Describe(ctx)
 	if err != nil {
 		return nil, err
@@ -74,8 +86,9 @@ func (l *library) titles(ctx context.Context, name string) (titles []string, err
 	table := &description.Tables[i]
 	page := l.store.Read(ctx, []participant.Span{{Table: name, Version: table.Version, Limit: limits.PageRows}})[0]
 	for _, row := range page.Rows {
-		titles = append(titles, string(row[table.Index("title")]))
+		b := book{Title: string(row[table.Index("title")]), Author: &author{Name: string(row[table.Index("author")])}}
+		books = append(books, b.String())
 	}
-	slices.Sort(titles)
-	return titles, page.Err
+	slices.Sort(books)
+	return books, page.Err
 }

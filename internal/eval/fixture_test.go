@@ -58,8 +58,24 @@ func (f *fixture) define(ddl string) {
 	f.tables = catalog.NewTables("db", description.Tables)
 }
 
-func (f *fixture) resolve(name string) (*catalog.Table, error) {
-	return f.tables.Find(strings.TrimPrefix(name, "db."))
+func (f *fixture) resolve(name string) (eval.Target, error) {
+	table, err := f.tables.Find(strings.TrimPrefix(name, "db."))
+	return eval.Target{Table: table}, err
+}
+
+// host grants locks in a table of its own, and keeps the last.
+type host struct {
+	read  eval.Reader
+	locks *lock.Request
+}
+
+func (h *host) Read(ctx context.Context, reads []eval.Read) ([]participant.Page, error) {
+	return h.read(ctx, reads)
+}
+
+func (h *host) Lock(_ context.Context, locks []lock.Lock) (*lock.Request, error) {
+	h.locks = lock.NewTable().Request("test", locks)
+	return h.locks, nil
 }
 
 func (f *fixture) reader(ctx context.Context, reads []eval.Read) ([]participant.Page, error) {
@@ -97,7 +113,7 @@ func (f *fixture) evaluate(writes []*pb.Operation, tokens [][]byte) (eval.Effect
 	if err != nil {
 		return eval.Effect{}, err
 	}
-	return eval.Evaluate(f.t.Context(), f.reader, ops, checks)
+	return eval.Evaluate(f.t.Context(), &host{read: f.reader}, ops, checks)
 }
 
 // try commits a transaction, or returns the reason why it aborts.
@@ -129,7 +145,9 @@ func (f *fixture) locks(tokens [][]byte, lines ...string) []lock.Lock {
 	require.NoError(f.t, err)
 	checks, err := eval.BindChecks(f.resolve, tokens)
 	require.NoError(f.t, err)
-	return eval.Locks(ops, checks)
+	h := &host{read: f.reader}
+	_, _ = eval.Evaluate(f.t.Context(), h, ops, checks) // it locks whether or not it then fails
+	return h.locks.Locks()
 }
 
 // conflict reports whether the lock table makes b wait for a.
@@ -187,10 +205,11 @@ func (f *fixture) page(request *pb.ReadRequest, r *result) []byte {
 	f.t.Helper()
 	query, err := eval.BindQuery(f.resolve, request)
 	require.NoError(f.t, err)
-	response, err := query.Run(f.t.Context(), f.reader)
+	h := &host{read: f.reader}
+	response, err := query.Run(f.t.Context(), h)
 	require.NoError(f.t, err)
 	if r.locks == nil {
-		r.locks = query.Locks()
+		r.locks = h.locks.Locks()
 	}
 	r.checks = append(r.checks, response.GetChecks()...)
 	for _, row := range response.GetRows() {

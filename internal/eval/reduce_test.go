@@ -80,12 +80,12 @@ func TestOnlyWrittenTablesRaiseTheWriteTime(t *testing.T) {
 	require.NoError(t, err)
 	ops, err := eval.Bind(f.resolve, f.parse(`{"op":"insert","table":"prices","row":{"p":1}}`))
 	require.NoError(t, err)
-	effect, err := eval.Evaluate(t.Context(), func(_ context.Context, reads []eval.Read) (pages []participant.Page, _ error) {
+	effect, err := eval.Evaluate(t.Context(), &host{read: func(_ context.Context, reads []eval.Read) (pages []participant.Page, _ error) {
 		for _, read := range reads {
 			pages = append(pages, participant.Page{WriteTime: map[string]int64{"prices": 5, "items": 9}[read.Table.Name]})
 		}
 		return pages, nil
-	}, ops, checks)
+	}}, ops, checks)
 	require.NoError(t, err)
 	require.Equal(t, int64(5), effect.WriteTime)
 	require.Equal(t, "db.prices", effect.Latest.FullName)

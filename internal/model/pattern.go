@@ -158,12 +158,17 @@ func (v *View) findIdentity() {
 	for _, j := range v.Joins {
 		froms = append(froms, j.Ends[From])
 	}
+	// Every row has the link of an optional join on which its key depends.
+	keyed := func(j *Join) bool {
+		return slices.ContainsFunc(v.Key, func(c *Column) bool { return v.under(c.Slot, j) })
+	}
+	follows := func(j *Join, end int) bool {
+		return j.Relationship.Ends[end].Single && (!j.Optional || j.Anchor == end || keyed(j))
+	}
 	v.Identity = roles
 	for _, role := range slices.Concat(froms, roles) {
 		rest := slices.DeleteFunc(slices.Clone(v.Identity), func(slot int) bool { return slot == role })
-		if v.closure(rest, func(j *Join, end int) bool {
-			return j.Relationship.Ends[end].Single && (!j.Optional || j.Anchor == end)
-		})[role] {
+		if v.closure(rest, follows)[role] {
 			v.Identity = rest
 		}
 	}

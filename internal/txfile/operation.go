@@ -18,22 +18,37 @@ import (
 
 const example = `{"op":"put","table":"local.accounts","row":{"id":1}}`
 
-// form is what one op takes besides "op" and "table".
-type form struct {
-	kind     pb.Operation_Kind
-	required string
-	optional []string
+// form is what one op takes besides "op" and its target.
+type form struct{ required, optional []string }
+
+func takes(required, optional string) form {
+	return form{strings.Fields(required), strings.Fields(optional)}
 }
 
 var (
-	forms = map[string]form{
-		"put":    {pb.Operation_KIND_PUT, "row", []string{"add", "remove", "ttl"}},
-		"insert": {pb.Operation_KIND_INSERT, "row", []string{"ttl"}},
-		"update": {pb.Operation_KIND_UPDATE, "key", []string{"set", "add", "remove", "expect", "ttl"}},
-		"delete": {pb.Operation_KIND_DELETE, "key", []string{"expect"}},
+	kinds = map[string]pb.Operation_Kind{
+		"put": pb.Operation_KIND_PUT, "insert": pb.Operation_KIND_INSERT, "update": pb.Operation_KIND_UPDATE,
+		"delete": pb.Operation_KIND_DELETE, "link": pb.Operation_KIND_PUT, "unlink": pb.Operation_KIND_DELETE,
 	}
-	opNames    = slices.Sorted(maps.Keys(forms))
-	fieldNames = []string{"op", "table", "row", "key", "set", "add", "remove", "expect", "ttl"}
+	// forms is by target, and then by op.
+	forms = map[string]map[string]form{
+		"table": {
+			"put": takes("row", "add remove ttl"), "insert": takes("row", "ttl"),
+			"update": takes("key", "set add remove expect ttl"), "delete": takes("key", "expect"),
+		},
+		"entity": {
+			"put": takes("values", "add remove"), "insert": takes("values", ""),
+			"update": takes("key", "set add remove expect"), "delete": takes("key", "expect"),
+		},
+		"relationship": {
+			"link": takes("from to", "values add remove"), "put": takes("from to", "values add remove"), "insert": takes("from to", "values"),
+			"update": takes("from to", "set add remove expect"), "unlink": takes("from to", "expect"), "delete": takes("from to", "expect"),
+		},
+	}
+	opNames    = slices.Sorted(maps.Keys(kinds))
+	targets    = []string{"table", "entity", "relationship"}
+	details    = []string{"row", "values", "key", "from", "to", "set", "add", "remove", "expect", "ttl"}
+	fieldNames = slices.Concat([]string{"op"}, targets, details)
 )
 
 func parseOperation(raw []byte) (*pb.Operation, error) {
@@ -50,31 +65,55 @@ func parseOperation(raw []byte) (*pb.Operation, error) {
 		return nil, err
 	}
 	opName := strings.ToLower(fields["op"].GetText())
-	form, ok := forms[opName]
-	if !ok {
+	if opName == "" {
 		return nil, errors.New(`"op" is missing; want one of ` + strings.Join(opNames, ", "))
 	}
-
-	op := &pb.Operation{Kind: form.kind, Table: fields["table"].GetText()}
-	if op.Table == "" {
-		return nil, fmt.Errorf(`%s needs "table", as text such as "local.accounts"`, opName)
+	target, err := findTarget(opName, fields)
+	if err != nil {
+		return nil, err
 	}
-	for _, name := range fieldNames[2:] {
+
+	op, form := &pb.Operation{Kind: kinds[opName], Table: fields[target].GetText()}, forms[target][opName]
+	taken := slices.Concat(form.required, form.optional)
+	for _, name := range details {
 		// Programs that write every field give null for those that they do not mean.
 		if fields[name].GetKind() == nil {
 			continue
 		}
-		if name != form.required && !slices.Contains(form.optional, name) {
-			return nil, fmt.Errorf("%s does not take %q; it takes %s, %s", opName, name, form.required, strings.Join(form.optional, ", "))
+		if !slices.Contains(taken, name) {
+			return nil, fmt.Errorf("%s does not take %q; it takes %s", opName, name, strings.Join(taken, ", "))
 		}
 		if err := setField(op, name, fields[name]); err != nil {
 			return nil, err
 		}
 	}
-	if len(op.Row)+len(op.Key) == 0 {
-		return nil, fmt.Errorf(`%s needs %q with the columns of the key, such as {"id":1}`, opName, form.required)
+	for _, name := range form.required {
+		if len(fields[name].GetMap().GetEntries()) == 0 {
+			return nil, fmt.Errorf(`%s needs %q with the columns of the key, such as {"id":1}`, opName, name)
+		}
 	}
 	return op, nil
+}
+
+// findTarget returns the field that names what an operation writes to.
+func findTarget(opName string, fields map[string]*pb.Value) (string, error) {
+	given := slices.DeleteFunc(slices.Clone(targets), func(name string) bool { return fields[name].GetKind() == nil })
+	if len(given) > 1 {
+		return "", fmt.Errorf("an operation takes %q or %q, not both", given[0], given[1])
+	}
+	for _, target := range given {
+		name := fields[target].GetText()
+		if target != "table" && strings.Contains(name, ".") {
+			return "", fmt.Errorf("%q is %.80q, and takes a name without a store", target, name)
+		}
+		if _, fits := forms[target][opName]; fits && name != "" {
+			return target, nil
+		}
+	}
+	if _, fits := forms["table"][opName]; !fits {
+		return "", fmt.Errorf(`%s needs "relationship", as text such as "Writes"`, opName)
+	}
+	return "", fmt.Errorf(`%s needs "table", as text such as "local.accounts", or else "entity"`, opName)
 }
 
 // parseFields returns an operation's fields by their names in lower case. An
@@ -107,35 +146,42 @@ func unknown(noun string, name *pb.Value, known []string) error {
 }
 
 func setField(op *pb.Operation, name string, lit *pb.Value) (err error) {
-	switch name {
-	case "row":
-		op.Row, err = parseColumns(name, lit)
-	case "key":
-		op.Key, err = parseColumns(name, lit)
-	case "set":
-		op.Set, err = parseColumns(name, lit)
-	case "add":
-		op.Add, err = parseColumns(name, lit)
-	case "remove":
-		op.Remove, err = parseColumns(name, lit)
-	case "expect":
-		op.Expect, err = parseColumns(name, lit)
-	case "ttl":
+	if name == "ttl" {
 		op.Ttl, err = parseTTL(lit)
+		return err
 	}
-	return err
-}
-
-func parseColumns(name string, lit *pb.Value) (map[string]*pb.Value, error) {
 	if lit.GetMap() == nil {
-		return nil, fmt.Errorf(`%q is %s; want an object of columns, such as {"id":1}`, name, spell.Brief(lit))
+		return fmt.Errorf(`%q is %s; want an object of columns, such as {"id":1}`, name, spell.Brief(lit))
+	}
+	columns, prefix := &op.Row, ""
+	switch name {
+	case "key":
+		columns = &op.Key
+	case "set":
+		columns = &op.Set
+	case "add":
+		columns = &op.Add
+	case "remove":
+		columns = &op.Remove
+	case "expect":
+		columns = &op.Expect
+	case "from", "to":
+		if prefix = name + "."; op.GetKind() == pb.Operation_KIND_UPDATE || op.GetKind() == pb.Operation_KIND_DELETE {
+			columns = &op.Key
+		}
 	}
 	entries := lit.GetMap().GetEntries()
-	columns := make(map[string]*pb.Value, len(entries))
-	for _, entry := range entries {
-		columns[entry.GetKey().GetText()] = entry.GetValue()
+	if *columns == nil {
+		*columns = make(map[string]*pb.Value, len(entries))
 	}
-	return columns, nil
+	for _, entry := range entries {
+		column := prefix + entry.GetKey().GetText()
+		if _, repeated := (*columns)[column]; repeated {
+			return fmt.Errorf("%.80q is given twice", column)
+		}
+		(*columns)[column] = entry.GetValue()
+	}
+	return nil
 }
 
 func parseTTL(lit *pb.Value) (*int64, error) {

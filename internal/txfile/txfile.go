@@ -18,9 +18,18 @@ import (
 
 // File is one transaction.
 type File struct {
+	Name       string
 	Operations []*pb.Operation
 	// Lines[i] is the line, counted from 1, on which Operations[i] starts.
 	Lines []int
+}
+
+// Place returns "name:line: " for an operation counted from 1, or "" if there is none such.
+func (f File) Place(operation int) string {
+	if operation < 1 || operation > len(f.Lines) {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d: ", f.Name, f.Lines[operation-1])
 }
 
 // Read reads a transaction in UTF-8, or in UTF-16 with a byte order mark. An
@@ -28,7 +37,7 @@ type File struct {
 // no check that needs a schema. Every error starts with "name:line: ".
 func Read(name string, r io.Reader) (File, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limits.RequestBytes+1))
-	p := parser{data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
+	p := parser{file: File{Name: name}, data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
 	switch {
 	case err != nil:
 		p.advance(len(data))

@@ -82,6 +82,19 @@ func (c *Cluster) Client() *tx.Client { return c.client }
 // Addrs returns the addresses for code that dials by itself.
 func (c *Cluster) Addrs() []string { return []string{c.addr} }
 
+// ApplyModel gives a store the model of a YAML file's text, or fails the test.
+func (c *Cluster) ApplyModel(t testing.TB, model string) {
+	t.Helper()
+	client, err := wire.NewClient(c.Addrs(), startTimeout, wire.DialTCP)
+	if err == nil {
+		defer client.Close()
+		_, err = client.ApplyModel(t.Context(), "model", model)
+	}
+	if err != nil {
+		t.Fatalf("txtest: %v", err)
+	}
+}
+
 func define(ctx context.Context, addr string, stores Stores) error {
 	client, err := wire.NewClient([]string{addr}, startTimeout, wire.DialTCP)
 	if err != nil {

@@ -56,6 +56,9 @@ func Group(group *history.Group, stored Tables, options Options) (result Result)
 			result.Violations = append(result.Violations, Violation{promise, message, group.ID, []*history.Tx{t}})
 		}
 	}
+	for _, message := range drift(stored) {
+		result.Violations = append(result.Violations, Violation{Promise: Atomic, Message: message, Group: group.ID})
+	}
 	if len(result.Violations) > 0 {
 		return result // without true outcomes, the order means nothing
 	}

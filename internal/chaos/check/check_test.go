@@ -199,3 +199,16 @@ func TestASearchThatRunsOutIsNeitherAPassNorAViolation(t *testing.T) {
 	group, stored := witnessed(Tables{a: {1: {-1}}}, writers...)
 	require.Equal(t, Result{TimedOut: true}, Group(group, stored, Options{Steps: steps}))
 }
+
+func TestDerivedTablesAreHeldAgainstTheItems(t *testing.T) {
+	items := history.Place{Store: "a", Table: history.Items}
+	judge := func(copies, totals rows) []Violation {
+		group, stored := witnessed(Tables{
+			items: {1: {5}, 2: {6}}, {Store: "a", Table: history.Copies}: copies, {Store: "a", Table: history.Totals}: totals,
+		}, during(0, 1, put(items, 1, 5), put(items, 2, 6)))
+		return Group(group, stored, Options{Steps: steps}).Violations
+	}
+	require.Empty(t, judge(rows{1: {5}, 2: {6}}, rows{0: {11}}))
+	require.Len(t, judge(rows{1: {5}, 2: {4, 6}}, rows{0: {11}}), 1, "a ghost")
+	require.Len(t, judge(rows{1: {5}}, rows{0: {5}}), 2, "a missing row")
+}

@@ -22,7 +22,7 @@ type sighting struct {
 }
 
 func writesUniqueValues(table history.Table) bool {
-	return table == history.Lists || table == history.Registers
+	return table == history.Lists || table == history.Registers || table == history.Items
 }
 
 func sight(transactions []*history.Tx) sightings {

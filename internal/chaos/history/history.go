@@ -19,10 +19,18 @@ const (
 	Lists     Table = "lists"     // list<bigint>
 	Sets      Table = "sets"      // set<bigint>
 	Counters  Table = "counters"  // counter
+	// Items holds entities with a bigint. From them the planner derives Copies, whose
+	// rows move as their links do, and Totals, whose row 0 is the sum of a group.
+	Items  Table = "items"
+	Copies Table = "copies"
+	Totals Table = "totals"
 	// Witnesses has rows for each transaction, in each store that it writes to. The
 	// transaction adds 1 to the first, which so counts how often it was applied.
 	Witnesses Table = "witnesses"
 )
+
+// IsDerived reports whether only the planner writes to it.
+func (t Table) IsDerived() bool { return t == Copies || t == Totals }
 
 // HoldsCollections reports whether v has any number of elements, and not just one.
 func (t Table) HoldsCollections() bool { return t == Lists || t == Sets }

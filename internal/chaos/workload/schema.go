@@ -23,6 +23,9 @@ var valueColumns = map[history.Table]string{
 	history.Lists:     "v list<bigint>",
 	history.Sets:      "v set<bigint>",
 	history.Counters:  "v counter",
+	history.Items:     "v bigint",
+	history.Copies:    "v bigint, shelf bigint",
+	history.Totals:    "v bigint, items bigint",
 	history.Witnesses: "v bigint, note text",
 }
 
@@ -38,6 +41,9 @@ func NewSchema(workloads []Workload) Schema {
 	s := Schema{fmt.Sprintf("chaos_%08x_", rand.Uint32()), []history.Table{history.Witnesses}}
 	for _, w := range workloads {
 		s.tables = append(s.tables, w.Tables...)
+	}
+	if slices.Contains(s.tables, history.Items) {
+		s.tables = append(s.tables, history.Copies, history.Totals)
 	}
 	return s
 }
@@ -61,7 +67,11 @@ func (s Schema) Names() (names []string) {
 func (s Schema) DDL() string {
 	var ddl strings.Builder
 	for _, table := range s.tables {
-		fmt.Fprintf(&ddl, "CREATE TABLE %s (grp bigint, k bigint, %s, PRIMARY KEY (grp, k));\n", s.name(table), valueColumns[table])
+		key := "grp, k"
+		if table == history.Copies {
+			key = "grp, shelf, k"
+		}
+		fmt.Fprintf(&ddl, "CREATE TABLE %s (grp bigint, k bigint, %s, PRIMARY KEY (%s));\n", s.name(table), valueColumns[table], key)
 	}
 	return ddl.String()
 }
@@ -108,7 +118,8 @@ func (r *Reader) Rows(ctx context.Context, name history.Table, key ...int64) (hi
 			if err != nil {
 				return nil, fmt.Errorf("table %s: %w", table.Name, err)
 			}
-			rows[row[k].Int64()], span.After = numbers, row[:table.KeyLen()]
+			// A ghost among the copies shows as a second element.
+			rows[row[k].Int64()], span.After = append(rows[row[k].Int64()], numbers...), row[:table.KeyLen()]
 		}
 		if !page.More {
 			return rows, nil

@@ -71,10 +71,13 @@ func (s *script) do(op history.Op) history.Rows {
 	if s.err != nil {
 		return nil
 	}
-	if op.Table.HoldsCollections() {
-		op.Saw, s.err = perform(s, op, []int64{op.Value}, func(v []int64) []int64 { return v })
-	} else {
-		op.Saw, s.err = perform(s, op, op.Value, func(v int64) []int64 { return []int64{v} })
+	switch table := s.run.Schema.qualified(op.Place); {
+	case op.Table == history.Items:
+		op.Saw, s.err = performOnItem(s, op)
+	case op.Table.HoldsCollections():
+		op.Saw, s.err = perform(s, table, op, []int64{op.Value}, func(v []int64) []int64 { return v })
+	default:
+		op.Saw, s.err = perform(s, table, op, op.Value, func(v int64) []int64 { return []int64{v} })
 	}
 	if s.err == nil {
 		s.record.Ops = append(s.record.Ops, op)
@@ -87,8 +90,8 @@ type stored[V int64 | []int64] struct {
 	V      V
 }
 
-func perform[V int64 | []int64](s *script, op history.Op, value V, elements func(V) []int64) (history.Rows, error) {
-	table, key := s.run.Schema.qualified(op.Place), tx.Row{"grp": s.group, "k": op.Key}
+func perform[V int64 | []int64](s *script, table string, op history.Op, value V, elements func(V) []int64) (history.Rows, error) {
+	key := tx.Row{"grp": s.group, "k": op.Key}
 	switch op.Kind {
 	case history.Get:
 		var found stored[V]
@@ -123,7 +126,7 @@ func collect[V int64 | []int64](scan iter.Seq2[stored[V], error], elements func(
 		if err != nil {
 			return nil, err
 		}
-		rows[found.K] = elements(found.V)
+		rows[found.K] = append(rows[found.K], elements(found.V)...)
 	}
 	return rows, nil
 }

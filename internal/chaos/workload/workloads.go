@@ -24,6 +24,7 @@ func All() []Workload {
 		{"registers", []history.Table{history.Registers}, 5, registers},
 		{"collections", []history.Table{history.Lists, history.Sets}, 2, collections},
 		{"counters", []history.Table{history.Counters}, 3, counters},
+		{"planner", []history.Table{history.Items}, 4, registers},
 	}
 }
 

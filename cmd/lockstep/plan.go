@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var cql bool
+	command := &cobra.Command{
+		Use:   "plan FILE",
+		Short: "Show what exec would read and write",
+		Long: `Work a transaction file ("-" is standard input) out against the tables as they are,
+and count its reads and writes for each table. It changes nothing.
+
+A lookup is a read that supplies a value which the operations left out. The other
+reads are of what exists, of old values, of links and of totals.`,
+		Example: "  lockstep plan examples/library/rename.jsonl\n  lockstep plan examples/library/rename.jsonl --cql",
+		Args:    takes("FILE"),
+		RunE:    a.action(func(ctx context.Context, args []string) error { return a.plan(ctx, args[0], cql) }),
+	}
+	command.Flags().BoolVar(&cql, "cql", false, "print the reads and writes as CQL")
+	return command
+}
+
+type planJSON struct {
+	Tables     []plannedTableJSON `json:"tables"`
+	Statements []string           `json:"statements,omitempty"`
+}
+
+type plannedTableJSON struct {
+	Table      string `json:"table"`
+	Lookups    uint32 `json:"lookups"`
+	OtherReads uint32 `json:"other_reads"`
+	Inserts    uint32 `json:"inserts"`
+	Updates    uint32 `json:"updates"`
+	Deletes    uint32 `json:"deletes"`
+}
+
+func (a *app) plan(ctx context.Context, path string, cql bool) error {
+	file, err := a.readTransaction(ctx, path)
+	if err != nil {
+		return err
+	}
+	response, err := admin(ctx, a, adminClient.Plan, &pb.PlanRequest{Writes: file.Operations, Cql: cql})
+	if cause, ok := errors.AsType[*problem.Error](err); ok {
+		return errors.New(file.Place(cause.Operation) + cause.Message)
+	} else if err != nil {
+		return err
+	}
+	result := planJSON{Statements: response.GetStatements(), Tables: each(response.GetTables(), func(t *pb.PlanResponse_Table) plannedTableJSON {
+		return plannedTableJSON{t.GetName(), t.GetLookups(), t.GetOtherReads(), t.GetInserts(), t.GetUpdates(), t.GetDeletes()}
+	})}
+	return report(a, result, func() error {
+		if cql {
+			return a.say("%s", printable(strings.Join(result.Statements, "\n")))
+		}
+		rows := [][]string{{"TABLE", "LOOKUPS", "OTHER READS", "INSERTS", "UPDATES", "DELETES"}}
+		for _, t := range result.Tables {
+			rows = append(rows, append([]string{t.Table}, strings.Fields(fmt.Sprint(t.Lookups, t.OtherReads, t.Inserts, t.Updates, t.Deletes))...))
+		}
+		return a.table(rows)
+	})
+}
