@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 SIMULATE := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400 go test ./internal/chaos/simulation -count=1 -timeout 0 -run TestSchedules -args
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build test lint bench mutants soak fuzz generate servers servers-stop
+.PHONY: build test lint bench paper mutants soak fuzz generate servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
@@ -19,8 +19,11 @@ lint: $(TOOLS)/golangci-lint
 	go vet ./...
 	$(TOOLS)/golangci-lint run ./...
 
-bench:
-	go test -run '^$$' -bench . -benchtime 1x ./internal/acceptance
+bench: servers
+	go test -run '^$$' -bench . -benchtime 1x -p 1 ./internal/acceptance ./internal/planner
+
+paper: servers
+	go test -count=1 -v -run TestPaperCaseStudy ./internal/acceptance
 
 mutants: servers
 	scripts/mutants.sh
@@ -31,6 +34,7 @@ soak:
 
 fuzz:
 	$(FUZZ) FuzzParse ./schema/cql
+	$(FUZZ) FuzzCompile ./internal/model
 	$(FUZZ) FuzzRead ./internal/txfile
 	$(FUZZ) FuzzUnmarshalStaged ./internal/codec
 

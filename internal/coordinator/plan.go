@@ -13,41 +13,43 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
-	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
 // rehearsal is a scope that notes its reads.
 type rehearsal struct {
 	*scope
 	reads []eval.Read
-	// counters holds the rows of counters read, of which a write gives only the new value.
-	counters map[rowID]participant.Row
 }
-
-type rowID struct {
-	table *catalog.Table
-	key   string
-}
-
-func idOf(t *catalog.Table, key []value.Value) rowID { return rowID{t, string(t.AppendID(nil, key))} }
 
 // Lock starts each try.
 func (r *rehearsal) Lock(ctx context.Context, locks []lock.Lock) (*lock.Request, error) {
-	r.reads, r.counters = nil, map[rowID]participant.Row{}
+	r.reads = nil
 	return r.scope.Lock(ctx, locks)
 }
 
 func (r *rehearsal) Read(ctx context.Context, reads []eval.Read) ([]participant.Page, error) {
-	pages, err := r.scope.Read(ctx, reads)
-	for i, page := range pages {
-		if reads[i].Span.After == nil {
-			r.reads = append(r.reads, reads[i])
-		}
-		if t := reads[i].Table; t.HasCounters() && len(page.Rows) > 0 {
-			r.counters[idOf(t, reads[i].Span.Key)] = page.Rows[0]
+	for _, read := range reads {
+		if read.Span.After == nil {
+			r.reads = append(r.reads, read)
 		}
 	}
-	return pages, err
+	return r.scope.Read(ctx, reads)
+}
+
+// spell returns a write as CQL. That can only add to a counter, and so needs its value now.
+func (r *rehearsal) spell(ctx context.Context, t *catalog.Table, w participant.Write) ([]string, error) {
+	var stored participant.Row
+	if t.HasCounters() {
+		span := participant.Span{Table: t.Name, Version: t.Version, Key: w.Key, Limit: 1, Static: len(w.Key) < t.KeyLen()}
+		pages, err := r.scope.Read(ctx, []eval.Read{{Table: t, Span: span}})
+		if err != nil {
+			return nil, err
+		}
+		if len(pages[0].Rows) > 0 {
+			stored = pages[0].Rows[0]
+		}
+	}
+	return cqltext.Write(&t.Table, w, stored), nil
 }
 
 // Plan evaluates a transaction as a commit would, and reports what that read and would write.
@@ -107,11 +109,14 @@ func (r *rehearsal) report(ctx context.Context, effect eval.Effect, cql bool) (*
 			if err != nil {
 				return nil, err
 			}
-			t := target.Table
-			if countWrite(counts(t), w); cql {
-				say(cqltext.Write(&t.Table, w, r.counters[idOf(t, w.Key)])...)
+			if countWrite(counts(target.Table), w); !cql {
+				continue
 			}
-			if size > limits.RequestBytes/2 {
+			statements, err := r.spell(ctx, target.Table, w)
+			if err != nil {
+				return nil, err
+			}
+			if say(statements...); size > limits.RequestBytes/2 {
 				return nil, problem.New(problem.Invalid, "the statements have more than %d bytes: leave out --cql", limits.RequestBytes/2)
 			}
 		}

@@ -50,6 +50,8 @@ func TestWhatPackagesLink(t *testing.T) {
 		"participant/bolt":     slices.Concat(raft, []string{"github.com/gocql/gocql"}),
 		"participant/remote":   slices.Concat(raft, drivers),
 		"internal/eval":        slices.Concat(raft, drivers, stores),
+		"internal/planner":     slices.Concat(raft, drivers, stores, []string{module + "internal/eval"}),
+		"internal/oracle":      {module + "internal/model", module + "internal/planner", module + "internal/eval"},
 		"internal/txlog":       slices.Concat(stores, []string{module + "internal/coordinator"}),
 		"internal/coordinator": slices.Concat(stores, []string{"github.com/gocql/gocql", module + "internal/server"}),
 		"cmd/lockstep":         testify,

@@ -41,12 +41,12 @@ func (m *Model) Gaps(old *Model, kept []string) (gaps []Gap) {
 			if old != nil && c.Required {
 				gaps = append(gaps, Gap{"relationship " + c.Name + " is new and required", old.holders([]*Concept{c.Ends[To].Entity})})
 			}
-		} else if before := old.Concept(c.Name); !strings.EqualFold(c.rules(), before.rules()) {
+		} else if before := old.Concept(c.Name); !strings.EqualFold(c.rules(), before.rules()) || c.retypes(before) {
 			holders := []*Concept{c}
 			if c.Required && !before.Required {
 				holders = append(holders, c.Ends[To].Entity)
 			}
-			gaps = append(gaps, Gap{"the key or the rules of " + c.Name + " have changed", old.holders(holders)})
+			gaps = append(gaps, Gap{"the key, the types or the rules of " + c.Name + " have changed", old.holders(holders)})
 		}
 	}
 	return gaps
@@ -83,6 +83,14 @@ func (c *Concept) rules() string {
 	}
 	slices.Sort(rules)
 	return fmt.Sprint(c.Names(upTo(c.KeyLen)), rules)
+}
+
+// retypes reports whether an attribute has another type than it had.
+func (c *Concept) retypes(before *Concept) bool {
+	return slices.ContainsFunc(c.Attributes, func(a Attribute) bool {
+		i := before.attribute(a.Name)
+		return i >= 0 && (a.JSON != before.Attributes[i].JSON || !sameType(a.Type, before.Attributes[i].Type))
+	})
 }
 
 // continues reports whether the table is right for this model if it was for old.

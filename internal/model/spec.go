@@ -82,6 +82,9 @@ func Parse(file, source string) (*Spec, error) {
 			r.add(p.key.line, "table %s needs rows and columns", p.key.text)
 		}
 	}
+	if r.visits > limits.ModelBytes {
+		r.mistakes = mistakes{{text: "the aliases make the model too large", line: 1}}
+	}
 	if len(r.mistakes) == 0 && s.Store == "" {
 		r.add(1, "the model needs the name of its store, as in `store: local`")
 	}

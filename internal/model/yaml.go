@@ -21,7 +21,11 @@ type reader struct {
 	visits int
 }
 
-var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var (
+	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	// countsFromZero matches the errors of the library's parser, as against its scanner.
+	countsFromZero = regexp.MustCompile(`\d: did not find expected (?:key|node content|'[-,]'|<document start>)`)
+)
 
 func (r *reader) document(source string) *yaml.Node {
 	var document, second yaml.Node
@@ -35,6 +39,9 @@ func (r *reader) document(source string) *yaml.Node {
 		line := 1
 		if match := yamlError.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
 			line, _ = strconv.Atoi(match[1]) // the pattern admits only digits
+		}
+		if countsFromZero.MatchString(err.Error()) {
+			line++
 		}
 		r.add(line, "this is not YAML: %s", yamlError.ReplaceAllString(err.Error(), ""))
 	case len(document.Content) == 0:
@@ -55,9 +62,7 @@ func (r *reader) follow(n *yaml.Node) *yaml.Node {
 	if n == nil || n.Tag == "!!null" || r.visits > limits.ModelBytes {
 		return nil
 	}
-	if r.visits += 1 + len(n.Content) + len(n.Value)/8; r.visits > limits.ModelBytes {
-		r.add(n.Line, "the aliases make the model too large")
-	}
+	r.visits += 1 + len(n.Content) + len(n.Value)/8
 	return n
 }
 

@@ -1,0 +1,12 @@
+CREATE TYPE "Address" (city text);
+CREATE TABLE authors (id int PRIMARY KEY, name text, home frozen<"Address">);
+CREATE TABLE books (id int PRIMARY KEY, title text, tags set<text>, published timestamp, author_id int, weight float);
+CREATE TABLE by_title (title text PRIMARY KEY, id int);
+CREATE TABLE by_author (author_id int, id int, name text STATIC, title text, PRIMARY KEY (author_id, id));
+CREATE TABLE by_tag (tag text, id bigint, PRIMARY KEY (tag, id));
+CREATE TABLE buckets (bucket int, id int, title text, PRIMARY KEY (bucket, id));
+CREATE TABLE letters (letter text, tag text, PRIMARY KEY (letter, tag));
+CREATE TABLE search (kind text, id int, label text, PRIMARY KEY (kind, id));
+CREATE TABLE counts (id int PRIMARY KEY, n counter);
+CREATE TABLE recent (id int PRIMARY KEY, n int) WITH default_time_to_live = 60;
+CREATE MATERIALIZED VIEW titles AS SELECT * FROM books WHERE title IS NOT NULL AND id IS NOT NULL PRIMARY KEY (title, id);
