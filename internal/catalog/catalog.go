@@ -4,6 +4,7 @@ package catalog
 import (
 	"encoding/binary"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
+
+// IsStoreName reports whether a store can have a name.
+var IsStoreName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,47}$`).MatchString
 
 // StoreLock returns the outermost lock of everything in a store.
 func StoreLock(store string) lock.Key { return lock.Root.Child([]byte(store)) }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +18,6 @@ import (
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
-
-var storeName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,47}$`)
 
 // stores is one version of the catalog, connected. Nobody changes one in place.
 type stores struct {
@@ -103,7 +100,7 @@ func (l *Leader) followCatalog() {
 // there, it moves it, and takes no lock: that is how a transaction that is blocked
 // on the old address goes on.
 func (l *Leader) AddStore(ctx context.Context, name, url string) (*pb.Store, error) {
-	if !storeName.MatchString(name) {
+	if !catalog.IsStoreName(name) {
 		return nil, problem.New(problem.Invalid,
 			"%.80q cannot name a store: use up to 48 lower-case letters, digits, _ and -, starting with a letter", name)
 	}

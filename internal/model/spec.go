@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 )
 
@@ -85,7 +86,7 @@ func Parse(file, source string) (*Spec, error) {
 	if r.visits > limits.ModelBytes {
 		r.mistakes = mistakes{{text: "the aliases make the model too large", line: 1}}
 	}
-	if len(r.mistakes) == 0 && s.Store == "" {
+	if len(r.mistakes) == 0 && !catalog.IsStoreName(s.Store) {
 		r.add(1, "the model needs the name of its store, as in `store: local`")
 	}
 	if len(r.mistakes) == 0 && s.entities == nil {

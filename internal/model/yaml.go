@@ -43,7 +43,8 @@ func (r *reader) document(source string) *yaml.Node {
 		if countsFromZero.MatchString(err.Error()) {
 			line++
 		}
-		r.add(line, "this is not YAML: %s", yamlError.ReplaceAllString(err.Error(), ""))
+		cause := strings.Replace(yamlError.ReplaceAllString(err.Error(), ""), "cannot start any token", "cannot start any token, such as a tab", 1)
+		r.add(line, "this is not YAML: %s", cause)
 	case len(document.Content) == 0:
 		r.add(1, "the file is empty; want a model, with store, entities and tables")
 	case len(second.Content) > 0 && r.follow(second.Content[0]) != nil:

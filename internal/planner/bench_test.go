@@ -52,14 +52,14 @@ func fiveTables(tb testing.TB, unrelated int) func() []planner.Output {
 	require.NoError(tb, err)
 
 	author := participant.Row{value.Int64(7), value.Value("Frank Herbert")}
-	read := func(_ context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
+	read := planner.Reader(func(_ context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
 		for i, l := range lookups {
 			if l.Table.Name == "authors" {
 				use(i, author)
 			}
 		}
 		return nil
-	}
+	})
 	ops := []planner.Op{{
 		Concept: m.Concept("Writes"), Kind: pb.Operation_KIND_PUT, Key: []value.Value{author[0], value.Int64(1)},
 		Ends: [2][]planner.Cell{model.To: {{Attribute: 1, Value: value.Value("Dune")}, {Attribute: 2, Value: value.Int64(1e12)}}},

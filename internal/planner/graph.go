@@ -15,8 +15,8 @@ type graph struct {
 	links    map[linkID]*fact
 	// edited holds the facts with an edit, and supplied those so marked.
 	edited, supplied []*fact
-	// rows holds what was read for other purposes than facts.
-	rows map[rowsID]*[]participant.Row
+	// fetched holds what was read for other purposes than facts.
+	fetched map[rowsID]*[]participant.Row
 
 	// lookups and requests belong together, by their index.
 	lookups  []Lookup
@@ -155,14 +155,14 @@ func (p *Plan) differs(f *fact, attribute int) bool {
 // rowsOf returns the rows of a lookup, or none after a miss.
 func (p *Plan) rowsOf(l Lookup) []participant.Row {
 	id := rowsID{l.Table, string(l.Table.AppendID(nil, l.Key)), l.Static}
-	if p.rows == nil {
-		p.rows = map[rowsID]*[]participant.Row{}
+	if p.fetched == nil {
+		p.fetched = map[rowsID]*[]participant.Row{}
 	}
-	if p.rows[id] == nil {
-		p.rows[id] = new([]participant.Row)
-		p.lookups, p.requests = append(p.lookups, l), append(p.requests, request{rows: p.rows[id]})
+	if p.fetched[id] == nil {
+		p.fetched[id] = new([]participant.Row)
+		p.lookups, p.requests = append(p.lookups, l), append(p.requests, request{rows: p.fetched[id]})
 	}
-	return *p.rows[id]
+	return *p.fetched[id]
 }
 
 // fetch reads all that has been missed.

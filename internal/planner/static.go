@@ -56,7 +56,7 @@ func (w *writer) writeStatics() {
 	rows := slices.DeleteFunc(w.writes, func(write participant.Write) bool {
 		return write.Clear && w.last(w.fates[w.partitions.find(t, write.Key[:t.PartitionKey])]) != nil
 	})
-	w.writes = append(writes, rows...)
+	w.writes = slices.Concat(writes, rows)
 }
 
 // carryStatics gives a partition the unmapped values of those that have emptied into it.

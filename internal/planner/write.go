@@ -95,11 +95,11 @@ type fate struct {
 
 func (w *writer) write() {
 	t := w.table
-	w.writes = make([]participant.Write, 0, len(w.change.rows.all))
+	w.writes = make([]participant.Write, 0, len(w.rows.all))
 	if t.HasStatic() {
 		w.fates = map[*row]*fate{}
 	}
-	for _, r := range w.change.rows.all {
+	for _, r := range w.rows.all {
 		w.writeRow(r)
 	}
 	if t.HasStatic() {

@@ -35,10 +35,10 @@ func scan(place history.Place, saw rows) history.Op {
 	return history.Op{Kind: history.Scan, Place: place, Saw: saw}
 }
 
-func get(place history.Place, key int64, saw ...int64) history.Op {
-	read := op(history.Get, place, key, 0)
+func get(place history.Place, saw ...int64) history.Op {
+	read := op(history.Get, place, 1, 0)
 	if saw != nil {
-		read.Saw = rows{key: saw}
+		read.Saw = rows{1: saw}
 	}
 	return read
 }
@@ -117,28 +117,28 @@ func TestEachAnomalyIsFoundAndItsSoundTwinIsNot(t *testing.T) {
 	insert := op(history.Insert, a, 1, 9)
 	for name, c := range map[string]struct{ broken, sound story }{
 		"a lost update": {
-			ends(Tables{a: {1: {1}}}, during(0, 9, get(a, 1), put(a, 1, 1)), during(0, 9, get(a, 1), put(a, 1, 1))),
-			ends(Tables{a: {1: {2}}}, during(0, 9, get(a, 1, 1), put(a, 1, 2)), during(0, 9, get(a, 1), put(a, 1, 1))),
+			ends(Tables{a: {1: {1}}}, during(0, 9, get(a), put(a, 1, 1)), during(0, 9, get(a), put(a, 1, 1))),
+			ends(Tables{a: {1: {2}}}, during(0, 9, get(a, 1), put(a, 1, 2)), during(0, 9, get(a), put(a, 1, 1))),
 		},
 		"write skew": {
-			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, get(a, 1), put(b, 1, 1)), during(0, 9, get(b, 1), put(a, 1, 1))),
-			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, get(a, 1), put(b, 1, 1)), during(0, 9, get(b, 1, 1), put(a, 1, 1))),
+			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, get(a), put(b, 1, 1)), during(0, 9, get(b), put(a, 1, 1))),
+			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, get(a), put(b, 1, 1)), during(0, 9, get(b, 1), put(a, 1, 1))),
 		},
 		"a phantom": {
 			ends(Tables{a: {1: {1}, 2: {1}}}, during(0, 9, scan(a, nil), put(a, 1, 1)), during(0, 9, scan(a, nil), put(a, 2, 1))),
 			ends(Tables{a: {1: {1}, 2: {1}}}, during(0, 9, scan(a, nil), put(a, 1, 1)), during(0, 9, scan(a, rows{1: {1}}), put(a, 2, 1))),
 		},
 		"a stale read": {
-			ends(Tables{a: {1: {1}}}, during(0, 4, put(a, 1, 1)), during(5, 9, get(a, 1))),
-			ends(Tables{a: {1: {1}}}, during(0, 6, put(a, 1, 1)), during(5, 9, get(a, 1))),
+			ends(Tables{a: {1: {1}}}, during(0, 4, put(a, 1, 1)), during(5, 9, get(a))),
+			ends(Tables{a: {1: {1}}}, during(0, 6, put(a, 1, 1)), during(5, 9, get(a))),
 		},
 		"a read of half a commit": {
-			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, add(a, 1), add(b, 1)), during(0, 9, get(a, 1, 1), get(b, 1))),
-			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, add(a, 1), add(b, 1)), during(0, 9, get(a, 1, 1), get(b, 1, 1))),
+			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, add(a, 1), add(b, 1)), during(0, 9, get(a, 1), get(b))),
+			ends(Tables{a: {1: {1}}, b: {1: {1}}}, during(0, 9, add(a, 1), add(b, 1)), during(0, 9, get(a, 1), get(b, 1))),
 		},
 		"a read of an abort": {
-			ends(Tables{a: {}}, told(aborted, during(0, 9, put(a, 1, 1))), during(0, 9, get(a, 1, 1))),
 			ends(Tables{a: {}}, told(aborted, during(0, 9, put(a, 1, 1))), during(0, 9, get(a, 1))),
+			ends(Tables{a: {}}, told(aborted, during(0, 9, put(a, 1, 1))), during(0, 9, get(a))),
 		},
 		"a late write that wins": {
 			ends(Tables{a: {1: {1}}}, during(0, 4, put(a, 1, 1)), during(5, 9, put(a, 1, 2))),
@@ -175,7 +175,7 @@ func TestEachAnomalyIsFoundAndItsSoundTwinIsNot(t *testing.T) {
 }
 
 func TestAViolationNamesTheReaderAndTheWriter(t *testing.T) {
-	writer, bystander, reader := during(0, 1, put(a, 1, 1)), during(2, 3, put(b, 1, 1)), during(4, 5, get(a, 1))
+	writer, bystander, reader := during(0, 1, put(a, 1, 1)), during(2, 3, put(b, 1, 1)), during(4, 5, get(a))
 	group, stored := witnessed(Tables{a: {1: {1}}, b: {1: {1}}}, writer, bystander, reader)
 	require.Equal(t, []*history.Tx{reader, writer}, Group(group, stored, Options{Steps: steps}).Violations[0].Transactions)
 }
