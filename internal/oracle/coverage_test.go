@@ -29,8 +29,8 @@ var features = strings.Split("composite key, unique, required attribute, untyped
 	"get an entity, get by a unique list, scan entities, get a link, scan the links of a from, scan the links of a to, "+
 	"get a row, scan a partition, scan a table, committed, ErrNotFound, ErrExists, ErrCondition, ErrInvalid", ", ")
 
-// coverage counts the transactions in which each feature took part. One of a
-// model counts only if the transaction changed what has it.
+// coverage counts the transactions in which each feature took part, until all have.
+// One of a model counts only if the transaction changed what has it.
 type coverage struct {
 	mu     sync.Mutex
 	counts map[string]int
@@ -54,11 +54,17 @@ func (c *coverage) check(t *testing.T, sequences int) {
 	if t.Failed() || len(c.counts) == 0 {
 		return
 	}
-	t.Log(c.counts)
+	t.Logf("%d transactions committed", c.counts["committed"])
 	assert.Greater(t, c.counts["committed"], sequences*transactionsPerSequence/3, "too few transactions committed")
 	if sequences >= largeRun {
-		assert.Empty(t, where(features, func(name string) bool { return c.counts[name] == 0 }), "these never occurred")
+		assert.Empty(t, c.missing(), "these never occurred")
 	}
+}
+
+func (c *coverage) missing() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return where(features, func(name string) bool { return c.counts[name] == 0 })
 }
 
 func (c *coverage) addHelpers(n int) {
@@ -71,8 +77,8 @@ func (c *coverage) addTransaction(m *design, before, after *oracle.State, steps 
 		"ErrCondition": errors.Is(err, tx.ErrCondition), "ErrInvalid": errors.Is(err, tx.ErrInvalid),
 	}
 	defer c.add(f)
-	if err != nil {
-		return
+	if err != nil || len(c.missing()) == 0 {
+		return // working out what changed is a fifth of a long run
 	}
 	changed := func(target string) bool {
 		return !slices.EqualFunc(before.Rows(target), after.Rows(target), maps.Equal)

@@ -129,8 +129,8 @@ func (r *relationship) addEnd(prefix string, e *entity) {
 
 type table struct {
 	shape
-	definition          schema.Table
-	partition, unmapped []string
+	definition                      schema.Table
+	partition, unmapped, aggregates []string
 	// views is empty if the model does not name the table.
 	views    []*view
 	distinct bool

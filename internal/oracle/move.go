@@ -42,17 +42,23 @@ func (v *view) following(ends []string) map[string]bool {
 
 // carry gives the rows after a run of operations their unmapped columns.
 func (t *table) carry(before, after map[string]tableRow) {
-	origins := map[string]Row{}
+	origins, survives := map[string]Row{}, map[string]bool{}
 	for _, row := range before {
 		origins[row.identity] = row.Row
+	}
+	for _, row := range after {
+		survives[row.identity] = true
 	}
 	for _, name := range t.unmapped {
 		if slices.Contains(t.static, name) {
 			t.carryStatic(name, origins, after)
 			continue
 		}
-		for _, row := range after {
+		for id, row := range after {
 			row.take(origins[row.identity], []string{name})
+			if _, held := before[id].Row[name]; held && origins[row.identity] == nil && !survives[before[id].identity] {
+				row.Row[name] = unspecified // a new match has taken over the key of one that is gone
+			}
 		}
 	}
 }

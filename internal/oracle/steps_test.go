@@ -36,27 +36,26 @@ func writesOf(steps []step) (ops []oracle.Op) {
 // fail it keeps only some, as they change nothing.
 func (a author) transaction() []step {
 	for {
-		steps := a.draft()
-		if a.state.Clone().Commit(writesOf(steps)...) == nil || a.chance(15) {
+		if steps, ok := a.draft(); ok || a.chance(15) {
 			return steps
 		}
 	}
 }
 
-func (a author) draft() (steps []step) {
+func (a author) draft() (steps []step, commits bool) {
 	const most = 5
 	a.state = a.state.Clone()
 	for i, n := 0, a.between(1, most); i < n || i < most && errors.Is(a.state.Violations(), tx.ErrCondition); i++ {
 		op := a.write()
 		steps = append(steps, step{write: op})
 		if a.state.Apply(op) != nil {
-			break
+			return steps, false
 		}
 		if a.chance(20) {
 			steps = append(steps, step{read: a.read()})
 		}
 	}
-	return steps
+	return steps, a.state.Violations() == nil
 }
 
 // ambiguous reports whether two entities share a unique list for now, which leaves

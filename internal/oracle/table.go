@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -43,6 +44,9 @@ func (s *State) tableRows(t *table) map[string]tableRow {
 	}
 	for _, row := range rows {
 		maps.Copy(row.Row, statics[row.id(t.partition)])
+		for _, name := range t.aggregates {
+			row.Row[name] = cmp.Or(row.Row[name], "0") // in a union, the row's views may leave it out
+		}
 	}
 	t.carry(s.settled[t], rows)
 	return rows

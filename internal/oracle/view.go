@@ -70,7 +70,9 @@ func (m *model) readView(t *table, node *yaml.Node) (*view, error) {
 			columnType.Frozen = columnType.Frozen && (before.Kind == "" || before.Frozen)
 			e.owner.types[e.attribute] = columnType
 		}
-		t.distinct = t.distinct || e.aggregate() && !slices.Contains(t.static, name)
+		if e.aggregate() {
+			t.aggregates, t.distinct = append(t.aggregates, name), t.distinct || !slices.Contains(t.static, name)
+		}
 	}
 	return v, nil
 }
