@@ -125,7 +125,7 @@ func (s *State) changeRow(t *table, op Op) error {
 		delete(rows, id)
 		return nil
 	}
-	rows[id] = tableRow{row, rows[id].identity}
+	rows[id] = tableRow{Row: row, identity: rows[id].identity}
 	for id, sibling := range rows {
 		if sibling.id(t.partition) == row.id(t.partition) {
 			sibling.Row = maps.Clone(sibling.Row)

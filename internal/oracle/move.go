@@ -1,6 +1,10 @@
 package oracle
 
-import "slices"
+import (
+	"iter"
+	"slices"
+	"strings"
+)
 
 // unspecified stands for a value that the specification does not fix. Any agrees with it.
 const unspecified = "(unspecified)"
@@ -8,28 +12,58 @@ const unspecified = "(unspecified)"
 // identity returns the values of a match that tell its row from every other,
 // before a move and after it. An end that follows from the others is not among
 // them: a book whose link moves to another author is still that book.
-func (v *view) identity() []string {
-	kept := slices.Clone(v.ends)
-	for _, end := range slices.Backward(v.ends) {
-		others := slices.DeleteFunc(slices.Clone(kept), func(other string) bool { return other == end })
-		if v.following(others)[end] {
-			kept = others
+//
+// In a cycle, ends follow from each other, and the specification does not say with
+// which of them a row moves. Then the identity is vague, and has them all.
+func (v *view) identity(key []string) (names []string, vague bool) {
+	joins := v.joinsUnder(key)
+	reduce := func(order iter.Seq2[int, string]) []string {
+		kept := v.ends
+		for _, end := range order {
+			others := slices.DeleteFunc(slices.Clone(kept), func(other string) bool { return other == end })
+			if following(joins, others)[end] {
+				kept = others
+			}
 		}
+		return slices.Clone(kept)
+	}
+	names = reduce(slices.All(v.ends))
+	if vague = !slices.Equal(names, reduce(slices.Backward(v.ends))); vague {
+		names = slices.Clone(v.ends)
 	}
 	for _, each := range v.eaches {
-		kept = append(kept, each.text)
+		names = append(names, each.text)
 	}
-	return kept
+	return names, vague
 }
 
-func (v *view) following(ends []string) map[string]bool {
+// joinsUnder returns the joins, of which none is optional if a key needs it.
+func (v *view) joinsUnder(key []string) []join {
+	needed := map[string]bool{}
+	for _, name := range key {
+		for e := v.columns[name]; e != nil; e = e.argument {
+			if owner, _, _ := strings.Cut(e.text, "."); e.owner != nil {
+				needed[owner] = true
+			}
+		}
+	}
+	joins := slices.Clone(v.joins)
+	for i, j := range slices.Backward(joins) {
+		if needed[j.link] || j.newFrom && needed[j.fromEnd] || j.newTo && needed[j.toEnd] {
+			joins[i].optional, needed[j.fromEnd], needed[j.toEnd] = false, true, true
+		}
+	}
+	return joins
+}
+
+func following(joins []join, ends []string) map[string]bool {
 	known := map[string]bool{}
 	for _, end := range ends {
 		known[end] = true
 	}
-	for range v.joins {
-		for _, j := range v.joins {
-			if j.oneFrom && known[j.toEnd] && (!j.optional || j.newFrom || j.newTo) {
+	for range joins {
+		for _, j := range joins {
+			if j.oneFrom && known[j.toEnd] && (!j.optional || j.newFrom) {
 				known[j.fromEnd] = true
 			}
 			if j.oneTo && known[j.fromEnd] && j.optional && j.newTo {
@@ -56,8 +90,10 @@ func (t *table) carry(before, after map[string]tableRow) {
 		}
 		for id, row := range after {
 			row.take(origins[row.identity], []string{name})
-			if _, held := before[id].Row[name]; held && origins[row.identity] == nil && !survives[before[id].identity] {
-				row.Row[name] = unspecified // a new match has taken over the key of one that is gone
+			// It is not specified what a new match has if it takes over the key of one that is gone.
+			_, held := before[id].Row[name]
+			if origins[row.identity] == nil && (row.vague || held && !survives[before[id].identity]) {
+				row.Row[name] = unspecified
 			}
 		}
 	}
@@ -79,6 +115,9 @@ func (t *table) carryStatic(name string, origins map[string]Row, after map[strin
 				v = unspecified // two partitions have emptied into one
 			}
 			arriving[partition] = v
+		}
+		if origin == nil && row.vague {
+			arriving[partition] = unspecified
 		}
 	}
 	for _, row := range after {

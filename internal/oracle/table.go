@@ -11,6 +11,7 @@ type tableRow struct {
 	Row
 	// identity stays the same when the row moves.
 	identity string
+	vague    bool
 }
 
 // tableRows returns a table's rows by their keys.
@@ -20,7 +21,7 @@ func (s *State) tableRows(t *table) map[string]tableRow {
 	}
 	rows, statics := map[string]tableRow{}, map[string]Row{}
 	for i, v := range t.views {
-		identity := v.identity()
+		identity, vague := v.identity(t.key)
 		for _, m := range s.matches(v) {
 			key := Row{}
 			for _, name := range t.key {
@@ -32,9 +33,9 @@ func (s *State) tableRows(t *table) map[string]tableRow {
 			}
 			id, partition := key.id(t.key), key.id(t.partition)
 			if t.distinct && rows[id].Row == nil {
-				rows[id] = tableRow{key, id}
+				rows[id] = tableRow{key, id, false}
 			} else if !t.distinct {
-				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity)}
+				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague}
 			}
 			if statics[partition] == nil {
 				statics[partition] = Row{}
