@@ -124,7 +124,15 @@ func (t *Tx) read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadRespons
 	if err != nil {
 		return nil, translate(err)
 	}
-	t.checks = append(t.checks, page.GetChecks()...)
+	if t.checked == nil {
+		t.checked = map[string]bool{}
+	}
+	// Each read repeats the checks that the writes before it need.
+	for _, check := range page.GetChecks() {
+		if !t.checked[string(check)] {
+			t.checks, t.checked[string(check)] = append(t.checks, check), true
+		}
+	}
 	t.reads++
 	return page, nil
 }

@@ -26,8 +26,9 @@ type Tx struct {
 	// planned says that one of them is to an entity or relationship.
 	planned bool
 	// checks holds what the reads returned for Commit to verify, and reads counts them.
-	checks [][]byte
-	reads  int
+	checks  [][]byte
+	checked map[string]bool
+	reads   int
 	// err is the first write that could not be encoded.
 	err error
 

@@ -1,15 +1,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txfile"
+	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
+
+// execTries bounds how often a file is run while what it gets keeps changing.
+const execTries = 10
 
 func (a *app) execCommand() *cobra.Command {
 	var key string
@@ -28,7 +35,8 @@ With a model, an operation may name an entity or a relationship instead:
 
   {"op":"put","entity":"Book","values":{"id":1,"title":"Dune"}}
   {"op":"link","relationship":"Rates","from":{"id":3},"to":{"id":1},"values":{"stars":5}}
-  {"op":"unlink","relationship":"Rates","from":{"id":3},"to":{"id":1}}`,
+  {"op":"unlink","relationship":"Rates","from":{"id":3},"to":{"id":1}}
+  {"op":"get","entity":"Book","key":{"id":1}}`,
 		Example: "  lockstep exec examples/bank/open.jsonl\n  lockstep exec examples/bank/transfer.jsonl --key rent-2026-01",
 		Args:    takes("FILE"),
 	}
@@ -51,11 +59,58 @@ func (a *app) exec(ctx context.Context, path, key string) error {
 	if err != nil {
 		return err
 	}
-	outcome, err := client.Commit(ctx, &pb.CommitRequest{Writes: file.Operations, Key: key})
-	if cause := outcome.GetProblem(); cause != nil {
-		cause.Message = file.Place(int(cause.GetOperation())) + cause.GetMessage()
+	for try := 1; ; try++ {
+		pages, checks, err := readGets(ctx, client, file)
+		if err != nil {
+			return err
+		}
+		outcome, err := client.Commit(ctx, &pb.CommitRequest{Writes: file.Operations, Checks: checks, Key: key})
+		if cause := outcome.GetProblem(); cause.GetReason() == problem.Conflict && try < execTries {
+			continue
+		} else if cause != nil {
+			cause.Message = file.Place(int(cause.GetOperation())) + cause.GetMessage()
+		}
+		// Only a commit shows that the rows were of its moment.
+		if outcome.GetState() == pb.Outcome_STATE_COMMITTED && !outcome.GetDuplicate() {
+			if err := a.printGets(file, pages); err != nil {
+				a.note("the rows could not be printed: %v", err)
+			}
+		}
+		return a.reportOutcome(outcome, err)
 	}
-	return a.reportOutcome(outcome, err)
+}
+
+func readGets(ctx context.Context, client *wire.Client, file txfile.File) (pages []*pb.ReadResponse, checks [][]byte, err error) {
+	seen := map[string]bool{}
+	for _, get := range file.Gets {
+		page, err := client.Read(ctx, get.Request)
+		if cause, ok := errors.AsType[*problem.Error](err); ok && problem.OfRequest(cause) {
+			return nil, nil, errors.New(cmp.Or(file.Place(cause.Operation), fmt.Sprintf("%s:%d: ", file.Name, get.Line)) + cause.Message)
+		} else if err != nil {
+			return nil, nil, err
+		}
+		for _, check := range page.GetChecks() {
+			if !seen[string(check)] {
+				checks, seen[string(check)] = append(checks, check), true
+			}
+		}
+		pages = append(pages, page)
+	}
+	return pages, checks, nil
+}
+
+func (a *app) printGets(file txfile.File, pages []*pb.ReadResponse) (err error) {
+	for i, page := range pages {
+		switch {
+		case len(page.GetRows()) > 0:
+			err = errors.Join(err, a.printRows(page, true))
+		case a.json:
+			err = errors.Join(err, a.say("null"))
+		default:
+			err = errors.Join(err, a.say("line %d finds nothing", file.Gets[i].Line))
+		}
+	}
+	return err
 }
 
 func (a *app) readTransaction(ctx context.Context, path string) (txfile.File, error) {

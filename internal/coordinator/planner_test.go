@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -263,4 +264,57 @@ func TestTheCQLOfAPlanDoesWhatTheCommitDoes(t *testing.T) {
 			require.ElementsMatch(t, clustertest.Rows(t, committed.Stores["local"].Direct, table.Name), clustertest.Rows(t, planned.Stores["local"].Direct, table.Name))
 		}
 	}
+}
+
+func TestAReadUnderOneModelConflictsUnderTheNext(t *testing.T) {
+	const model = "{store: a, entities: {A: {key: [id], attributes: [n]}}, tables: {%s second: {rows: A, columns: {id: A.id, n: A.n}}}}"
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": ""},
+		DDL: "CREATE TABLE first (id int PRIMARY KEY, n int); CREATE TABLE second (id int PRIMARY KEY, n int)"})
+	_, err := c.Wire.ApplyModel(t.Context(), "model", fmt.Sprintf(model, "first: {rows: A, columns: {id: A.id, n: A.n}},"))
+	require.NoError(t, err)
+	commit(t, write(c, func(w *tx.Tx) { w.Put("A", row{"id": 1, "n": 1}) }))
+	stale := tx.Begin(c.Client)
+	require.NoError(t, stale.Get(t.Context(), "A", row{"id": 1}, &row{}))
+	stale.Put("A", row{"id": 1, "n": 2})
+
+	_, err = c.Wire.ApplyModel(t.Context(), "model", fmt.Sprintf(model, ""))
+	require.NoError(t, err)
+	commit(t, write(c, func(w *tx.Tx) { w.Put("A", row{"id": 1, "n": 100}) }))
+	_, err = stale.Commit(t.Context())
+	require.ErrorIs(t, err, tx.ErrConflict)
+}
+
+func TestADroppedTableOpensNoWayForAnEmptyOne(t *testing.T) {
+	url := testenv.Cassandra(t)
+	c := startLibrary(t, url, node.Settings{})
+	commit(t, write(c, func(w *tx.Tx) { w.Put("Book", row{"id": 1}) }))
+	plain, model := testenv.CQL(t, url), libraryFile(t, "model.yaml")
+	require.NoError(t, plain.Query("DROP TABLE books_by_tag").Exec())
+	require.NoError(t, plain.Query("CREATE TABLE tagged (tag text, year int, book_id int, title text, PRIMARY KEY (tag, year, book_id))").Exec())
+	_, err := c.Wire.ApplyModel(t.Context(), "model", strings.ReplaceAll(model, "books_by_tag", "tagged"))
+	require.ErrorContains(t, err, "table tagged is new or mapped anew")
+	_, err = c.Wire.ApplyModel(t.Context(), "model", regexp.MustCompile(`  books_by_tag:\n.*\n.*\n`).ReplaceAllString(model, ""))
+	require.NoError(t, err)
+}
+
+func TestAScanOfLinksWaitsForTheirValues(t *testing.T) {
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": ""}, Settings: node.Settings{LockTimeout: 100 * time.Millisecond},
+		DDL: "CREATE TABLE fans (b int, a int, PRIMARY KEY (b, a))"})
+	_, err := c.Wire.ApplyModel(t.Context(), "model", `{store: a, entities: {A: {key: [id]}, B: {key: [id]}},
+		relationships: {Rates: {from: A, to: B, cardinality: many-to-many, attributes: [stars]}}, tables: {fans: {rows: Rates, columns: {a: A.id, b: B.id}}}}`)
+	require.NoError(t, err)
+	rate := func(stars int) *tx.Tx {
+		return write(c, func(w *tx.Tx) { w.Link("Rates", row{"id": 1}, row{"id": 2}, row{"stars": stars}) })
+	}
+	commit(t, rate(5))
+	held, release := holdAt(t, c, coordinator.StepDecided)
+	answered := commitLater(t.Context(), rate(4))
+	<-held
+	var errs []error
+	for _, err := range tx.Begin(c.Client).Scan(t.Context(), "Rates", row{"to.id": 2}) {
+		errs = append(errs, err)
+	}
+	require.ErrorContains(t, errors.Join(errs...), "for a lock")
+	release()
+	require.NoError(t, (<-answered).err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -48,6 +49,13 @@ func checkToken(read Read, page participant.Page) ([]byte, error) {
 	hashRows(h, read.Table, page.Rows)
 	token := h.Sum([]byte{checkFormat})[:1+len(digest{})]
 	return proto.MarshalOptions{}.MarshalAppend(token, codec.EncodeSpan(span))
+}
+
+// modelToken returns the token for a read that a model has had a say in. Under another
+// model, the tables that it read may no longer be the ones that are kept.
+func modelToken(c *model.Concept) ([]byte, error) {
+	token := append([]byte{checkFormat}, c.Model.Digest[:len(digest{})]...)
+	return proto.MarshalOptions{}.MarshalAppend(token, &pb.Span{Table: c.Name})
 }
 
 // hashRows leaves out nulls, so that a column added to the table changes no digest.
@@ -89,8 +97,14 @@ func BindChecks(resolve Resolver, tokens [][]byte) ([]Check, error) {
 		if err != nil {
 			return nil, err
 		}
+		if c := target.Concept; c != nil {
+			if digest(c.Model.Digest[:]) != digest(token[1:head]) {
+				return nil, problem.New(problem.Conflict, "the model of %s has changed since the transaction read it", c.Name)
+			}
+			continue
+		}
 		t := target.Table
-		if target.Concept != nil || !fits(t, &span) {
+		if !fits(t, &span) {
 			return nil, invalid(t, "check %d does not fit the table: it is damaged, or the table was made anew since the read", i+1)
 		}
 		span.Table, span.Version = t.Name, t.Version

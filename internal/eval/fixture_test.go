@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/txfile"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/participant/bolt"
@@ -34,6 +35,7 @@ type fixture struct {
 	t      *testing.T
 	store  *bolt.Store
 	tables *catalog.Tables
+	model  *model.Model
 	seq    uint64
 	// shortPages has the store end every page after one row, as wide rows would.
 	shortPages bool
@@ -59,6 +61,9 @@ func (f *fixture) define(ddl string) {
 }
 
 func (f *fixture) resolve(name string) (eval.Target, error) {
+	if f.model != nil && f.model.Concept(name) != nil {
+		return eval.Target{Table: f.model.Concept(name).Form, Concept: f.model.Concept(name)}, nil
+	}
 	table, err := f.tables.Find(strings.TrimPrefix(name, "db."))
 	return eval.Target{Table: table}, err
 }

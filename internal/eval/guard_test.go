@@ -9,7 +9,6 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/lock"
-	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -37,18 +36,13 @@ func (r *rival) Read(context.Context, []eval.Read) ([]participant.Page, error) {
 
 func TestPlanningThatGetsNoFurtherLocksWholeTables(t *testing.T) {
 	f := newFixture(t)
-	f.define("CREATE TABLE things (id bigint PRIMARY KEY, name bigint); CREATE TABLE names (name bigint PRIMARY KEY, id bigint)")
-	spec, err := model.Parse("m", `{store: db, entities: {Thing: {key: [id], attributes: [name], unique: [[name]]}}, tables: {
+	f.applyModel("CREATE TABLE things (id bigint PRIMARY KEY, name bigint); CREATE TABLE names (name bigint PRIMARY KEY, id bigint);",
+		`{store: db, entities: {Thing: {key: [id], attributes: [name], unique: [[name]]}}, tables: {
 		things: {rows: Thing, columns: {id: Thing.id, name: Thing.name}}, names: {rows: Thing, columns: {id: Thing.id, name: Thing.name}}}}`)
-	require.NoError(t, err)
-	m, err := model.Compile(spec, f.tables, nil)
-	require.NoError(t, err)
-	ops, err := eval.Bind(func(name string) (eval.Target, error) {
-		return eval.Target{Table: m.Concept(name).Form, Concept: m.Concept(name)}, nil
-	}, f.parse(`{"op":"delete","entity":"Thing","key":{"id":1}}`))
+	ops, err := eval.Bind(f.resolve, f.parse(`{"op":"delete","entity":"Thing","key":{"id":1}}`))
 	require.NoError(t, err)
 
-	r := &rival{table: lock.Lock{Key: m.Tables[1].TableLock, Mode: lock.Exclusive}}
+	r := &rival{table: lock.Lock{Key: f.model.Tables[1].TableLock, Mode: lock.Exclusive}}
 	effect, err := eval.Evaluate(t.Context(), r, ops, nil)
 	require.NoError(t, err)
 	require.Len(t, r.tries, 5, "the first, three in vain, and the last")

@@ -20,8 +20,6 @@ func placeOf(t *catalog.Table, key []value.Value) place {
 	return place{t, string(t.AppendID(make([]byte, 0, 64), key))}
 }
 
-func (op *Op) partition() place { return placeOf(op.Table, op.key[:op.Table.PartitionKey]) }
-
 // checkKey refuses a key that the planner has derived, and that no store takes.
 func checkKey(t *catalog.Table, key []value.Value) error {
 	size := 0

@@ -6,12 +6,10 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/planner"
 	"github.com/lockstep-tx/lockstep/internal/problem"
-	"github.com/lockstep-tx/lockstep/participant"
 )
 
 // planning turns operations on entities and links into operations on tables.
@@ -26,11 +24,9 @@ type planning struct {
 	mode lock.Mode
 
 	// ops holds the operations on tables so far, and open the runs under way.
-	ops  []Op
-	open []*run
-	// byPartition holds the first indexed of ops.
-	byPartition map[place][]Op
-	indexed     int
+	ops   []Op
+	open  []*run
+	index opIndex
 	// writeTimes and supplied are by the table read.
 	writeTimes map[*catalog.Table]int64
 	supplied   map[*catalog.Table]int
@@ -144,79 +140,5 @@ func (p *planning) adopt(r *run, output planner.Output) {
 			}
 		}
 		p.ops = append(p.ops, op)
-	}
-}
-
-// fewRows is the first page of a lookup among many, most of which find fewer.
-const fewRows = 16
-
-// lookUp is the planner's [planner.Reader]: it locks, and then reads as the operations
-// on tables so far leave them.
-func (p *planning) lookUp(ctx context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
-	claims := make([]claim, len(lookups))
-	for i, l := range lookups {
-		if claims[i] = (claim{l.Table, lock.Shared, l.Key}); l.Changes {
-			claims[i].mode = p.mode
-		}
-	}
-	if err := p.guard.claim(claims); err != nil {
-		return err
-	}
-	for ; p.indexed < len(p.ops); p.indexed++ {
-		if op := p.ops[p.indexed]; p.byPartition == nil {
-			p.byPartition = map[place][]Op{op.partition(): {op}}
-		} else {
-			p.byPartition[op.partition()] = append(p.byPartition[op.partition()], op)
-		}
-	}
-	first := min(max(rowsAtOnce/len(lookups), fewRows), limits.PageRows)
-	for start := 0; start < len(lookups); start += readsAtOnce {
-		var reads []Read
-		var numbers []int
-		for i, l := range lookups[start:min(start+readsAtOnce, len(lookups))] {
-			read := pointRead(l.Table, l.Key)
-			if read.Span.Static = l.Static; !read.isPoint() {
-				read.Span.Limit = first
-			}
-			// No row has such a key, and a store may refuse to look.
-			if checkKey(l.Table, l.Key) == nil {
-				reads, numbers = append(reads, read), append(numbers, start+i)
-			}
-		}
-		err := p.read.each(ctx, reads, func(i int, page participant.Page) error {
-			return p.follow(ctx, reads[i], page, lookups[numbers[i]].Limit, func(row participant.Row) { use(numbers[i], row) })
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// follow passes on the rows of a read from its first page on, until there are enough.
-func (p *planning) follow(ctx context.Context, read Read, page participant.Page, enough int, use func(participant.Row)) error {
-	t := read.Table
-	for count := 0; ; {
-		q := Query{Read: read}
-		if p.byPartition != nil {
-			q.ops = read.shaping(slices.Clone(p.byPartition[placeOf(t, read.Span.Key[:t.PartitionKey])]))
-		}
-		p.writeTimes[t] = max(p.writeTimes[t], page.WriteTime)
-		rows, last, err := q.show(ctx, p.read, page)
-		if err != nil {
-			return err
-		}
-		for _, row := range rows {
-			use(row)
-		}
-		if count += len(rows); last == nil || enough > 0 && count >= enough {
-			return nil
-		}
-		read.Span.After, read.Span.Limit = last, limits.PageRows
-		pages, err := p.read(ctx, []Read{read})
-		if err != nil {
-			return err
-		}
-		page = pages[0]
 	}
 }

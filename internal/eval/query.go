@@ -23,8 +23,9 @@ type Query struct {
 	Read
 	// ops holds the transaction's own writes that the rows may show.
 	ops []Op
-	// model is set if the planner has a say, and selection if the rows are entities or links.
-	model     *model.Model
+	// concept is one of the model that has a say, if any does. With a selection, the
+	// rows are its entities or links.
+	concept   *model.Concept
 	selection *planner.Selection
 }
 
@@ -36,7 +37,7 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	}
 	q := &Query{}
 	if c := target.Concept; c != nil {
-		q.model, err = c.Model, q.bindSelection(c, request)
+		q.concept, err = c, q.bindSelection(c, request)
 	} else {
 		err = q.bindTable(target.Table, request)
 	}
@@ -46,14 +47,15 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	if q.ops, err = Bind(resolve, request.GetWrites()); err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.needsPlanning() && op.concept.Model.Writes(q.Table) }); i >= 0 {
-		q.model = q.ops[i].concept.Model
+	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.needsPlanning() && op.concept.Model.Writes(q.Table) }); i >= 0 && q.concept == nil {
+		q.concept = q.ops[i].concept
 	}
-	if q.model == nil {
+	if q.concept == nil {
 		q.ops = q.shaping(q.ops)
 	} else {
+		m := q.concept.Model
 		q.ops = slices.DeleteFunc(q.ops, func(op Op) bool {
-			return !q.model.Writes(op.Table) && (op.concept == nil || op.concept.Model != q.model)
+			return !m.Writes(op.Table) && (op.concept == nil || op.concept.Model != m)
 		})
 	}
 	return q, nil
@@ -135,7 +137,7 @@ func (q *Query) Run(ctx context.Context, host Host) (*pb.ReadResponse, error) {
 	var g guard
 	var last []value.Value
 	err := g.hold(ctx, host, locksFor([]Read{q.Read}, q.ops, lock.Shared), func() (err error) {
-		if response = new(pb.ReadResponse); q.model != nil {
+		if response = new(pb.ReadResponse); q.concept != nil {
 			last, err = q.runPlanned(ctx, recorded, &g, response)
 		} else {
 			last, err = q.runTable(ctx, recorded, response)

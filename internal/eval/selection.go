@@ -24,6 +24,7 @@ type way struct {
 	many bool
 }
 
+// waysOf returns the way by the whole key first.
 func waysOf(c *model.Concept) []way {
 	key := make([]int, c.Form.KeyLen())
 	for i := range key {
@@ -79,16 +80,24 @@ func (q *Query) bindSelection(c *model.Concept, request *pb.ReadRequest) error {
 		}
 	}
 	q.Read, q.selection = pointRead(s.Path.View.Table.Table, key), s
+	if len(key) == q.Table.KeyLen() && request.GetCursor() == nil {
+		return nil
+	}
 	return q.bindScan(request)
 }
 
 // runPlanned answers a read that operations on entities or links may shape.
 func (q *Query) runPlanned(ctx context.Context, read Reader, g *guard, response *pb.ReadResponse) (last []value.Value, err error) {
+	token, err := modelToken(q.concept)
+	if err != nil {
+		return nil, err
+	}
+	response.Checks = append(response.Checks, token)
 	p := newPlanning(read, g, lock.Shared)
 	if err := p.add(ctx, q.ops); err != nil {
 		return nil, err
 	}
-	r := p.runOf(q.model)
+	r := p.runOf(q.concept.Model)
 	if q.selection == nil && r.ops != nil {
 		outputs, err := p.plan(ctx, r, q.Table)
 		if err != nil {
@@ -109,12 +118,18 @@ func (q *Query) runPlanned(ctx context.Context, read Reader, g *guard, response 
 			return nil, err
 		}
 	}
-	plan, err := planner.New(ctx, p.lookUp, r.ops)
+	c, ops := q.concept, r.ops
+	if c.IsEntity() && slices.Equal(q.selection.Columns, waysOf(c)[0].columns) {
+		ops = planner.Narrow(ops, c, q.selection.Values)
+	}
+	plan, err := planner.New(ctx, p.lookUp, ops)
 	if err != nil {
 		return nil, err
 	}
 	rows, err := plan.Show(*q.selection, page, last == nil)
-	c := q.selection.Path.Concept
+	if err != nil {
+		return nil, err
+	}
 	response.Columns = c.Form.ColumnNames[:c.Form.KeyLen()+len(c.Attributes)-c.KeyLen]
 	for _, row := range rows {
 		values := make([]*pb.Value, len(row))
@@ -125,5 +140,5 @@ func (q *Query) runPlanned(ctx context.Context, read Reader, g *guard, response 
 		}
 		response.Rows = append(response.Rows, &pb.ReadResponse_Row{Values: values})
 	}
-	return last, err
+	return last, nil
 }

@@ -16,10 +16,10 @@ type Gap struct {
 }
 
 // Gaps returns those of a model that replaces old. If there was none, the user's
-// tables are taken to be in step with it, and so are the helpers that have been kept.
-func (m *Model) Gaps(old *Model, kept []string) (gaps []Gap) {
-	stale := func(t *catalog.Table) bool {
-		return slices.ContainsFunc(m.Helpers, func(h Helper) bool { return h.Table == t && (h.DDL != "" || !slices.Contains(kept, t.Name)) })
+// tables are taken to be in step with it.
+func (m *Model) Gaps(old *Model) (gaps []Gap) {
+	unfilled := func(t *catalog.Table) bool {
+		return slices.ContainsFunc(m.Helpers, func(h Helper) bool { return h.Table == t && (old == nil || h.missing) })
 	}
 	for _, t := range m.Tables {
 		var concepts []*Concept
@@ -28,9 +28,9 @@ func (m *Model) Gaps(old *Model, kept []string) (gaps []Gap) {
 			concepts = append(concepts, v.Slots[slices.IndexFunc(append(slices.Clip(v.Slots), Slot{Via: &Join{}}), func(s Slot) bool { return s.Via != nil })-1].Concept)
 		}
 		switch {
-		case old == nil && stale(t.Table):
-			gaps = append(gaps, Gap{"the helper table " + t.Name + " would have to be filled", append(m.holders(concepts), t.Table)})
-		case old == nil && stale(t.Support):
+		case unfilled(t.Table):
+			gaps = append(gaps, Gap{"the helper table " + t.Name + " would have to be filled", slices.Concat(m.holders(concepts), old.holders(concepts), []*catalog.Table{t.Table})})
+		case unfilled(t.Support):
 			gaps = append(gaps, Gap{"the helper table " + t.Support.Name + " would have to be filled", []*catalog.Table{t.Table, t.Support}})
 		case old != nil && !t.continues(old):
 			gaps = append(gaps, Gap{"table " + t.Name + " is new or mapped anew, and would have to be filled", append(old.holders(concepts), t.Table)})
@@ -55,8 +55,8 @@ func (m *Model) Gaps(old *Model, kept []string) (gaps []Gap) {
 // holders returns the tables that may show an instance of some concepts, which go by
 // their names.
 func (m *Model) holders(concepts []*Concept) (tables []*catalog.Table) {
-	for _, named := range concepts {
-		if c := m.Concept(named.Name); c != nil {
+	for i := 0; m != nil && i < len(concepts); i++ {
+		if c := m.Concept(concepts[i].Name); c != nil {
 			for _, use := range c.Uses {
 				if t := use.View.Table; !t.HasCounters() {
 					tables = append(tables, t.Table)
@@ -103,7 +103,12 @@ func (t *Table) continues(old *Model) bool {
 		return t.Support.Name
 	}
 	return i >= 0 && support(t) == support(old.Tables[i]) && slices.EqualFunc(t.Views, old.Tables[i].Views, func(v, before *View) bool {
-		return strings.EqualFold(v.shape(), before.shape()) && !slices.ContainsFunc(v.columns(), func(c *Column) bool {
+		// A column that one view gives up keeps that view's values among those of the others.
+		abandons := slices.ContainsFunc(before.Values, func(b *Column) bool {
+			column := t.Index(before.Table.ColumnNames[b.Index])
+			return column >= 0 && !slices.Contains(t.Unmapped, column) && !slices.ContainsFunc(v.Values, func(c *Column) bool { return c.Index == column })
+		})
+		return !abandons && strings.EqualFold(v.shape(), before.shape()) && !slices.ContainsFunc(v.columns(), func(c *Column) bool {
 			return !v.isNull(c, old) && !slices.ContainsFunc(before.columns(), func(b *Column) bool {
 				sameText := b.text == c.text || c.Slot >= 0 && strings.EqualFold(b.text, c.text)
 				return sameText && before.Table.ColumnNames[b.Index] == t.ColumnNames[c.Index]

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/sha256"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ type compiler struct {
 // none goes stale when a table is altered.
 func Compile(spec *Spec, tables *catalog.Tables, keep []string) (*Model, error) {
 	c := &compiler{
-		Model:  &Model{Spec: spec, byName: map[string]*Concept{}, writes: map[*catalog.Table]bool{}},
+		Model:  &Model{Spec: spec, Digest: sha256.Sum256([]byte(spec.Source)), byName: map[string]*Concept{}, writes: map[*catalog.Table]bool{}},
 		tables: tables, keep: keep, lines: map[*Concept]int{}, typedOn: map[*Attribute]int{},
 	}
 	// Each stage needs those before it to be sound.

@@ -25,6 +25,8 @@ type Helper struct {
 	Why   string
 	// DDL creates it or its missing columns. It is empty if the store has it all.
 	DDL string
+
+	missing bool
 }
 
 // blueprint is a helper that may be needed.
@@ -110,9 +112,9 @@ func (c *compiler) helperTable(want schema.Table, why string, line int) *catalog
 		c.add(line, "two helper tables would be named %s: rename an entity, relationship or attribute", want.Name)
 		return nil
 	}
-	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want)}
+	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want), missing: true}
 	if stored, found := c.tables.Exact(want.Name); found {
-		helper.DDL = ""
+		helper.DDL, helper.missing = "", false
 		fits := stored.PartitionKey == want.PartitionKey && stored.KeyLen() == want.KeyLen() && stored.DefaultTTL == 0
 		for i, column := range want.Columns {
 			if at := stored.Index(column.Name); at < 0 && i >= want.KeyLen() {

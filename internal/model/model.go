@@ -6,6 +6,7 @@
 package model
 
 import (
+	"crypto/sha256"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 // Model is a [Spec] bound to tables.
 type Model struct {
 	Spec *Spec
+	// Digest is that of its source.
+	Digest [sha256.Size]byte
 	// Concepts holds the entities, and then the relationships.
 	Concepts []*Concept
 	// Tables holds the user's, and then those of the helpers that are views.

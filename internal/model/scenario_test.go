@@ -123,21 +123,28 @@ func TestGapsBetweenModels(t *testing.T) {
 	tables := tablesOf(t, read(t, dir+"schema.cql"))
 	old, err := compile(books, tables)
 	require.NoError(t, err)
+	require.Len(t, old.Gaps(nil), len(old.Helpers), "a first model trusts the user's tables")
+	require.Len(t, old.Gaps(old), len(old.Helpers), "the helpers have been dropped")
+	ddl := read(t, dir+"schema.cql")
+	for _, h := range old.Helpers {
+		ddl += h.DDL
+	}
+	tables = tablesOf(t, ddl)
 	edit := func(from, to string) string { return strings.ReplaceAll(head+books[1:], from, to) }
 	for source, want := range map[string]string{
-		edit("Book", "BOOK"):                                            "",
-		edit("[name]", "[name: text]"):                                  "the types or the rules of Author",
-		edit("[name]", "[name, born]"):                                  "",
-		edit("one-to-many", "one-to-many, on_delete: cascade"):          "",
-		edit("Book.title", "lower(Book.title)"):                         "table books is new or mapped anew",
-		edit("title}", "title, tags: Book.tags}"):                       "table books is new or mapped anew",
-		edit("[name]", "[name], required: [name]"):                      "the rules of Author have changed",
-		edit("one-to-many", "one-to-many, required: true"):              "the rules of Writes have changed",
-		books + "\n  authors: {rows: Author, columns: {id: Author.id}}": "table authors is new",
+		edit("Book", "BOOK"):                                                    "",
+		edit("[name]", "[name: text]"):                                          "the types or the rules of Author",
+		edit("[name]", "[name, born]"):                                          "",
+		edit("one-to-many", "one-to-many, on_delete: cascade"):                  "",
+		edit("Book.title", "lower(Book.title)"):                                 "table books is new or mapped anew",
+		edit("title}", "title, tags: Book.tags}"):                               "table books is new or mapped anew",
+		edit("[name]", "[name], required: [name]"):                              "the rules of Author have changed",
+		edit("one-to-many", "one-to-many, required: true"):                      "the rules of Writes have changed",
+		books + "\n  search: {rows: Book, columns: {kind: 'all', id: Book.id}}": "table search is new",
 	} {
 		m, err := compile(source, tables)
 		require.NoError(t, err)
-		if gaps := m.Gaps(old, nil); want == "" {
+		if gaps := m.Gaps(old); want == "" {
 			require.Empty(t, gaps, source)
 		} else {
 			require.NotEmpty(t, gaps, source)
@@ -190,7 +197,7 @@ func FuzzCompile(f *testing.F) {
 			require.Regexp(t, `^m:\d+: `, err.Error())
 		} else {
 			require.NotEmpty(t, m.Diagram())
-			m.Gaps(m, nil)
+			m.Gaps(m)
 		}
 	})
 }

@@ -49,12 +49,17 @@ type edit struct {
 type side struct {
 	links         []*fact
 	asked, loaded bool
+	// linked holds the states in which there is any, once they have been summed up.
+	linked states
+	summed bool
 }
 
 // states returns those in which it exists. An entity that no operation has touched
 // was reached through a link, and so is there.
 func (f *fact) states() (in states) {
-	if f.edit == nil && (f.existed || f.concept.IsEntity()) {
+	deleted := func(end *fact) bool { return end != nil && end.edit != nil && !end.edit.exists }
+	// A link outlasts an end only if the tables disagree, and the delete did not find it.
+	if f.edit == nil && (f.existed || f.concept.IsEntity()) && !slices.ContainsFunc(f.ends[:], deleted) {
 		return both
 	}
 	if f.existed {

@@ -21,6 +21,8 @@ type graph struct {
 	// lookups and requests belong together, by their index.
 	lookups  []Lookup
 	requests []request
+	// caughtUp says that the work under way has missed something, which has been read since.
+	caughtUp bool
 }
 
 type entityID struct {
@@ -49,7 +51,7 @@ type request struct {
 
 func newGraph() graph { return graph{entities: map[entityID]*fact{}} }
 
-func (g *graph) missed() bool { return len(g.lookups) > 0 }
+func (g *graph) missed() bool { return len(g.lookups) > 0 || g.caughtUp }
 
 func (g *graph) newFact(c *model.Concept) *fact {
 	return &fact{concept: c, number: uint32(len(g.entities)+len(g.links)) + 1}
@@ -167,6 +169,9 @@ func (p *Plan) rowsOf(l Lookup) []participant.Row {
 
 // fetch reads all that has been missed.
 func (p *Plan) fetch() error {
+	if len(p.lookups) == 0 {
+		return nil
+	}
 	err := p.read(p.ctx, p.lookups, func(i int, row participant.Row) {
 		switch r := p.requests[i]; {
 		case !p.spend():

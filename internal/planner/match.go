@@ -70,12 +70,21 @@ func (s *search) from(seed seed) {
 	if s.match[j.Slot] = nil; j.Anchor < 0 {
 		in &= f.ends[model.To].states()
 	} else if s.match[j.Ends[1-j.Anchor]] = nil; in != 0 {
-		links, _ := s.linksOf(f.ends[j.Anchor], j.Relationship.Ends[j.Anchor])
-		for i := 0; i < len(links) && in != 0; i++ {
-			in &^= links[i].states()
-		}
+		in &^= s.linked(f.ends[j.Anchor], j.Relationship.Ends[j.Anchor])
 	}
 	s.extend(0, in)
+}
+
+// linked returns the states in which an entity has any link on a side.
+func (s *search) linked(e *fact, on *model.Side) states {
+	side := e.side(on)
+	if links, ok := s.linksOf(e, on); ok && !side.summed {
+		for _, link := range links {
+			side.linked |= link.states()
+		}
+		side.summed = true
+	}
+	return side.linked
 }
 
 // extend completes a match that exists in some states, from a step on.

@@ -1,8 +1,6 @@
 package planner
 
 import (
-	"slices"
-
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
@@ -29,6 +27,12 @@ type Op struct {
 	Set, Add, Remove, Expect []Cell
 	// Ends holds the attributes that the ends of a link carry.
 	Ends [2][]Cell
+}
+
+// putsEnd reports whether a link is also a put of one of its ends.
+func (op *Op) putsEnd(end int) bool {
+	e := op.Concept.Ends[end].Entity
+	return op.Ends[end] != nil || len(e.Attributes) == e.KeyLen
 }
 
 // Cell is a value for an attribute.
@@ -95,7 +99,7 @@ func (p *Plan) applyToLink(op *Op) error {
 
 func (p *Plan) putEnds(link *fact, op *Op) error {
 	for end, e := range link.ends {
-		if op.Ends[end] != nil || len(e.concept.Attributes) == e.concept.KeyLen {
+		if op.putsEnd(end) {
 			if err := p.modify(e, &Op{Number: op.Number, Set: op.Ends[end]}); err != nil {
 				return err
 			}
@@ -169,43 +173,6 @@ func (p *Plan) modify(f *fact, op *Op) error {
 		if attributes[i].Required && e.values[i] == nil {
 			return problem.New(problem.Invalid, "%s: the attribute %s is required", f, attributes[i].Name)
 		}
-	}
-	return nil
-}
-
-// delete removes an entity, all that cascades from it, and their links.
-func (p *Plan) delete(root *fact, op int) error {
-	if !root.exists() {
-		return nil
-	}
-	doomed, isDoomed, ready := []*fact{root}, map[*fact]bool{root: true}, true
-	var links []*fact
-	for i := 0; i < len(doomed); i++ {
-		ready = p.load(doomed[i], true) && ready
-		for _, s := range doomed[i].concept.Sides {
-			found, ok := p.linksOf(doomed[i], s)
-			ready = ready && ok
-			for _, link := range found {
-				if !link.exists() {
-					continue
-				}
-				links = append(links, link)
-				if to := link.ends[model.To]; link.concept.OnDelete == model.Cascade && !isDoomed[to] {
-					doomed, isDoomed[to] = append(doomed, to), true
-				}
-			}
-		}
-	}
-	if !ready {
-		return nil
-	}
-	if i := slices.IndexFunc(links, func(l *fact) bool { return l.concept.OnDelete == model.Restrict && !isDoomed[l.ends[model.To]] }); i >= 0 {
-		link := links[i]
-		return problem.New(problem.Condition, "%s cannot be deleted, since %s links it to %s: unlink or delete that first",
-			link.ends[model.From], link.concept.Name, link.ends[model.To])
-	}
-	for _, f := range slices.Concat(doomed, links) {
-		p.remove(f, op)
 	}
 	return nil
 }

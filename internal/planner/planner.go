@@ -14,6 +14,7 @@ package planner
 
 import (
 	"context"
+	"runtime/debug"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -68,13 +69,19 @@ func New(ctx context.Context, read Reader, ops []Op) (*Plan, error) {
 }
 
 // settle repeats some work until it has missed nothing.
-func (p *Plan) settle(work func()) error {
+func (p *Plan) settle(work func()) (err error) {
+	// The client would take a request that kills the leader on to each of its successors.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = problem.New(problem.Invalid, "the planner has a fault, which you might report: %v\n%s", fault, debug.Stack())
+		}
+	}()
 	for {
 		before := p.work
 		if work(); !p.missed() || p.stop != nil {
 			return p.stop
 		}
-		p.work = before
+		p.work, p.caughtUp = before, false
 		if err := p.fetch(); err != nil {
 			return err
 		}

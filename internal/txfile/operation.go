@@ -18,6 +18,9 @@ import (
 
 const example = `{"op":"put","table":"local.accounts","row":{"id":1}}`
 
+// get is the kind of an operation that is no write.
+const get = pb.Operation_KIND_UNSPECIFIED
+
 // form is what one op takes besides "op" and its target.
 type form struct{ required, optional []string }
 
@@ -28,21 +31,22 @@ func takes(required, optional string) form {
 var (
 	kinds = map[string]pb.Operation_Kind{
 		"put": pb.Operation_KIND_PUT, "insert": pb.Operation_KIND_INSERT, "update": pb.Operation_KIND_UPDATE,
-		"delete": pb.Operation_KIND_DELETE, "link": pb.Operation_KIND_PUT, "unlink": pb.Operation_KIND_DELETE,
+		"delete": pb.Operation_KIND_DELETE, "link": pb.Operation_KIND_PUT, "unlink": pb.Operation_KIND_DELETE, "get": get,
 	}
 	// forms is by target, and then by op.
 	forms = map[string]map[string]form{
 		"table": {
 			"put": takes("row", "add remove ttl"), "insert": takes("row", "ttl"),
-			"update": takes("key", "set add remove expect ttl"), "delete": takes("key", "expect"),
+			"update": takes("key", "set add remove expect ttl"), "delete": takes("key", "expect"), "get": takes("key", ""),
 		},
 		"entity": {
 			"put": takes("values", "add remove"), "insert": takes("values", ""),
-			"update": takes("key", "set add remove expect"), "delete": takes("key", "expect"),
+			"update": takes("key", "set add remove expect"), "delete": takes("key", "expect"), "get": takes("key", ""),
 		},
 		"relationship": {
 			"link": takes("from to", "values add remove"), "put": takes("from to", "values add remove"), "insert": takes("from to", "values"),
 			"update": takes("from to", "set add remove expect"), "unlink": takes("from to", "expect"), "delete": takes("from to", "expect"),
+			"get": takes("from to", ""),
 		},
 	}
 	opNames    = slices.Sorted(maps.Keys(kinds))
@@ -166,7 +170,7 @@ func setField(op *pb.Operation, name string, lit *pb.Value) (err error) {
 	case "expect":
 		columns = &op.Expect
 	case "from", "to":
-		if prefix = name + "."; op.GetKind() == pb.Operation_KIND_UPDATE || op.GetKind() == pb.Operation_KIND_DELETE {
+		if prefix = name + "."; op.GetKind() != pb.Operation_KIND_PUT && op.GetKind() != pb.Operation_KIND_INSERT {
 			columns = &op.Key
 		}
 	}

@@ -22,6 +22,14 @@ type File struct {
 	Operations []*pb.Operation
 	// Lines[i] is the line, counted from 1, on which Operations[i] starts.
 	Lines []int
+	Gets  []Get
+}
+
+// Get is a read among the operations.
+type Get struct {
+	Line int
+	// Request holds the operations before it.
+	Request *pb.ReadRequest
 }
 
 // Place returns "name:line: " for an operation counted from 1, or "" if there is none such.
@@ -50,6 +58,9 @@ func Read(name string, r io.Reader) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("%s:%d: %w", name, p.line, err)
 	}
+	for i, get := range p.file.Gets {
+		get.Request.Writes = p.file.Operations[:p.before[i]]
+	}
 	return p.file, nil
 }
 
@@ -60,6 +71,8 @@ type parser struct {
 	data    []byte
 	decoder *json.Decoder
 	file    File
+	// before holds the number of writes before each get.
+	before []int
 	// offset only grows, so that lines are counted once.
 	offset, line int
 }
@@ -91,7 +104,7 @@ func (p *parser) parse() error {
 	if err != nil {
 		return err
 	}
-	if len(p.file.Operations) == 0 {
+	if len(p.file.Operations)+len(p.file.Gets) == 0 {
 		p.line = 1
 		return errors.New("the file has no operations; write one on each line, such as " + example)
 	}
@@ -128,7 +141,7 @@ func (p *parser) array() error {
 }
 
 func (p *parser) operation() error {
-	if len(p.file.Operations) == limits.Operations {
+	if len(p.file.Operations)+len(p.file.Gets) == limits.Operations {
 		return fmt.Errorf("the file has more than %d operations; split it into several transactions", limits.Operations)
 	}
 	var raw json.RawMessage
@@ -138,6 +151,11 @@ func (p *parser) operation() error {
 	op, err := parseOperation(raw)
 	if err != nil {
 		return err
+	}
+	if op.GetKind() == get {
+		p.file.Gets = append(p.file.Gets, Get{p.line, &pb.ReadRequest{Table: op.GetTable(), Key: op.GetKey()}})
+		p.before = append(p.before, len(p.file.Operations))
+		return nil
 	}
 	p.file.Operations = append(p.file.Operations, op)
 	p.file.Lines = append(p.file.Lines, p.line)

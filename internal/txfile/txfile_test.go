@@ -85,14 +85,14 @@ func TestReadWhatPeopleSave(t *testing.T) {
 func TestReadRefusesAnOperation(t *testing.T) {
 	for _, c := range []struct{ line, want string }{
 		{`{"op":"updat"}`, `unknown op "updat"; did you mean "update"?`},
-		{`{"into":{},"op":"merge"}`, `unknown op "merge"; want one of delete, insert, link, put, unlink, update`},
+		{`{"into":{},"op":"merge"}`, `unknown op "merge"; want one of delete, get, insert, link, put, unlink, update`},
 		{`{"op":"link","entity":"Book"}`, `link needs "relationship", as text such as "Writes"`},
 		{`{"op":"link","relationship":"Writes","from":{"id":1}}`, `link needs "to" with the columns of the key, such as {"id":1}`},
 		{`{"op":"link","relationship":"Writes","from":{"id":1},"values":{"from.id":2}}`, `"from.id" is given twice`},
 		{`{"op":"put","entity":"Book","row":{"id":1}}`, `put does not take "row"; it takes values, add, remove`},
 		{`{"op":"put","entity":"local.books"}`, `"entity" is "local.books", and takes a name without a store`},
 		{`{"op":"put","entity":"Book","table":"s.t"}`, `an operation takes "table" or "entity", not both`},
-		{`{"table":"s.t"}`, `"op" is missing; want one of delete, insert, link, put, unlink, update`},
+		{`{"table":"s.t"}`, `"op" is missing; want one of delete, get, insert, link, put, unlink, update`},
 		{`{"op":"put","tabel":"s.t"}`, `unknown field "tabel"; did you mean "table"?`},
 		{`{"op":"delete","where":{}}`, `unknown field "where"; want one of op, table, entity, relationship, row, values, key, from, to, set, add, remove, expect, ttl`},
 		{`{"op":"put","Op":"put"}`, `the field "op" is given twice`},

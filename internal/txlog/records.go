@@ -108,6 +108,8 @@ type Store struct {
 type Model struct {
 	Source  string
 	Helpers []string
+	// Tables holds the encoded definitions of all that it writes, as they were then.
+	Tables [][]byte
 }
 
 // Catalog is the stores, in name order. Nobody changes one in place.
@@ -165,12 +167,12 @@ func (m *Model) encode() *logpb.Model {
 	if m == nil {
 		return nil
 	}
-	return &logpb.Model{Source: m.Source, Helpers: m.Helpers}
+	return &logpb.Model{Source: m.Source, Helpers: m.Helpers, Tables: m.Tables}
 }
 
 func decodeModel(record *logpb.Model) *Model {
 	if record == nil {
 		return nil
 	}
-	return &Model{Source: record.GetSource(), Helpers: record.GetHelpers()}
+	return &Model{Source: record.GetSource(), Helpers: record.GetHelpers(), Tables: record.GetTables()}
 }

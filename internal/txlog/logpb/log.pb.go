@@ -659,7 +659,9 @@ type Model struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	// The helper tables that are kept for it.
-	Helpers       []string `protobuf:"bytes,2,rep,name=helpers,proto3" json:"helpers,omitempty"`
+	Helpers []string `protobuf:"bytes,2,rep,name=helpers,proto3" json:"helpers,omitempty"`
+	// Each table that it writes, as it was then: a lockstep.v1.Table.
+	Tables        [][]byte `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +706,13 @@ func (x *Model) GetSource() string {
 func (x *Model) GetHelpers() []string {
 	if x != nil {
 		return x.Helpers
+	}
+	return nil
+}
+
+func (x *Model) GetTables() [][]byte {
+	if x != nil {
+		return x.Tables
 	}
 	return nil
 }
@@ -1072,10 +1081,11 @@ const file_log_proto_rawDesc = "" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x14\n" +
 	"\x05since\x18\x04 \x01(\x04R\x05since\x12)\n" +
-	"\x05model\x18\x05 \x01(\v2\x13.lockstep.log.ModelR\x05model\"9\n" +
+	"\x05model\x18\x05 \x01(\v2\x13.lockstep.log.ModelR\x05model\"Q\n" +
 	"\x05Model\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x18\n" +
-	"\ahelpers\x18\x02 \x03(\tR\ahelpers\"e\n" +
+	"\ahelpers\x18\x02 \x03(\tR\ahelpers\x12\x16\n" +
+	"\x06tables\x18\x03 \x03(\fR\x06tables\"e\n" +
 	"\bSetModel\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12)\n" +
 	"\x05model\x18\x02 \x01(\v2\x13.lockstep.log.ModelR\x05model\x12\x18\n" +

@@ -1,0 +1,133 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/planner"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// Effect is what a transaction comes to.
+type Effect struct {
+	// Writes holds each store's writes, in the order in which to promote them.
+	Writes map[string][]participant.Write
+	// WriteTime is the latest write time read in a table that is written, and
+	// Latest is that table.
+	WriteTime int64
+	Latest    *catalog.Table
+	// Supplied counts the planner's lookups of missing values, by table.
+	Supplied map[*catalog.Table]int
+}
+
+func (e *Effect) noteWriteTime(t *catalog.Table, time int64) {
+	if time > e.WriteTime {
+		e.WriteTime, e.Latest = time, t
+	}
+}
+
+// Evaluate locks, plans, verifies the checks, applies the operations in order, and
+// reduces them to final writes. The locks must be held until the finish.
+func Evaluate(ctx context.Context, host Host, ops []Op, checks []Check) (effect Effect, err error) {
+	var g guard
+	locks := locksFor(codec.Each(checks, func(c Check) Read { return c.Read }), ops, lock.Exclusive)
+	err = g.hold(ctx, host, locks, func() (err error) {
+		if slices.ContainsFunc(ops, Op.needsPlanning) {
+			effect, err = evaluatePlanned(ctx, host.Read, &g, ops, checks)
+		} else {
+			effect, err = evaluate(ctx, host.Read, ops, checks, nil)
+		}
+		return err
+	})
+	return effect, err
+}
+
+func evaluatePlanned(ctx context.Context, read Reader, g *guard, ops []Op, checks []Check) (Effect, error) {
+	p := newPlanning(read, g, lock.Exclusive)
+	var final []planner.Output
+	failure := p.add(ctx, ops)
+	if failure == nil {
+		final, failure = p.finish(ctx)
+	}
+	if failure != nil && !problem.OfRequest(failure) {
+		return Effect{}, failure
+	}
+	// A stale read or an earlier operation may be what made the plan fail, and comes first.
+	if cause, ok := errors.AsType[*problem.Error](failure); ok && cause.Operation > 0 {
+		p.ops = slices.DeleteFunc(p.ops, func(op Op) bool { return op.number > cause.Operation })
+	}
+	effect, err := evaluate(ctx, read, p.ops, checks, final)
+	if err = cmp.Or(err, failure); err != nil {
+		return Effect{}, err
+	}
+	for i := range p.ops {
+		effect.noteWriteTime(p.ops[i].Table, p.writeTimes[p.ops[i].Table])
+	}
+	for _, output := range final {
+		t := output.Table
+		effect.noteWriteTime(t, p.writeTimes[t])
+		if effect.Writes[t.Store] == nil {
+			effect.Writes[t.Store] = output.Writes
+		} else {
+			effect.Writes[t.Store] = append(effect.Writes[t.Store], output.Writes...)
+		}
+	}
+	effect.Supplied = p.supplied
+	return effect, nil
+}
+
+// evaluate takes operations on tables, under their locks, and the writes that are final already.
+func evaluate(ctx context.Context, read Reader, ops []Op, checks []Check, final []planner.Output) (Effect, error) {
+	var effect Effect
+	d := newDraft()
+
+	// One round of reads serves both purposes. A row that was read and is now
+	// updated, as most are, is fetched once.
+	reads := make([]Read, len(checks))
+	targets := make([]*entry, len(checks))
+	for i, check := range checks {
+		reads[i] = check.Read
+		if check.isPoint() {
+			targets[i] = d.entry(check.Table, check.Span.Key)
+			targets[i].wanted = true
+		}
+	}
+	for _, e := range d.needs(ops) {
+		reads, targets = append(reads, pointRead(e.table, e.key)), append(targets, e)
+	}
+	written := map[*catalog.Table]bool{}
+	for i := range ops {
+		written[ops[i].Table] = true
+	}
+	for _, output := range final {
+		written[output.Table] = true
+	}
+	err := read.each(ctx, reads, func(i int, page participant.Page) error {
+		if t := reads[i].Table; written[t] {
+			effect.noteWriteTime(t, page.WriteTime)
+		}
+		if targets[i] != nil {
+			targets[i].load(page)
+		}
+		if i < len(checks) {
+			return checks[i].verify(ctx, read, page)
+		}
+		return nil
+	})
+	if err != nil {
+		return effect, err
+	}
+	for i := range ops {
+		if err := d.apply(&ops[i]); err != nil {
+			return effect, problem.Blame(err, ops[i].number)
+		}
+	}
+	effect.Writes, err = d.reduce()
+	return effect, err
+}

@@ -1,0 +1,114 @@
+package eval
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/planner"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// fewRows is the first page of a lookup among many, most of which find fewer.
+const fewRows = 16
+
+// lookUp is the planner's [planner.Reader]: it locks, and then reads as the operations
+// on tables so far leave them.
+func (p *planning) lookUp(ctx context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
+	claims := make([]claim, len(lookups))
+	for i, l := range lookups {
+		if claims[i] = (claim{l.Table, lock.Shared, l.Key}); l.Changes {
+			claims[i].mode = p.mode
+		}
+	}
+	if err := p.guard.claim(claims); err != nil {
+		return err
+	}
+	p.index.extend(p.ops)
+	first := min(max(rowsAtOnce/len(lookups), fewRows), limits.PageRows)
+	for start := 0; start < len(lookups); start += readsAtOnce {
+		var reads []Read
+		var numbers []int
+		for i, l := range lookups[start:min(start+readsAtOnce, len(lookups))] {
+			read := pointRead(l.Table, l.Key)
+			if read.Span.Static = l.Static; !read.isPoint() {
+				read.Span.Limit = first
+			}
+			// No row has such a key, and a store may refuse to look.
+			if checkKey(l.Table, l.Key) == nil {
+				reads, numbers = append(reads, read), append(numbers, start+i)
+			}
+		}
+		err := p.read.each(ctx, reads, func(i int, page participant.Page) error {
+			return p.follow(ctx, reads[i], page, lookups[numbers[i]].Limit, func(row participant.Row) { use(numbers[i], row) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow passes on the rows of a read from its first page on, until there are enough.
+func (p *planning) follow(ctx context.Context, read Read, page participant.Page, enough int, use func(participant.Row)) error {
+	t := read.Table
+	for count := 0; ; {
+		q := Query{Read: read, ops: p.index.shaping(read)}
+		p.writeTimes[t] = max(p.writeTimes[t], page.WriteTime)
+		rows, last, err := q.show(ctx, p.read, page)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			use(row)
+		}
+		if count += len(rows); last == nil || enough > 0 && count >= enough {
+			return nil
+		}
+		read.Span.After, read.Span.Limit = last, limits.PageRows
+		pages, err := p.read(ctx, []Read{read})
+		if err != nil {
+			return err
+		}
+		page = pages[0]
+	}
+}
+
+// opIndex finds the operations on tables that a lookup must see.
+type opIndex struct {
+	count int
+	// byKey holds them by partition, and by row too. In a partition that is wide, some
+	// reach beyond one row.
+	byKey map[place][]Op
+	wide  map[place]bool
+}
+
+// extend takes the operations that have come since the last call.
+func (x *opIndex) extend(ops []Op) {
+	if x.count == 0 && len(ops) > 0 {
+		x.byKey, x.wide = map[place][]Op{}, map[place]bool{}
+	}
+	for _, op := range ops[x.count:] {
+		partition, row := placeOf(op.Table, op.key[:op.Table.PartitionKey]), placeOf(op.Table, op.key)
+		if x.byKey[partition] = append(x.byKey[partition], op); row != partition {
+			x.byKey[row] = append(x.byKey[row], op)
+		}
+		if len(op.key) < op.Table.KeyLen() || op.writesStatics() {
+			x.wide[partition] = true
+		}
+	}
+	x.count = len(ops)
+}
+
+func (x *opIndex) shaping(read Read) []Op {
+	if x.count == 0 {
+		return nil
+	}
+	t, key := read.Table, read.Span.Key
+	partition := placeOf(t, key[:t.PartitionKey])
+	if len(key) == t.KeyLen() && !x.wide[partition] {
+		return x.byKey[placeOf(t, key)]
+	}
+	return read.shaping(slices.Clone(x.byKey[partition]))
+}
