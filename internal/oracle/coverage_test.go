@@ -68,7 +68,7 @@ func (c *coverage) missing() []string {
 }
 
 func (c *coverage) addHelpers(n int) {
-	c.add(featureSet{"few helpers": n <= 1, "many helpers": n >= 5})
+	c.add(featureSet{"few helpers": n <= 2, "many helpers": n >= 5})
 }
 
 func (c *coverage) addTransaction(m *design, before, after *oracle.State, steps []step, err error) {

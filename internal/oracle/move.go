@@ -13,22 +13,23 @@ const unspecified = "(unspecified)"
 // before a move and after it. An end that follows from the others is not among
 // them: a book whose link moves to another author is still that book.
 //
-// In a cycle, ends follow from each other, and the specification does not say with
-// which of them a row moves. Then the identity is vague, and has them all.
+// In a cycle, or across a one-to-one link, the ends that remain may follow from each
+// other, and the specification does not say with which of them a row moves. Then the
+// identity is vague, and has every end.
 func (v *view) identity(key []string) (names []string, vague bool) {
 	joins := v.joinsUnder(key)
-	reduce := func(order iter.Seq2[int, string]) []string {
-		kept := v.ends
+	reduce := func(kept []string, order iter.Seq2[int, string], bothWays bool) []string {
 		for _, end := range order {
 			others := slices.DeleteFunc(slices.Clone(kept), func(other string) bool { return other == end })
-			if following(joins, others)[end] {
+			if following(joins, others, bothWays)[end] {
 				kept = others
 			}
 		}
 		return slices.Clone(kept)
 	}
-	names = reduce(slices.All(v.ends))
-	if vague = !slices.Equal(names, reduce(slices.Backward(v.ends))); vague {
+	names = reduce(v.ends, slices.All(v.ends), false)
+	vague = !slices.Equal(names, reduce(v.ends, slices.Backward(v.ends), false)) || !slices.Equal(names, reduce(names, slices.All(names), true))
+	if vague {
 		names = slices.Clone(v.ends)
 	}
 	for _, each := range v.eaches {
@@ -56,7 +57,9 @@ func (v *view) joinsUnder(key []string) []join {
 	return joins
 }
 
-func following(joins []join, ends []string) map[string]bool {
+// following returns the ends that some others lead to. A one-to-one link that is
+// not optional leads from its `to` alone, unless bothWays.
+func following(joins []join, ends []string, bothWays bool) map[string]bool {
 	known := map[string]bool{}
 	for _, end := range ends {
 		known[end] = true
@@ -66,7 +69,7 @@ func following(joins []join, ends []string) map[string]bool {
 			if j.oneFrom && known[j.toEnd] && (!j.optional || j.newFrom) {
 				known[j.fromEnd] = true
 			}
-			if j.oneTo && known[j.fromEnd] && j.optional && j.newTo {
+			if j.oneTo && known[j.fromEnd] && (j.optional && j.newTo || !j.optional && bothWays) {
 				known[j.toEnd] = true
 			}
 		}
