@@ -3,7 +3,6 @@ package eval
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
@@ -59,9 +58,6 @@ func evaluatePlanned(ctx context.Context, read Reader, g *guard, ops []Op, check
 		return Effect{}, failure
 	}
 	// A stale read or an earlier operation may be what made the plan fail, and comes first.
-	if cause, ok := errors.AsType[*problem.Error](failure); ok && cause.Operation > 0 {
-		p.ops = slices.DeleteFunc(p.ops, func(op Op) bool { return op.number > cause.Operation })
-	}
 	effect, err := evaluate(ctx, read, p.ops, checks, final)
 	if err = cmp.Or(err, failure); err != nil {
 		return Effect{}, err

@@ -97,6 +97,11 @@ func (p *planning) finish(ctx context.Context) (final []planner.Output, err erro
 func (p *planning) plan(ctx context.Context, r *run, only *catalog.Table) ([]planner.Output, error) {
 	plan, err := planner.New(ctx, p.lookUp, r.ops)
 	if err == nil && p.mode == lock.Exclusive {
+		if failure := plan.Failure(); failure != nil {
+			// Whether later operations fail too no longer matters.
+			p.ops = slices.DeleteFunc(p.ops, func(op Op) bool { return op.number > failure.Operation })
+			return nil, failure
+		}
 		err = plan.Check()
 	}
 	if err != nil {

@@ -149,27 +149,23 @@ func (v *View) markPadded() {
 // findIdentity keeps the fewest entities from which all others follow. Of a
 // one-to-one link it keeps the to, so that the row follows a link to another from.
 func (v *View) findIdentity() {
-	var roles, froms []int
 	for slot, s := range v.Slots {
 		if s.Concept.IsEntity() {
-			roles = append(roles, slot)
+			v.Identity = append(v.Identity, slot)
 		}
-	}
-	for _, j := range v.Joins {
-		froms = append(froms, j.Ends[From])
 	}
 	// Every row has the link of an optional join on which its key depends.
 	keyed := func(j *Join) bool {
 		return slices.ContainsFunc(v.Key, func(c *Column) bool { return v.under(c.Slot, j) })
 	}
-	follows := func(j *Join, end int) bool {
-		return j.Relationship.Ends[end].Single && (!j.Optional || j.Anchor == end || keyed(j))
-	}
-	v.Identity = roles
-	for _, role := range slices.Concat(froms, roles) {
-		rest := slices.DeleteFunc(slices.Clone(v.Identity), func(slot int) bool { return slot == role })
-		if v.closure(rest, follows)[role] {
-			v.Identity = rest
+	for _, bothWays := range []bool{false, true} {
+		follows := func(j *Join, end int) bool {
+			return j.Relationship.Ends[end].Single && (end == To || bothWays) && (!j.Optional || j.Anchor == end || keyed(j))
+		}
+		for _, role := range slices.Clone(v.Identity) {
+			if rest := slices.DeleteFunc(slices.Clone(v.Identity), func(slot int) bool { return slot == role }); v.closure(rest, follows)[role] {
+				v.Identity = rest
+			}
 		}
 	}
 }

@@ -137,7 +137,7 @@ func TestGapsBetweenModels(t *testing.T) {
 		edit("[name]", "[name, born]"):                                          "",
 		edit("one-to-many", "one-to-many, on_delete: cascade"):                  "",
 		edit("Book.title", "lower(Book.title)"):                                 "table books is new or mapped anew",
-		edit("title}", "title, tags: Book.tags}"):                               "table books is new or mapped anew",
+		edit("title}", "title, author_id: Book.id}"):                            "table books is new or mapped anew",
 		edit("[name]", "[name], required: [name]"):                              "the rules of Author have changed",
 		edit("one-to-many", "one-to-many, required: true"):                      "the rules of Writes have changed",
 		books + "\n  search: {rows: Book, columns: {kind: 'all', id: Book.id}}": "table search is new",

@@ -20,6 +20,8 @@ type change struct {
 	// of each row's new match. They are kept if rows have something to take along.
 	origins    map[string]*row
 	identities map[*row]string
+	// owners holds the facts from which each row takes its key, before and after.
+	owners map[*row][2]string
 }
 
 // row is the change to a row, or to the static columns of a partition.

@@ -10,12 +10,11 @@ import (
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
-// Check returns the error of the first operation that failed, or else of a rule that
-// the operations leave broken.
+// Failure returns the error of the first operation that failed, or nil.
+func (p *Plan) Failure() *problem.Error { return p.failure }
+
+// Check returns the error for a rule that the operations leave broken.
 func (p *Plan) Check() error {
-	if p.failure != nil {
-		return p.failure
-	}
 	var broken error
 	err := p.settle(func() {
 		broken = nil

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -110,11 +111,13 @@ func (s *search) note(r *row, in states) {
 	for _, element := range s.elements {
 		identity = append(binary.AppendUvarint(identity, uint64(len(element))), element...)
 	}
+	owner, owners := string(appendNumbers(nil, codec.Each(s.view.Key, s.source)...)), c.owners[r]
 	if in == before {
-		c.origins[string(identity)] = r
+		c.origins[string(identity)], owners[0] = r, owner
 	} else {
-		c.identities[r] = string(identity)
+		c.identities[r], owners[1] = string(identity), owner
 	}
+	c.owners[r] = owners
 }
 
 // count adds the match's share of an aggregate to a row, or takes it away.

@@ -21,14 +21,10 @@ func (p *Plan) delete(root *fact, op int) error {
 	for depth, next := 0, 0; next < len(doomed); depth++ {
 		level := doomed[next:]
 		found, ok := p.allLinks(level)
-		if !ok && depth >= deepCascade && p.stop == nil {
-			if err := p.fetch(); err != nil {
-				p.stop = err
-			}
-			p.caughtUp = true
+		if !ok && depth >= deepCascade && p.catchUp() {
 			found, ok = p.allLinks(level)
 		}
-		if !ok || p.stop != nil {
+		if !ok {
 			return nil
 		}
 		links, next = append(links, found...), len(doomed)

@@ -13,6 +13,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"runtime/debug"
 
@@ -45,7 +46,7 @@ type Plan struct {
 	read Reader
 	graph
 	// failure is that of the first operation that cannot be carried out.
-	failure error
+	failure *problem.Error
 	// stop is why planning cannot go on.
 	stop error
 	// work counts the matches and rows met.
@@ -53,7 +54,7 @@ type Plan struct {
 }
 
 // New applies operations, each of which sees those before it. One that fails is
-// left out, for [Plan.Check] to report.
+// left out, for [Plan.Failure] to report.
 func New(ctx context.Context, read Reader, ops []Op) (*Plan, error) {
 	p := &Plan{ctx: ctx, read: read, graph: newGraph()}
 	return p, p.settle(func() {
@@ -62,7 +63,7 @@ func New(ctx context.Context, read Reader, ops []Op) (*Plan, error) {
 		for i := range ops {
 			// After a miss, an operation may fail for want of an earlier one.
 			if err := p.apply(&ops[i]); err != nil && p.failure == nil && !p.missed() {
-				p.failure = problem.Blame(err, ops[i].Number)
+				p.failure = problem.From(problem.Blame(err, ops[i].Number))
 			}
 		}
 	})
@@ -86,6 +87,15 @@ func (p *Plan) settle(work func()) (err error) {
 			return err
 		}
 	}
+}
+
+// catchUp reads what has been missed in the middle of some work, and reports whether it could.
+func (p *Plan) catchUp() bool {
+	if p.caughtUp = true; p.stop == nil {
+		err := p.fetch()
+		p.stop = cmp.Or(err, p.stop)
+	}
+	return p.stop == nil
 }
 
 // spend counts a match or a row, and reports whether the plan may go on.

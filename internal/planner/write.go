@@ -60,7 +60,7 @@ func (p *Plan) changes(only *catalog.Table) (changes []*change) {
 			s.seen = map[matchID]bool{}
 		}
 		if !c.table.Distinct && c.table.Unmapped != nil {
-			c.origins, c.identities = map[string]*row{}, map[*row]string{}
+			c.origins, c.identities, c.owners = map[string]*row{}, map[*row]string{}, map[*row][2]string{}
 		}
 		for _, seed := range c.seeds {
 			s.from(seed)
@@ -160,7 +160,7 @@ func (w *writer) writeRow(r *row) {
 		for _, column := range t.Unmapped {
 			if !t.Columns[column].Static && origin != nil {
 				next.set(t, column, w.stored(t.Table, origin.key)[column])
-			} else if !t.Columns[column].Static && was {
+			} else if owners := w.owners[r]; !t.Columns[column].Static && was && owners[0] != owners[1] {
 				next.set(t, column, nil) // it was another's row
 			}
 		}
