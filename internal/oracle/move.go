@@ -38,15 +38,23 @@ func (v *view) identity(key []string) (names []string, vague bool) {
 	return names, vague
 }
 
+// named returns the ends and links that some columns name.
+func (v *view) named(columns []string) (names []string) {
+	for _, name := range columns {
+		for e := v.columns[name]; e != nil; e = e.argument {
+			if owner, _, _ := strings.Cut(e.text, "."); e.owner != nil {
+				names = append(names, owner)
+			}
+		}
+	}
+	return names
+}
+
 // joinsUnder returns the joins, of which none is optional if a key needs it.
 func (v *view) joinsUnder(key []string) []join {
 	needed := map[string]bool{}
-	for _, name := range key {
-		for e := v.columns[name]; e != nil; e = e.argument {
-			if owner, _, _ := strings.Cut(e.text, "."); e.owner != nil {
-				needed[owner] = true
-			}
-		}
+	for _, owner := range v.named(key) {
+		needed[owner] = true
 	}
 	joins := slices.Clone(v.joins)
 	for i, j := range slices.Backward(joins) {
@@ -79,12 +87,9 @@ func following(joins []join, ends []string, bothWays bool) map[string]bool {
 
 // carry gives the rows after a run of operations their unmapped columns.
 func (t *table) carry(before, after map[string]tableRow) {
-	origins, survives := map[string]Row{}, map[string]bool{}
+	origins := map[string]Row{}
 	for _, row := range before {
 		origins[row.identity] = row.Row
-	}
-	for _, row := range after {
-		survives[row.identity] = true
 	}
 	for _, name := range t.unmapped {
 		if slices.Contains(t.static, name) {
@@ -92,11 +97,13 @@ func (t *table) carry(before, after map[string]tableRow) {
 			continue
 		}
 		for id, row := range after {
-			row.take(origins[row.identity], []string{name})
-			// It is not specified what a new match has if it takes over the key of one that is gone.
-			_, held := before[id].Row[name]
-			if origins[row.identity] == nil && (row.vague || held && !survives[before[id].identity]) {
+			switch origin := origins[row.identity]; {
+			case origin != nil:
+				row.take(origin, []string{name})
+			case row.vague:
 				row.Row[name] = unspecified
+			case before[id].keyedBy == row.keyedBy:
+				row.take(before[id].Row, []string{name})
 			}
 		}
 	}

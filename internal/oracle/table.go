@@ -12,6 +12,8 @@ type tableRow struct {
 	// identity stays the same when the row moves.
 	identity string
 	vague    bool
+	// keyedBy tells the ends and links from which its key comes.
+	keyedBy string
 }
 
 // tableRows returns a table's rows by their keys.
@@ -33,9 +35,9 @@ func (s *State) tableRows(t *table) map[string]tableRow {
 			}
 			id, partition := key.id(t.key), key.id(t.partition)
 			if t.distinct && rows[id].Row == nil {
-				rows[id] = tableRow{key, id, false}
+				rows[id] = tableRow{Row: key, identity: id}
 			} else if !t.distinct {
-				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague}
+				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague, m.values.id(v.named(t.key))}
 			}
 			if statics[partition] == nil {
 				statics[partition] = Row{}
