@@ -38,9 +38,17 @@ func TestEveryCommandHasAnExampleAndTakesJSON(t *testing.T) {
 	}
 }
 
-func TestTheExamplesThatNeedOnlyTheBankWork(t *testing.T) {
+func TestTheExamplesThatNeedOnlyTheBankAndTheLibraryWork(t *testing.T) {
 	t.Setenv("LOCKSTEP_ADDR", txtest.New(t, txtest.Stores{"local": ""}).Addrs()[0])
-	for _, path := range []string{"schema apply", "schema show", "exec", "get", "scan", "status", "store list", "tx list", "version"} {
+	for _, line := range []string{
+		"schema apply local examples/library/schema.cql", "model apply examples/library/model.yaml", "exec examples/library/stock.jsonl",
+	} {
+		lockstep(t.Context(), "", words(line)...).require(t, 0)
+	}
+	for _, path := range []string{
+		"schema apply", "schema show", "model apply", "model show", "plan", "exec", "get", "scan",
+		"model remove", "status", "store list", "tx list", "version",
+	} {
 		command, _, err := new(app).root().Find(words(path))
 		require.NoError(t, err)
 		for example := range strings.SplitSeq(command.Example, "\n") {
