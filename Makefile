@@ -1,18 +1,19 @@
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 TOOLS := $(CURDIR)/.tools
-# Simulated time does not wait for the disk, so files in memory make it five times as fast.
-SIMULATE := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400 go test ./internal/chaos/simulation -count=1 -timeout 0 -run TestSchedules -args
+# Tests that spend their time on syncs run five times as fast with their files in memory.
+IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400
+SIMULATE := $(IN_MEMORY) go test ./internal/chaos/simulation -count=1 -timeout 0 -run TestSchedules -args
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build test lint bench paper mutants soak fuzz generate servers servers-stop
+.PHONY: build test lint bench paper mutants oracle soak fuzz generate servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
 
 # Packages run two at a time: each starts clusters, whose elections need a free core.
 test: servers
-	CI=true go test -race -count=1 -p 2 -timeout 15m ./...
+	CI=true go test -race -vet=off -count=1 -p 2 -timeout 15m ./...
 	$(SIMULATE) -schedules 500
 
 lint: $(TOOLS)/golangci-lint
@@ -27,6 +28,11 @@ paper: servers
 
 mutants: servers
 	scripts/mutants.sh
+
+oracle:
+	for seed in $$(seq 0 500 9500); do \
+		$(IN_MEMORY) go test ./internal/oracle -count=1 -run OnBolt -seed $$seed -sequences 500 || exit; \
+	done
 
 soak:
 	$(SIMULATE) -schedules 20000

@@ -17,7 +17,10 @@ func TestDemoTellsItsStoryAndCleansUp(t *testing.T) {
 	onBothStores(t, func(t *testing.T, url string) {
 		temp := t.TempDir()
 		var story strings.Builder
-		command := exec.Command(testenv.Binary(t), "demo", "--json", "--store", url)
+		command := exec.Command(testenv.Binary(t), "demo", "--json")
+		if url != "" {
+			command.Args = append(command.Args, "--store", url)
+		}
 		command.Env, command.Stderr = append(os.Environ(), "TMPDIR="+temp), &story
 		output, err := command.Output()
 		require.NoError(t, err, story.String())
