@@ -64,7 +64,7 @@ type Log struct {
 	stop      context.CancelCauseFunc
 	raft      *raft.Raft
 	storage   *raftboltdb.BoltStore
-	transport *raft.NetworkTransport
+	transport transport
 	machine   *machine
 	// writers counts the goroutines that may be waiting for Raft to apply an entry.
 	writers sync.WaitGroup
@@ -99,13 +99,7 @@ func Open(config Config) (*Log, error) {
 func (l *Log) start() error {
 	logger := raftLogger(l.ctx, l.config.Logger)
 	peers := members(l.config.Peers)
-	l.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:                streams{Listener: l.config.Listener, ctx: l.ctx, dial: l.config.Dial},
-		ServerAddressProvider: peers, Logger: logger, MaxPool: connsPerPeer, Timeout: transportTimeout,
-		// Raft's pipeline can deadlock when a follower rejects an entry while two more
-		// are sent, which ends replication to it for good. One entry is in flight anyway.
-		MaxRPCsInFlight: 1,
-	})
+	l.transport = newTransport(streams{Listener: l.config.Listener, ctx: l.ctx, dial: l.config.Dial}, peers, logger)
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(l.config.Dir, keptSnapshots, logger)
 	if err != nil {
 		return err

@@ -21,6 +21,23 @@ const (
 	connsPerPeer     = 3
 )
 
+// transport is Raft's own, without two shortcuts that are not safe.
+type transport struct{ *raft.NetworkTransport }
+
+func newTransport(stream streams, peers members, logger hclog.Logger) transport {
+	return transport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: stream, ServerAddressProvider: peers, Logger: logger, MaxPool: connsPerPeer, Timeout: transportTimeout,
+		// Raft's pipeline can deadlock when a follower rejects an entry while two more
+		// are sent, which ends replication to it for good. One entry is in flight anyway.
+		MaxRPCsInFlight: 1,
+	})}
+}
+
+// SetHeartbeatHandler leaves heartbeats to Raft's main loop. Handled beside it, one
+// could change the term under a leader that is stamping an entry, or write the term
+// to a file that Close has closed.
+func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
 // streams gives Raft the connections of a [Config].
 type streams struct {
 	net.Listener
