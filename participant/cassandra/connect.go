@@ -112,7 +112,9 @@ func explain(cfg config, err error) error {
 		remedy = "give a client certificate that the server trusts as cert=FILE&key=FILE"
 	case has("refused"), has("resolve"):
 	case cfg.tls:
-		remedy += ", with TLS switched on"
+		// A server refuses a client's certificate after the handshake, and the driver
+		// may then report only that the connection ended.
+		remedy += ", with TLS switched on; if it demands a client certificate, give one that it trusts as cert=FILE&key=FILE"
 	default:
 		remedy += "; if it demands TLS, add tls=true"
 	}
