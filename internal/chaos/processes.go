@@ -27,7 +27,7 @@ const (
 	leastStores = 2
 	// snapshotEntries is far below the default, so that a few seconds away call for a snapshot.
 	snapshotEntries = 64
-	workers         = 16
+	workers         = 40
 	patience        = 2 * time.Minute
 )
 
