@@ -3,9 +3,9 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 TOOLS := $(CURDIR)/.tools
 # Tests that spend their time on syncs run five times as fast with their files in memory.
 IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400
-SIMULATE := $(IN_MEMORY) go test ./internal/chaos/simulation -count=1 -timeout 0 -run TestSchedules -args
+SIMULATE := $(IN_MEMORY) go test ./internal/chaos/simulation -vet=off -count=1 -timeout 0 -run TestSchedules -args
 # These tests are about volume, and the race detector would triple their time. Others run the same code with it.
-BULK := ^Test(Catalogue|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks)
+BULK := ^Test(Catalogue|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RequestSize|Read.*TheLimit)
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
 .PHONY: build test lint bench paper mutants oracle soak fuzz generate servers servers-stop
@@ -16,7 +16,7 @@ build:
 # Packages run two at a time: each starts clusters, whose elections need a free core.
 test: servers
 	CI=true go test -race -vet=off -count=1 -p 2 -timeout 15m -skip '$(BULK)' ./...
-	CI=true go test -vet=off -count=1 -run '$(BULK)' ./internal/acceptance ./internal/coordinator
+	CI=true go test -vet=off -count=1 -p 2 -run '$(BULK)' ./internal/acceptance ./internal/coordinator ./internal/oracle ./internal/txfile ./participant/remote
 	$(IN_MEMORY) go test -vet=off -count=1 -run '$(BULK)' ./internal/chaos/simulation
 	$(SIMULATE) -schedules 500
 

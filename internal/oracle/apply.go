@@ -125,7 +125,9 @@ func (s *State) changeRow(t *table, op Op) error {
 		delete(rows, id)
 		return nil
 	}
-	rows[id] = tableRow{Row: row, identity: rows[id].identity}
+	changed := rows[id]
+	changed.Row = row
+	rows[id] = changed
 	for id, sibling := range rows {
 		if sibling.id(t.partition) == row.id(t.partition) {
 			sibling.Row = maps.Clone(sibling.Row)
