@@ -50,6 +50,17 @@ func (v *view) named(columns []string) (names []string) {
 	return names
 }
 
+// keyEnds returns the ends from which a key comes. A link stands for both of its own.
+func (v *view) keyEnds(key []string) []string {
+	names := v.named(key)
+	for _, j := range v.joins {
+		if slices.Contains(names, j.link) {
+			names = append(names, j.fromEnd, j.toEnd)
+		}
+	}
+	return names
+}
+
 // joinsUnder returns the joins, of which none is optional if a key needs it.
 func (v *view) joinsUnder(key []string) []join {
 	needed := map[string]bool{}

@@ -37,7 +37,7 @@ func (s *State) tableRows(t *table) map[string]tableRow {
 			if t.distinct && rows[id].Row == nil {
 				rows[id] = tableRow{Row: key, identity: id}
 			} else if !t.distinct {
-				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague, m.values.id(v.named(t.key))}
+				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague, m.values.id(v.keyEnds(t.key))}
 			}
 			if statics[partition] == nil {
 				statics[partition] = Row{}
