@@ -1,23 +1,18 @@
 package txlog
 
 import (
-	"context"
-	"net"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
 func TestHeartbeatsGoThroughRaftsMainLoop(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	dial := func(ctx context.Context, addr string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", addr)
-	}
-	peers := members{{ID: "n1", Address: listener.Addr().String()}}
-	peer := newTransport(streams{Listener: listener, ctx: t.Context(), dial: dial}, peers, hclog.NewNullLogger())
+	config := alone(t, t.TempDir())
+	peer := newTransport(streams{Listener: config.Listener, ctx: t.Context(), dial: wire.DialTCP}, config.Peers, hclog.NewNullLogger())
 	defer func() { require.NoError(t, peer.Close()) }()
 
 	peer.SetHeartbeatHandler(func(call raft.RPC) { call.Respond(&raft.AppendEntriesResponse{}, nil) })
