@@ -23,12 +23,33 @@ var (
 	// ErrWait answers a promotion that must let an earlier try run out first. The
 	// coordinator calls again shortly.
 	ErrWait = errors.New("waiting for an earlier promotion to run out")
+
+	// ErrMore answers a prepare or promotion that is going well, and takes longer than
+	// one call should. The coordinator repeats the call until it gets another answer.
+	ErrMore = errors.New("the work is still under way")
 )
 
 // Refusal is a store's definite no: asking again will not help until the request
 // or the store is changed.
 type Refusal struct {
 	Reason string
+	// Violations holds, in order, all the writes of a chunk that break a rule of a SQL
+	// table, if the store can tell which they are. The attempt can then never commit,
+	// but the coordinator may send its further chunks, to hear of theirs. The store
+	// judges those as if the writes at fault had been left out.
+	Violations []Violation
+}
+
+// Violation is why one write was refused.
+type Violation struct {
+	// Write is its position in the chunk.
+	Write int
+	// Column is the one at fault, if that is known.
+	Column string
+	// Reason does not name the table.
+	Reason string
+	// Duplicate says that another row has its primary key, or another unique one.
+	Duplicate bool
 }
 
 // Refuse returns a [Refusal] whose reason is formatted as by [fmt.Sprintf].

@@ -21,7 +21,7 @@ type Participant interface {
 	// Describe reports the store as it is now.
 	Describe(ctx context.Context) (Description, error)
 
-	// Define creates the tables of a schema file that do not exist yet. It never
+	// Define creates the tables of a CQL file that do not exist yet. It never
 	// drops or narrows anything. A file with a mistake changes nothing, and the
 	// error is a [Refusal] whose text starts "line:column: ".
 	Define(ctx context.Context, ddl string) ([]Definition, error)
@@ -32,7 +32,8 @@ type Participant interface {
 	// Prepare stages each chunk. Nil is a vote that the chunk is durable and that
 	// promoting it will succeed, so every check belongs here. Preparing a chunk
 	// again changes nothing, even after it was promoted, and a chunk at or below
-	// the floor of any [Sweep] is never staged.
+	// the floor of any [Sweep] is never staged. A store with constraints judges a
+	// chunk after the attempt's earlier ones, and deferred constraints at its last.
 	Prepare(ctx context.Context, chunks []Chunk) []error
 
 	// Promote applies each staged chunk to the tables. Nil says that its writes
@@ -41,7 +42,8 @@ type Participant interface {
 	// discarded, so one that is not on record is [ErrLost].
 	//
 	// An attempt's chunks are promoted in order, each after the one before has
-	// succeeded. A new leader starts again from the first.
+	// succeeded. A new leader starts again from the first. A store may promote
+	// later chunks along with an earlier one.
 	Promote(ctx context.Context, commits []Commit) []error
 
 	// Discard removes what the sweep covers, promoted or not.
@@ -53,6 +55,12 @@ type Participant interface {
 
 	// Close releases the store. It removes nothing.
 	Close() error
+}
+
+// SQLDefiner is a participant that also reads schema files in its own SQL.
+type SQLDefiner interface {
+	// DefineSQL is as [Participant.Define].
+	DefineSQL(ctx context.Context, ddl string) ([]Definition, error)
 }
 
 // Description is a store's identity and tables.

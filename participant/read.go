@@ -3,7 +3,8 @@ package participant
 import "github.com/lockstep-tx/lockstep/schema/value"
 
 // Span selects rows of one table. Within a partition they come in clustering
-// order. Partitions come whole, in an order that the store chooses and keeps.
+// order. Partitions come whole, in an order that the store chooses and keeps. A
+// SQL store may give all the rows of a span without a Key in its own order.
 type Span struct {
 	Table string
 	// Version is that of the table definition by which the rows will be decoded.
@@ -25,6 +26,16 @@ type Span struct {
 	// row whose other columns are null, or no row if they are all null. No other
 	// span shows a partition that has no rows.
 	Static bool
+	// Filters tells which rows the caller is going to keep. A store may leave out rows
+	// that fail one, if that saves it work.
+	Filters []Filter
+}
+
+// Filter holds for a row whose column is not null, and lies within the bounds that
+// are set. Equal inclusive bounds ask for equality, as the store sees it.
+type Filter struct {
+	Column       string
+	Lower, Upper *Bound
 }
 
 // Bound is one end of a range.

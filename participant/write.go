@@ -21,7 +21,10 @@ func (a Attempt) String() string { return fmt.Sprintf("%016x/%d/%d", a.Cluster, 
 type Chunk struct {
 	Attempt Attempt
 	// Index numbers the attempt's chunks in this store, from zero.
-	Index  int
+	Index int
+	// More says that the attempt has further chunks in this store. Each is sent once
+	// the one before has been answered.
+	More   bool
 	Writes []Write
 }
 
@@ -35,6 +38,11 @@ type Chunk struct {
 //
 // A counter's cell holds the value that the counter is to have. Counters are
 // never cleared, null, or given a TTL, and their rows are not marked Live.
+//
+// In a SQL table, writes apply in their order, which puts parents before their
+// children, and each does one thing. Clear deletes. Live updates the row, or inserts
+// it if there is none. With New it only inserts. Otherwise it updates the row, if
+// there is one. So a Key may come twice, to be cleared and then inserted.
 type Write struct {
 	Table string
 	// Version is that of the table definition by which the values were encoded.
@@ -45,6 +53,10 @@ type Write struct {
 	// Live makes the row exist for TTL seconds even if every column is null, as
 	// CQL's INSERT does. A row also exists while it has a value outside the key.
 	Live bool
+	// New, for a Live row of a SQL table, has the store refuse a row that exists. Its Key
+	// is empty if the table has none, or the store is to fill in some of it: then any
+	// parts that are given come as Cells.
+	New bool
 	// TTL counts from the promotion. Zero is for ever, whatever the table's default.
 	TTL   int32
 	Cells []Cell
@@ -93,4 +105,7 @@ type Sweep struct {
 	// Since is the last Seq before the cluster knew this store. A store that
 	// cannot list what it has staged starts its first sweep above it.
 	Since uint64
+	// Aborted holds attempts above the Floor that can never commit either. A store
+	// that holds locks of its own for one lets go of them. Others may ignore it.
+	Aborted []uint64
 }

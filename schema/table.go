@@ -10,6 +10,24 @@ type Column struct {
 	Static bool
 	// Descending says that a clustering column sorts from high to low.
 	Descending bool
+
+	// The rest is for SQL tables.
+
+	// Required says that the column cannot be null.
+	Required bool
+	// Default says that the store fills the column of a new row that leaves it out.
+	Default bool
+	// Generated says that only the store may write the column.
+	Generated bool
+	// Length, unless zero, bounds the characters of text or the bytes of a blob.
+	Length int
+	// Precision, unless zero, bounds the digits of a decimal, Scale of which come
+	// after the point.
+	Precision, Scale int
+	// Choices, if there are any, are all the text that the column takes.
+	Choices []string
+	// Equality says which values the store takes for the same in a key.
+	Equality Equality
 }
 
 // Table describes a table. Once a store has reported it, nobody changes it.
@@ -28,6 +46,14 @@ type Table struct {
 	// View marks a materialized view. The store fills it in its own time, so
 	// transactions can neither read nor write it.
 	View bool
+
+	// SQL marks a table of a relational store. Its partition key is the first column
+	// of its primary key. It may have no key, and then takes only new rows and cannot
+	// be read. It has no static columns, counters or TTL, and a row exists until it is
+	// deleted, even if all else in it is null.
+	SQL bool
+	// Constraints is empty unless SQL is set.
+	Constraints
 }
 
 // KeyLen is the number of columns in the primary key.
@@ -46,5 +72,5 @@ func (t *Table) HasStatic() bool {
 // HasCounters reports whether the columns outside the key are counters. A table
 // never mixes counters with other columns.
 func (t *Table) HasCounters() bool {
-	return t.Columns[len(t.Columns)-1].Type.Kind == Counter
+	return len(t.Columns) > 0 && t.Columns[len(t.Columns)-1].Type.Kind == Counter
 }

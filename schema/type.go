@@ -1,6 +1,6 @@
 // Package schema describes tables and the types of their columns.
 //
-// The types are CQL's. Package value holds values of them, and package cql
+// The types are CQL's, and two more for SQL. Package value holds values of them, and package cql
 // reads their definitions.
 package schema
 
@@ -35,6 +35,15 @@ const (
 	TinyInt   Kind = "tinyint"
 	UUID      Kind = "uuid"
 	VarInt    Kind = "varint"
+)
+
+// The kinds that only SQL tables have.
+const (
+	// JSON is the UTF-8 text of one JSON value.
+	JSON Kind = "json"
+	// Microstamp is a timestamp that counts microseconds, and not milliseconds, in
+	// its eight bytes. One that the store keeps without a zone is taken as UTC.
+	Microstamp Kind = "microstamp"
 )
 
 // The kinds of values that hold other values.

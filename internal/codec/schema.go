@@ -11,8 +11,10 @@ func EncodeTable(t schema.Table) *pb.Table {
 	return &pb.Table{
 		Name: t.Name, Version: t.Version, DefaultTtl: t.DefaultTTL, View: t.View,
 		PartitionKey: uint32(t.PartitionKey), ClusteringKey: uint32(t.ClusteringKey),
-		Columns: Each(t.Columns, func(c schema.Column) *pb.Column {
-			return &pb.Column{Name: c.Name, Type: encodeType(c.Type), Static: c.Static, Descending: c.Descending}
+		Columns: Each(t.Columns, encodeColumn), Sql: t.SQL, Entangled: t.Entangled, Triggers: t.Triggers,
+		Unique: Each(t.Unique, func(columns []string) *pb.Table_Unique { return &pb.Table_Unique{Columns: columns} }),
+		References: Each(t.References, func(r schema.Reference) *pb.Table_Reference {
+			return &pb.Table_Reference{Columns: r.Columns, Parent: r.Parent, ParentColumns: r.ParentColumns, Cascades: r.Cascades}
 		}),
 	}
 }
@@ -22,9 +24,29 @@ func DecodeTable(t *pb.Table) schema.Table {
 	return schema.Table{
 		Name: t.GetName(), Version: t.GetVersion(), DefaultTTL: t.GetDefaultTtl(), View: t.GetView(),
 		PartitionKey: int(t.GetPartitionKey()), ClusteringKey: int(t.GetClusteringKey()),
-		Columns: Each(t.GetColumns(), func(c *pb.Column) schema.Column {
-			return schema.Column{Name: c.GetName(), Type: decodeType(c.GetType()), Static: c.GetStatic(), Descending: c.GetDescending()}
-		}),
+		Columns: Each(t.GetColumns(), decodeColumn), SQL: t.GetSql(),
+		Constraints: schema.Constraints{
+			Entangled: t.GetEntangled(), Triggers: t.GetTriggers(), Unique: Each(t.GetUnique(), (*pb.Table_Unique).GetColumns),
+			References: Each(t.GetReferences(), func(r *pb.Table_Reference) schema.Reference {
+				return schema.Reference{Columns: r.GetColumns(), Parent: r.GetParent(), ParentColumns: r.GetParentColumns(), Cascades: r.GetCascades()}
+			}),
+		},
+	}
+}
+
+func encodeColumn(c schema.Column) *pb.Column {
+	return &pb.Column{
+		Name: c.Name, Type: encodeType(c.Type), Static: c.Static, Descending: c.Descending,
+		Required: c.Required, HasDefault: c.Default, Generated: c.Generated, Choices: c.Choices, Equality: uint32(c.Equality),
+		Length: uint32(c.Length), Precision: uint32(c.Precision), Scale: int32(c.Scale),
+	}
+}
+
+func decodeColumn(c *pb.Column) schema.Column {
+	return schema.Column{
+		Name: c.GetName(), Type: decodeType(c.GetType()), Static: c.GetStatic(), Descending: c.GetDescending(),
+		Required: c.GetRequired(), Default: c.GetHasDefault(), Generated: c.GetGenerated(), Choices: c.GetChoices(), Equality: schema.Equality(c.GetEquality()),
+		Length: int(c.GetLength()), Precision: int(c.GetPrecision()), Scale: int(c.GetScale()),
 	}
 }
 

@@ -42,7 +42,7 @@ func DecodeAttempt(a *pb.Attempt) participant.Attempt {
 
 // EncodeChunk returns the message for a chunk.
 func EncodeChunk(c participant.Chunk) *pb.Chunk {
-	return &pb.Chunk{Attempt: EncodeAttempt(c.Attempt), Index: uint32(c.Index), Writes: Each(c.Writes, encodeWrite)}
+	return &pb.Chunk{Attempt: EncodeAttempt(c.Attempt), Index: uint32(c.Index), More: c.More, Writes: Each(c.Writes, encodeWrite)}
 }
 
 // DecodeChunk is the inverse of [EncodeChunk].
@@ -50,13 +50,14 @@ func DecodeChunk(c *pb.Chunk) participant.Chunk {
 	return participant.Chunk{
 		Attempt: DecodeAttempt(c.GetAttempt()),
 		Index:   int(c.GetIndex()),
+		More:    c.GetMore(),
 		Writes:  Each(c.GetWrites(), decodeWrite),
 	}
 }
 
 func encodeWrite(w participant.Write) *pb.Write {
 	return &pb.Write{
-		Table: w.Table, Version: w.Version, Key: EncodeValues(w.Key), Clear: w.Clear, Live: w.Live, Ttl: w.TTL,
+		Table: w.Table, Version: w.Version, Key: EncodeValues(w.Key), Clear: w.Clear, Live: w.Live, New: w.New, Ttl: w.TTL,
 		Cells: Each(w.Cells, func(c participant.Cell) *pb.Cell {
 			return &pb.Cell{Column: c.Column, Data: c.Value, Ttl: c.TTL}
 		}),
@@ -66,7 +67,7 @@ func encodeWrite(w participant.Write) *pb.Write {
 func decodeWrite(w *pb.Write) participant.Write {
 	return participant.Write{
 		Table: w.GetTable(), Version: w.GetVersion(), Key: DecodeValues(w.GetKey()),
-		Clear: w.GetClear(), Live: w.GetLive(), TTL: w.GetTtl(),
+		Clear: w.GetClear(), Live: w.GetLive(), New: w.GetNew(), TTL: w.GetTtl(),
 		Cells: Each(w.GetCells(), func(c *pb.Cell) participant.Cell {
 			return participant.Cell{Column: c.GetColumn(), Value: c.GetData(), TTL: c.GetTtl()}
 		}),

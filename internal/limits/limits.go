@@ -42,6 +42,26 @@ const (
 	PlannedLocks = 500_000
 )
 
+// What an import or a write with a where may hold.
+const (
+	// SelectedRows bounds the rows that the wheres of one transaction select, together
+	// with the rows that follow a parent to another shard.
+	SelectedRows = 1_000_000
+	// BatchBytes and BatchRows end a batch of an upload. One of more than twice BatchRows,
+	// or of more than BatchBytes beside its last row, is refused.
+	BatchBytes = 1 << 20
+	BatchRows  = 8192
+	// ImportRows bounds the rows of one import.
+	ImportRows = 100_000_000
+	// UploadBytes bounds the batches on a leader's disk, and UploadLease their life when unused.
+	UploadBytes = 64 << 30
+	UploadLease = time.Hour
+	// Imports bounds the committed imports in the ledger. It is part of the log's format.
+	Imports = 100_000
+	// Shards bounds the stores of a sharded table.
+	Shards = 128
+)
+
 // How work is cut up.
 const (
 	// ChunkBytes and ChunkWrites end a chunk of staged writes. They bound the

@@ -25,6 +25,8 @@ const (
 	Resolved    = pb.Reason_REASON_RESOLVED
 	Overloaded  = pb.Reason_REASON_OVERLOADED
 	NoLeader    = pb.Reason_REASON_NO_LEADER
+	DryRun      = pb.Reason_REASON_DRY_RUN
+	NotUploaded = pb.Reason_REASON_NOT_UPLOADED
 )
 
 type meaning struct {
@@ -44,6 +46,8 @@ var meanings = map[pb.Reason]meaning{
 	Resolved:    {connect.CodeAborted, "it was resolved before it had committed"},
 	Overloaded:  {connect.CodeResourceExhausted, "the leader was overloaded"},
 	NoLeader:    {connect.CodeUnavailable, "the cluster has no leader"},
+	DryRun:      {connect.CodeAborted, "it was a dry run, which found nothing wrong"},
+	NotUploaded: {connect.CodeFailedPrecondition, "the leader does not have all of its rows"},
 }
 
 // meaningOf also answers for a reason that a later release sent or logged.

@@ -17,7 +17,10 @@ import (
 
 const pingTimeout = time.Second
 
-type adminService struct{ *server }
+type adminService struct {
+	*server
+	lockstepv1connect.UnimplementedAdminServiceHandler
+}
 
 func (s adminService) Ping(context.Context, *connect.Request[pb.PingRequest]) (*connect.Response[pb.Node], error) {
 	return respond(s.self(), nil)

@@ -581,9 +581,11 @@ func (*RemoveStoreResponse) Descriptor() ([]byte, []int) {
 }
 
 type ApplySchemaRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
-	Ddl           string                 `protobuf:"bytes,2,opt,name=ddl,proto3" json:"ddl,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Store string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
+	Ddl   string                 `protobuf:"bytes,2,opt,name=ddl,proto3" json:"ddl,omitempty"`
+	// Has a SQL store read the file as CQL, and not as its own SQL.
+	Cql           bool `protobuf:"varint,3,opt,name=cql,proto3" json:"cql,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,6 +632,13 @@ func (x *ApplySchemaRequest) GetDdl() string {
 		return x.Ddl
 	}
 	return ""
+}
+
+func (x *ApplySchemaRequest) GetCql() bool {
+	if x != nil {
+		return x.Cql
+	}
+	return false
 }
 
 type ApplySchemaResponse struct {
@@ -1092,6 +1101,369 @@ func (*RemoveModelResponse) Descriptor() ([]byte, []int) {
 	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
+// Sharding gives either stores, key and rule, or parent and on.
+type Sharding struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Table  string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Stores []string               `protobuf:"bytes,2,rep,name=stores,proto3" json:"stores,omitempty"`
+	// The column whose value chooses the store, and how.
+	Key  string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Rule string `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	// The sharded table with whose rows these lie, and the columns that hold its primary
+	// key. An answer also has the parent's stores.
+	Parent        string   `protobuf:"bytes,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	On            []string `protobuf:"bytes,6,rep,name=on,proto3" json:"on,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sharding) Reset() {
+	*x = Sharding{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sharding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sharding) ProtoMessage() {}
+
+func (x *Sharding) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sharding.ProtoReflect.Descriptor instead.
+func (*Sharding) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Sharding) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Sharding) GetStores() []string {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+func (x *Sharding) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Sharding) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Sharding) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Sharding) GetOn() []string {
+	if x != nil {
+		return x.On
+	}
+	return nil
+}
+
+type ListShardingsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListShardingsRequest) Reset() {
+	*x = ListShardingsRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListShardingsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListShardingsRequest) ProtoMessage() {}
+
+func (x *ListShardingsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListShardingsRequest.ProtoReflect.Descriptor instead.
+func (*ListShardingsRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21}
+}
+
+type ListShardingsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shardings     []*Sharding            `protobuf:"bytes,1,rep,name=shardings,proto3" json:"shardings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListShardingsResponse) Reset() {
+	*x = ListShardingsResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListShardingsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListShardingsResponse) ProtoMessage() {}
+
+func (x *ListShardingsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListShardingsResponse.ProtoReflect.Descriptor instead.
+func (*ListShardingsResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListShardingsResponse) GetShardings() []*Sharding {
+	if x != nil {
+		return x.Shardings
+	}
+	return nil
+}
+
+type RemoveShardingRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveShardingRequest) Reset() {
+	*x = RemoveShardingRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveShardingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveShardingRequest) ProtoMessage() {}
+
+func (x *RemoveShardingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveShardingRequest.ProtoReflect.Descriptor instead.
+func (*RemoveShardingRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RemoveShardingRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type RemoveShardingResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveShardingResponse) Reset() {
+	*x = RemoveShardingResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveShardingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveShardingResponse) ProtoMessage() {}
+
+func (x *RemoveShardingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveShardingResponse.ProtoReflect.Descriptor instead.
+func (*RemoveShardingResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+type CheckShardingRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// From the page before.
+	Cursor        []byte `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckShardingRequest) Reset() {
+	*x = CheckShardingRequest{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckShardingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckShardingRequest) ProtoMessage() {}
+
+func (x *CheckShardingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckShardingRequest.ProtoReflect.Descriptor instead.
+func (*CheckShardingRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CheckShardingRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *CheckShardingRequest) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+type CheckShardingResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rows that this page looked at.
+	Checked   []*RowCount                        `protobuf:"bytes,1,rep,name=checked,proto3" json:"checked,omitempty"`
+	Misplaced []*CheckShardingResponse_Misplaced `protobuf:"bytes,2,rep,name=misplaced,proto3" json:"misplaced,omitempty"`
+	// Empty after the last page.
+	Cursor        []byte `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckShardingResponse) Reset() {
+	*x = CheckShardingResponse{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckShardingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckShardingResponse) ProtoMessage() {}
+
+func (x *CheckShardingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckShardingResponse.ProtoReflect.Descriptor instead.
+func (*CheckShardingResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *CheckShardingResponse) GetChecked() []*RowCount {
+	if x != nil {
+		return x.Checked
+	}
+	return nil
+}
+
+func (x *CheckShardingResponse) GetMisplaced() []*CheckShardingResponse_Misplaced {
+	if x != nil {
+		return x.Misplaced
+	}
+	return nil
+}
+
+func (x *CheckShardingResponse) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
 type PlanRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Writes []*Operation           `protobuf:"bytes,1,rep,name=writes,proto3" json:"writes,omitempty"`
@@ -1103,7 +1475,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1487,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1500,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PlanRequest) GetWrites() []*Operation {
@@ -1150,14 +1522,16 @@ type PlanResponse struct {
 	// In order of their names.
 	Tables []*PlanResponse_Table `protobuf:"bytes,1,rep,name=tables,proto3" json:"tables,omitempty"`
 	// The reads, and then the writes.
-	Statements    []string `protobuf:"bytes,2,rep,name=statements,proto3" json:"statements,omitempty"`
+	Statements []string `protobuf:"bytes,2,rep,name=statements,proto3" json:"statements,omitempty"`
+	// The rows that writes with a where select.
+	Selected      []*RowCount `protobuf:"bytes,3,rep,name=selected,proto3" json:"selected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1543,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1556,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PlanResponse) GetTables() []*PlanResponse_Table {
@@ -1199,6 +1573,13 @@ func (x *PlanResponse) GetStatements() []string {
 	return nil
 }
 
+func (x *PlanResponse) GetSelected() []*RowCount {
+	if x != nil {
+		return x.Selected
+	}
+	return nil
+}
+
 type ListTransactionsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1207,7 +1588,7 @@ type ListTransactionsRequest struct {
 
 func (x *ListTransactionsRequest) Reset() {
 	*x = ListTransactionsRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1600,7 @@ func (x *ListTransactionsRequest) String() string {
 func (*ListTransactionsRequest) ProtoMessage() {}
 
 func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1613,7 @@ func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 type ListTransactionsResponse struct {
@@ -1244,7 +1625,7 @@ type ListTransactionsResponse struct {
 
 func (x *ListTransactionsResponse) Reset() {
 	*x = ListTransactionsResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1637,7 @@ func (x *ListTransactionsResponse) String() string {
 func (*ListTransactionsResponse) ProtoMessage() {}
 
 func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1650,7 @@ func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsResponse.ProtoReflect.Descriptor instead.
 func (*ListTransactionsResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListTransactionsResponse) GetTransactions() []*Transaction {
@@ -1288,7 +1669,7 @@ type ShowTransactionRequest struct {
 
 func (x *ShowTransactionRequest) Reset() {
 	*x = ShowTransactionRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1681,7 @@ func (x *ShowTransactionRequest) String() string {
 func (*ShowTransactionRequest) ProtoMessage() {}
 
 func (x *ShowTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1694,7 @@ func (x *ShowTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowTransactionRequest.ProtoReflect.Descriptor instead.
 func (*ShowTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ShowTransactionRequest) GetId() string {
@@ -1332,7 +1713,7 @@ type RetryTransactionRequest struct {
 
 func (x *RetryTransactionRequest) Reset() {
 	*x = RetryTransactionRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1725,7 @@ func (x *RetryTransactionRequest) String() string {
 func (*RetryTransactionRequest) ProtoMessage() {}
 
 func (x *RetryTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1738,7 @@ func (x *RetryTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransactionRequest.ProtoReflect.Descriptor instead.
 func (*RetryTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RetryTransactionRequest) GetId() string {
@@ -1381,7 +1762,7 @@ type Transaction_Branch struct {
 
 func (x *Transaction_Branch) Reset() {
 	*x = Transaction_Branch{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1774,7 @@ func (x *Transaction_Branch) String() string {
 func (*Transaction_Branch) ProtoMessage() {}
 
 func (x *Transaction_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1828,7 @@ type Model_Helper struct {
 
 func (x *Model_Helper) Reset() {
 	*x = Model_Helper{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1840,7 @@ func (x *Model_Helper) String() string {
 func (*Model_Helper) ProtoMessage() {}
 
 func (x *Model_Helper) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,6 +1870,76 @@ func (x *Model_Helper) GetWhy() string {
 	return ""
 }
 
+type CheckShardingResponse_Misplaced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The row's primary key, as col=value pairs.
+	Key   string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Store string `protobuf:"bytes,2,opt,name=store,proto3" json:"store,omitempty"`
+	// Where it should be, or empty if that is nowhere.
+	Belongs       string `protobuf:"bytes,3,opt,name=belongs,proto3" json:"belongs,omitempty"`
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckShardingResponse_Misplaced) Reset() {
+	*x = CheckShardingResponse_Misplaced{}
+	mi := &file_lockstep_v1_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckShardingResponse_Misplaced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckShardingResponse_Misplaced) ProtoMessage() {}
+
+func (x *CheckShardingResponse_Misplaced) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckShardingResponse_Misplaced.ProtoReflect.Descriptor instead.
+func (*CheckShardingResponse_Misplaced) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{26, 0}
+}
+
+func (x *CheckShardingResponse_Misplaced) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *CheckShardingResponse_Misplaced) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *CheckShardingResponse_Misplaced) GetBelongs() string {
+	if x != nil {
+		return x.Belongs
+	}
+	return ""
+}
+
+func (x *CheckShardingResponse_Misplaced) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type PlanResponse_Table struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As store.table.
@@ -1507,7 +1958,7 @@ type PlanResponse_Table struct {
 
 func (x *PlanResponse_Table) Reset() {
 	*x = PlanResponse_Table{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1970,7 @@ func (x *PlanResponse_Table) String() string {
 func (*PlanResponse_Table) ProtoMessage() {}
 
 func (x *PlanResponse_Table) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1983,7 @@ func (x *PlanResponse_Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse_Table.ProtoReflect.Descriptor instead.
 func (*PlanResponse_Table) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21, 0}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{28, 0}
 }
 
 func (x *PlanResponse_Table) GetName() string {
@@ -1581,7 +2032,7 @@ var File_lockstep_v1_admin_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17lockstep/v1/admin.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18lockstep/v1/schema.proto\x1a\x1elockstep/v1/transactions.proto\"x\n" +
+	"\x17lockstep/v1/admin.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19lockstep/v1/imports.proto\x1a\x18lockstep/v1/schema.proto\x1a\x1elockstep/v1/transactions.proto\"x\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -1625,10 +2076,11 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x03url\x18\x02 \x01(\tR\x03url\"(\n" +
 	"\x12RemoveStoreRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x15\n" +
-	"\x13RemoveStoreResponse\"<\n" +
+	"\x13RemoveStoreResponse\"N\n" +
 	"\x12ApplySchemaRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x10\n" +
-	"\x03ddl\x18\x02 \x01(\tR\x03ddl\"P\n" +
+	"\x03ddl\x18\x02 \x01(\tR\x03ddl\x12\x10\n" +
+	"\x03cql\x18\x03 \x01(\bR\x03cql\"P\n" +
 	"\x13ApplySchemaResponse\x129\n" +
 	"\vdefinitions\x18\x01 \x03(\v2\x17.lockstep.v1.DefinitionR\vdefinitions\")\n" +
 	"\x11ListTablesRequest\x12\x14\n" +
@@ -1653,15 +2105,41 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x06models\x18\x01 \x03(\v2\x12.lockstep.v1.ModelR\x06models\"*\n" +
 	"\x12RemoveModelRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\"\x15\n" +
-	"\x13RemoveModelResponse\"O\n" +
+	"\x13RemoveModelResponse\"\x86\x01\n" +
+	"\bSharding\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06stores\x18\x02 \x03(\tR\x06stores\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
+	"\x04rule\x18\x04 \x01(\tR\x04rule\x12\x16\n" +
+	"\x06parent\x18\x05 \x01(\tR\x06parent\x12\x0e\n" +
+	"\x02on\x18\x06 \x03(\tR\x02on\"\x16\n" +
+	"\x14ListShardingsRequest\"L\n" +
+	"\x15ListShardingsResponse\x123\n" +
+	"\tshardings\x18\x01 \x03(\v2\x15.lockstep.v1.ShardingR\tshardings\"-\n" +
+	"\x15RemoveShardingRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\x18\n" +
+	"\x16RemoveShardingResponse\"D\n" +
+	"\x14CheckShardingRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\fR\x06cursor\"\x93\x02\n" +
+	"\x15CheckShardingResponse\x12/\n" +
+	"\achecked\x18\x01 \x03(\v2\x15.lockstep.v1.RowCountR\achecked\x12J\n" +
+	"\tmisplaced\x18\x02 \x03(\v2,.lockstep.v1.CheckShardingResponse.MisplacedR\tmisplaced\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\fR\x06cursor\x1ae\n" +
+	"\tMisplaced\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05store\x18\x02 \x01(\tR\x05store\x12\x18\n" +
+	"\abelongs\x18\x03 \x01(\tR\abelongs\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"O\n" +
 	"\vPlanRequest\x12.\n" +
 	"\x06writes\x18\x01 \x03(\v2\x16.lockstep.v1.OperationR\x06writes\x12\x10\n" +
-	"\x03cql\x18\x02 \x01(\bR\x03cql\"\x8e\x02\n" +
+	"\x03cql\x18\x02 \x01(\bR\x03cql\"\xc1\x02\n" +
 	"\fPlanResponse\x127\n" +
 	"\x06tables\x18\x01 \x03(\v2\x1f.lockstep.v1.PlanResponse.TableR\x06tables\x12\x1e\n" +
 	"\n" +
 	"statements\x18\x02 \x03(\tR\n" +
-	"statements\x1a\xa4\x01\n" +
+	"statements\x121\n" +
+	"\bselected\x18\x03 \x03(\v2\x15.lockstep.v1.RowCountR\bselected\x1a\xa4\x01\n" +
 	"\x05Table\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\alookups\x18\x02 \x01(\rR\alookups\x12\x1f\n" +
@@ -1676,7 +2154,8 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x16ShowTransactionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\")\n" +
 	"\x17RetryTransactionRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id2\xeb\a\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id2\xb3\n" +
+	"\n" +
 	"\fAdminService\x12A\n" +
 	"\x06Status\x12\x1a.lockstep.v1.StatusRequest\x1a\x1b.lockstep.v1.StatusResponse\x123\n" +
 	"\x04Ping\x12\x18.lockstep.v1.PingRequest\x1a\x11.lockstep.v1.Node\x12<\n" +
@@ -1690,6 +2169,10 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"ListModels\x12\x1e.lockstep.v1.ListModelsRequest\x1a\x1f.lockstep.v1.ListModelsResponse\x12P\n" +
 	"\vRemoveModel\x12\x1f.lockstep.v1.RemoveModelRequest\x1a .lockstep.v1.RemoveModelResponse\x12;\n" +
+	"\vAddSharding\x12\x15.lockstep.v1.Sharding\x1a\x15.lockstep.v1.Sharding\x12V\n" +
+	"\rListShardings\x12!.lockstep.v1.ListShardingsRequest\x1a\".lockstep.v1.ListShardingsResponse\x12Y\n" +
+	"\x0eRemoveSharding\x12\".lockstep.v1.RemoveShardingRequest\x1a#.lockstep.v1.RemoveShardingResponse\x12V\n" +
+	"\rCheckSharding\x12!.lockstep.v1.CheckShardingRequest\x1a\".lockstep.v1.CheckShardingResponse\x12;\n" +
 	"\x04Plan\x12\x18.lockstep.v1.PlanRequest\x1a\x19.lockstep.v1.PlanResponse\x12_\n" +
 	"\x10ListTransactions\x12$.lockstep.v1.ListTransactionsRequest\x1a%.lockstep.v1.ListTransactionsResponse\x12P\n" +
 	"\x0fShowTransaction\x12#.lockstep.v1.ShowTransactionRequest\x1a\x18.lockstep.v1.Transaction\x12R\n" +
@@ -1707,86 +2190,107 @@ func file_lockstep_v1_admin_proto_rawDescGZIP() []byte {
 	return file_lockstep_v1_admin_proto_rawDescData
 }
 
-var file_lockstep_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_lockstep_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_lockstep_v1_admin_proto_goTypes = []any{
-	(*Node)(nil),                     // 0: lockstep.v1.Node
-	(*Store)(nil),                    // 1: lockstep.v1.Store
-	(*Transaction)(nil),              // 2: lockstep.v1.Transaction
-	(*StatusRequest)(nil),            // 3: lockstep.v1.StatusRequest
-	(*StatusResponse)(nil),           // 4: lockstep.v1.StatusResponse
-	(*PingRequest)(nil),              // 5: lockstep.v1.PingRequest
-	(*AddStoreRequest)(nil),          // 6: lockstep.v1.AddStoreRequest
-	(*RemoveStoreRequest)(nil),       // 7: lockstep.v1.RemoveStoreRequest
-	(*RemoveStoreResponse)(nil),      // 8: lockstep.v1.RemoveStoreResponse
-	(*ApplySchemaRequest)(nil),       // 9: lockstep.v1.ApplySchemaRequest
-	(*ApplySchemaResponse)(nil),      // 10: lockstep.v1.ApplySchemaResponse
-	(*ListTablesRequest)(nil),        // 11: lockstep.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),       // 12: lockstep.v1.ListTablesResponse
-	(*Model)(nil),                    // 13: lockstep.v1.Model
-	(*ApplyModelRequest)(nil),        // 14: lockstep.v1.ApplyModelRequest
-	(*ApplyModelResponse)(nil),       // 15: lockstep.v1.ApplyModelResponse
-	(*ListModelsRequest)(nil),        // 16: lockstep.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),       // 17: lockstep.v1.ListModelsResponse
-	(*RemoveModelRequest)(nil),       // 18: lockstep.v1.RemoveModelRequest
-	(*RemoveModelResponse)(nil),      // 19: lockstep.v1.RemoveModelResponse
-	(*PlanRequest)(nil),              // 20: lockstep.v1.PlanRequest
-	(*PlanResponse)(nil),             // 21: lockstep.v1.PlanResponse
-	(*ListTransactionsRequest)(nil),  // 22: lockstep.v1.ListTransactionsRequest
-	(*ListTransactionsResponse)(nil), // 23: lockstep.v1.ListTransactionsResponse
-	(*ShowTransactionRequest)(nil),   // 24: lockstep.v1.ShowTransactionRequest
-	(*RetryTransactionRequest)(nil),  // 25: lockstep.v1.RetryTransactionRequest
-	(*Transaction_Branch)(nil),       // 26: lockstep.v1.Transaction.Branch
-	(*Model_Helper)(nil),             // 27: lockstep.v1.Model.Helper
-	(*PlanResponse_Table)(nil),       // 28: lockstep.v1.PlanResponse.Table
-	(*timestamppb.Timestamp)(nil),    // 29: google.protobuf.Timestamp
-	(*Definition)(nil),               // 30: lockstep.v1.Definition
-	(*Table)(nil),                    // 31: lockstep.v1.Table
-	(*Operation)(nil),                // 32: lockstep.v1.Operation
+	(*Node)(nil),                            // 0: lockstep.v1.Node
+	(*Store)(nil),                           // 1: lockstep.v1.Store
+	(*Transaction)(nil),                     // 2: lockstep.v1.Transaction
+	(*StatusRequest)(nil),                   // 3: lockstep.v1.StatusRequest
+	(*StatusResponse)(nil),                  // 4: lockstep.v1.StatusResponse
+	(*PingRequest)(nil),                     // 5: lockstep.v1.PingRequest
+	(*AddStoreRequest)(nil),                 // 6: lockstep.v1.AddStoreRequest
+	(*RemoveStoreRequest)(nil),              // 7: lockstep.v1.RemoveStoreRequest
+	(*RemoveStoreResponse)(nil),             // 8: lockstep.v1.RemoveStoreResponse
+	(*ApplySchemaRequest)(nil),              // 9: lockstep.v1.ApplySchemaRequest
+	(*ApplySchemaResponse)(nil),             // 10: lockstep.v1.ApplySchemaResponse
+	(*ListTablesRequest)(nil),               // 11: lockstep.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),              // 12: lockstep.v1.ListTablesResponse
+	(*Model)(nil),                           // 13: lockstep.v1.Model
+	(*ApplyModelRequest)(nil),               // 14: lockstep.v1.ApplyModelRequest
+	(*ApplyModelResponse)(nil),              // 15: lockstep.v1.ApplyModelResponse
+	(*ListModelsRequest)(nil),               // 16: lockstep.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),              // 17: lockstep.v1.ListModelsResponse
+	(*RemoveModelRequest)(nil),              // 18: lockstep.v1.RemoveModelRequest
+	(*RemoveModelResponse)(nil),             // 19: lockstep.v1.RemoveModelResponse
+	(*Sharding)(nil),                        // 20: lockstep.v1.Sharding
+	(*ListShardingsRequest)(nil),            // 21: lockstep.v1.ListShardingsRequest
+	(*ListShardingsResponse)(nil),           // 22: lockstep.v1.ListShardingsResponse
+	(*RemoveShardingRequest)(nil),           // 23: lockstep.v1.RemoveShardingRequest
+	(*RemoveShardingResponse)(nil),          // 24: lockstep.v1.RemoveShardingResponse
+	(*CheckShardingRequest)(nil),            // 25: lockstep.v1.CheckShardingRequest
+	(*CheckShardingResponse)(nil),           // 26: lockstep.v1.CheckShardingResponse
+	(*PlanRequest)(nil),                     // 27: lockstep.v1.PlanRequest
+	(*PlanResponse)(nil),                    // 28: lockstep.v1.PlanResponse
+	(*ListTransactionsRequest)(nil),         // 29: lockstep.v1.ListTransactionsRequest
+	(*ListTransactionsResponse)(nil),        // 30: lockstep.v1.ListTransactionsResponse
+	(*ShowTransactionRequest)(nil),          // 31: lockstep.v1.ShowTransactionRequest
+	(*RetryTransactionRequest)(nil),         // 32: lockstep.v1.RetryTransactionRequest
+	(*Transaction_Branch)(nil),              // 33: lockstep.v1.Transaction.Branch
+	(*Model_Helper)(nil),                    // 34: lockstep.v1.Model.Helper
+	(*CheckShardingResponse_Misplaced)(nil), // 35: lockstep.v1.CheckShardingResponse.Misplaced
+	(*PlanResponse_Table)(nil),              // 36: lockstep.v1.PlanResponse.Table
+	(*timestamppb.Timestamp)(nil),           // 37: google.protobuf.Timestamp
+	(*Definition)(nil),                      // 38: lockstep.v1.Definition
+	(*Table)(nil),                           // 39: lockstep.v1.Table
+	(*RowCount)(nil),                        // 40: lockstep.v1.RowCount
+	(*Operation)(nil),                       // 41: lockstep.v1.Operation
 }
 var file_lockstep_v1_admin_proto_depIdxs = []int32{
-	29, // 0: lockstep.v1.Transaction.started:type_name -> google.protobuf.Timestamp
-	26, // 1: lockstep.v1.Transaction.branches:type_name -> lockstep.v1.Transaction.Branch
+	37, // 0: lockstep.v1.Transaction.started:type_name -> google.protobuf.Timestamp
+	33, // 1: lockstep.v1.Transaction.branches:type_name -> lockstep.v1.Transaction.Branch
 	0,  // 2: lockstep.v1.StatusResponse.nodes:type_name -> lockstep.v1.Node
 	1,  // 3: lockstep.v1.StatusResponse.stores:type_name -> lockstep.v1.Store
-	30, // 4: lockstep.v1.ApplySchemaResponse.definitions:type_name -> lockstep.v1.Definition
-	31, // 5: lockstep.v1.ListTablesResponse.tables:type_name -> lockstep.v1.Table
-	27, // 6: lockstep.v1.Model.helpers:type_name -> lockstep.v1.Model.Helper
+	38, // 4: lockstep.v1.ApplySchemaResponse.definitions:type_name -> lockstep.v1.Definition
+	39, // 5: lockstep.v1.ListTablesResponse.tables:type_name -> lockstep.v1.Table
+	34, // 6: lockstep.v1.Model.helpers:type_name -> lockstep.v1.Model.Helper
 	13, // 7: lockstep.v1.ApplyModelResponse.model:type_name -> lockstep.v1.Model
 	13, // 8: lockstep.v1.ListModelsResponse.models:type_name -> lockstep.v1.Model
-	32, // 9: lockstep.v1.PlanRequest.writes:type_name -> lockstep.v1.Operation
-	28, // 10: lockstep.v1.PlanResponse.tables:type_name -> lockstep.v1.PlanResponse.Table
-	2,  // 11: lockstep.v1.ListTransactionsResponse.transactions:type_name -> lockstep.v1.Transaction
-	3,  // 12: lockstep.v1.AdminService.Status:input_type -> lockstep.v1.StatusRequest
-	5,  // 13: lockstep.v1.AdminService.Ping:input_type -> lockstep.v1.PingRequest
-	6,  // 14: lockstep.v1.AdminService.AddStore:input_type -> lockstep.v1.AddStoreRequest
-	7,  // 15: lockstep.v1.AdminService.RemoveStore:input_type -> lockstep.v1.RemoveStoreRequest
-	9,  // 16: lockstep.v1.AdminService.ApplySchema:input_type -> lockstep.v1.ApplySchemaRequest
-	11, // 17: lockstep.v1.AdminService.ListTables:input_type -> lockstep.v1.ListTablesRequest
-	14, // 18: lockstep.v1.AdminService.ApplyModel:input_type -> lockstep.v1.ApplyModelRequest
-	16, // 19: lockstep.v1.AdminService.ListModels:input_type -> lockstep.v1.ListModelsRequest
-	18, // 20: lockstep.v1.AdminService.RemoveModel:input_type -> lockstep.v1.RemoveModelRequest
-	20, // 21: lockstep.v1.AdminService.Plan:input_type -> lockstep.v1.PlanRequest
-	22, // 22: lockstep.v1.AdminService.ListTransactions:input_type -> lockstep.v1.ListTransactionsRequest
-	24, // 23: lockstep.v1.AdminService.ShowTransaction:input_type -> lockstep.v1.ShowTransactionRequest
-	25, // 24: lockstep.v1.AdminService.RetryTransaction:input_type -> lockstep.v1.RetryTransactionRequest
-	4,  // 25: lockstep.v1.AdminService.Status:output_type -> lockstep.v1.StatusResponse
-	0,  // 26: lockstep.v1.AdminService.Ping:output_type -> lockstep.v1.Node
-	1,  // 27: lockstep.v1.AdminService.AddStore:output_type -> lockstep.v1.Store
-	8,  // 28: lockstep.v1.AdminService.RemoveStore:output_type -> lockstep.v1.RemoveStoreResponse
-	10, // 29: lockstep.v1.AdminService.ApplySchema:output_type -> lockstep.v1.ApplySchemaResponse
-	12, // 30: lockstep.v1.AdminService.ListTables:output_type -> lockstep.v1.ListTablesResponse
-	15, // 31: lockstep.v1.AdminService.ApplyModel:output_type -> lockstep.v1.ApplyModelResponse
-	17, // 32: lockstep.v1.AdminService.ListModels:output_type -> lockstep.v1.ListModelsResponse
-	19, // 33: lockstep.v1.AdminService.RemoveModel:output_type -> lockstep.v1.RemoveModelResponse
-	21, // 34: lockstep.v1.AdminService.Plan:output_type -> lockstep.v1.PlanResponse
-	23, // 35: lockstep.v1.AdminService.ListTransactions:output_type -> lockstep.v1.ListTransactionsResponse
-	2,  // 36: lockstep.v1.AdminService.ShowTransaction:output_type -> lockstep.v1.Transaction
-	2,  // 37: lockstep.v1.AdminService.RetryTransaction:output_type -> lockstep.v1.Transaction
-	25, // [25:38] is the sub-list for method output_type
-	12, // [12:25] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	20, // 9: lockstep.v1.ListShardingsResponse.shardings:type_name -> lockstep.v1.Sharding
+	40, // 10: lockstep.v1.CheckShardingResponse.checked:type_name -> lockstep.v1.RowCount
+	35, // 11: lockstep.v1.CheckShardingResponse.misplaced:type_name -> lockstep.v1.CheckShardingResponse.Misplaced
+	41, // 12: lockstep.v1.PlanRequest.writes:type_name -> lockstep.v1.Operation
+	36, // 13: lockstep.v1.PlanResponse.tables:type_name -> lockstep.v1.PlanResponse.Table
+	40, // 14: lockstep.v1.PlanResponse.selected:type_name -> lockstep.v1.RowCount
+	2,  // 15: lockstep.v1.ListTransactionsResponse.transactions:type_name -> lockstep.v1.Transaction
+	3,  // 16: lockstep.v1.AdminService.Status:input_type -> lockstep.v1.StatusRequest
+	5,  // 17: lockstep.v1.AdminService.Ping:input_type -> lockstep.v1.PingRequest
+	6,  // 18: lockstep.v1.AdminService.AddStore:input_type -> lockstep.v1.AddStoreRequest
+	7,  // 19: lockstep.v1.AdminService.RemoveStore:input_type -> lockstep.v1.RemoveStoreRequest
+	9,  // 20: lockstep.v1.AdminService.ApplySchema:input_type -> lockstep.v1.ApplySchemaRequest
+	11, // 21: lockstep.v1.AdminService.ListTables:input_type -> lockstep.v1.ListTablesRequest
+	14, // 22: lockstep.v1.AdminService.ApplyModel:input_type -> lockstep.v1.ApplyModelRequest
+	16, // 23: lockstep.v1.AdminService.ListModels:input_type -> lockstep.v1.ListModelsRequest
+	18, // 24: lockstep.v1.AdminService.RemoveModel:input_type -> lockstep.v1.RemoveModelRequest
+	20, // 25: lockstep.v1.AdminService.AddSharding:input_type -> lockstep.v1.Sharding
+	21, // 26: lockstep.v1.AdminService.ListShardings:input_type -> lockstep.v1.ListShardingsRequest
+	23, // 27: lockstep.v1.AdminService.RemoveSharding:input_type -> lockstep.v1.RemoveShardingRequest
+	25, // 28: lockstep.v1.AdminService.CheckSharding:input_type -> lockstep.v1.CheckShardingRequest
+	27, // 29: lockstep.v1.AdminService.Plan:input_type -> lockstep.v1.PlanRequest
+	29, // 30: lockstep.v1.AdminService.ListTransactions:input_type -> lockstep.v1.ListTransactionsRequest
+	31, // 31: lockstep.v1.AdminService.ShowTransaction:input_type -> lockstep.v1.ShowTransactionRequest
+	32, // 32: lockstep.v1.AdminService.RetryTransaction:input_type -> lockstep.v1.RetryTransactionRequest
+	4,  // 33: lockstep.v1.AdminService.Status:output_type -> lockstep.v1.StatusResponse
+	0,  // 34: lockstep.v1.AdminService.Ping:output_type -> lockstep.v1.Node
+	1,  // 35: lockstep.v1.AdminService.AddStore:output_type -> lockstep.v1.Store
+	8,  // 36: lockstep.v1.AdminService.RemoveStore:output_type -> lockstep.v1.RemoveStoreResponse
+	10, // 37: lockstep.v1.AdminService.ApplySchema:output_type -> lockstep.v1.ApplySchemaResponse
+	12, // 38: lockstep.v1.AdminService.ListTables:output_type -> lockstep.v1.ListTablesResponse
+	15, // 39: lockstep.v1.AdminService.ApplyModel:output_type -> lockstep.v1.ApplyModelResponse
+	17, // 40: lockstep.v1.AdminService.ListModels:output_type -> lockstep.v1.ListModelsResponse
+	19, // 41: lockstep.v1.AdminService.RemoveModel:output_type -> lockstep.v1.RemoveModelResponse
+	20, // 42: lockstep.v1.AdminService.AddSharding:output_type -> lockstep.v1.Sharding
+	22, // 43: lockstep.v1.AdminService.ListShardings:output_type -> lockstep.v1.ListShardingsResponse
+	24, // 44: lockstep.v1.AdminService.RemoveSharding:output_type -> lockstep.v1.RemoveShardingResponse
+	26, // 45: lockstep.v1.AdminService.CheckSharding:output_type -> lockstep.v1.CheckShardingResponse
+	28, // 46: lockstep.v1.AdminService.Plan:output_type -> lockstep.v1.PlanResponse
+	30, // 47: lockstep.v1.AdminService.ListTransactions:output_type -> lockstep.v1.ListTransactionsResponse
+	2,  // 48: lockstep.v1.AdminService.ShowTransaction:output_type -> lockstep.v1.Transaction
+	2,  // 49: lockstep.v1.AdminService.RetryTransaction:output_type -> lockstep.v1.Transaction
+	33, // [33:50] is the sub-list for method output_type
+	16, // [16:33] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_admin_proto_init() }
@@ -1794,6 +2298,7 @@ func file_lockstep_v1_admin_proto_init() {
 	if File_lockstep_v1_admin_proto != nil {
 		return
 	}
+	file_lockstep_v1_imports_proto_init()
 	file_lockstep_v1_schema_proto_init()
 	file_lockstep_v1_transactions_proto_init()
 	type x struct{}
@@ -1802,7 +2307,7 @@ func file_lockstep_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_admin_proto_rawDesc), len(file_lockstep_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

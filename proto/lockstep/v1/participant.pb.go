@@ -37,6 +37,8 @@ const (
 	Failure_KIND_RESTAMP Failure_Kind = 5
 	// Promote again shortly.
 	Failure_KIND_WAIT Failure_Kind = 6
+	// The work is still under way. Repeat the call.
+	Failure_KIND_MORE Failure_Kind = 7
 )
 
 // Enum value maps for Failure_Kind.
@@ -49,6 +51,7 @@ var (
 		4: "KIND_LOST",
 		5: "KIND_RESTAMP",
 		6: "KIND_WAIT",
+		7: "KIND_MORE",
 	}
 	Failure_Kind_value = map[string]int32{
 		"KIND_NONE":    0,
@@ -58,6 +61,7 @@ var (
 		"KIND_LOST":    4,
 		"KIND_RESTAMP": 5,
 		"KIND_WAIT":    6,
+		"KIND_MORE":    7,
 	}
 )
 
@@ -93,6 +97,7 @@ type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          Failure_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=lockstep.v1.Failure_Kind" json:"kind,omitempty"`
 	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Violations    []*Failure_Violation   `protobuf:"bytes,3,rep,name=violations,proto3" json:"violations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,6 +144,13 @@ func (x *Failure) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Failure) GetViolations() []*Failure_Violation {
+	if x != nil {
+		return x.Violations
+	}
+	return nil
 }
 
 // Attempt names one try at a transaction. Within a cluster, seq alone is unique.
@@ -258,6 +270,7 @@ type Write struct {
 	Live          bool                   `protobuf:"varint,5,opt,name=live,proto3" json:"live,omitempty"`
 	Ttl           int32                  `protobuf:"varint,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	Cells         []*Cell                `protobuf:"bytes,7,rep,name=cells,proto3" json:"cells,omitempty"`
+	New           bool                   `protobuf:"varint,8,opt,name=new,proto3" json:"new,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +354,13 @@ func (x *Write) GetCells() []*Cell {
 	return nil
 }
 
+func (x *Write) GetNew() bool {
+	if x != nil {
+		return x.New
+	}
+	return false
+}
+
 type Cell struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Column string                 `protobuf:"bytes,1,opt,name=column,proto3" json:"column,omitempty"`
@@ -407,6 +427,7 @@ type Chunk struct {
 	Attempt       *Attempt               `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Index         uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Writes        []*Write               `protobuf:"bytes,3,rep,name=writes,proto3" json:"writes,omitempty"`
+	More          bool                   `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -462,6 +483,13 @@ func (x *Chunk) GetWrites() []*Write {
 	return nil
 }
 
+func (x *Chunk) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -473,6 +501,7 @@ type Span struct {
 	After         []*Encoded             `protobuf:"bytes,7,rep,name=after,proto3" json:"after,omitempty"`
 	Limit         uint32                 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
 	Static        bool                   `protobuf:"varint,9,opt,name=static,proto3" json:"static,omitempty"`
+	Filters       []*Span_Filter         `protobuf:"bytes,10,rep,name=filters,proto3" json:"filters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -568,6 +597,13 @@ func (x *Span) GetStatic() bool {
 		return x.Static
 	}
 	return false
+}
+
+func (x *Span) GetFilters() []*Span_Filter {
+	if x != nil {
+		return x.Filters
+	}
+	return nil
 }
 
 type EncodedRow struct {
@@ -1138,6 +1174,7 @@ type DiscardRequest struct {
 	Floor         uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
 	Keep          []uint64               `protobuf:"varint,3,rep,packed,name=keep,proto3" json:"keep,omitempty"`
 	Since         uint64                 `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
+	Aborted       []uint64               `protobuf:"varint,5,rep,packed,name=aborted,proto3" json:"aborted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1198,6 +1235,13 @@ func (x *DiscardRequest) GetSince() uint64 {
 		return x.Since
 	}
 	return 0
+}
+
+func (x *DiscardRequest) GetAborted() []uint64 {
+	if x != nil {
+		return x.Aborted
+	}
+	return nil
 }
 
 type DiscardResponse struct {
@@ -1316,6 +1360,74 @@ func (x *StagedResponse) GetAttempts() []*Attempt {
 	return nil
 }
 
+type Failure_Violation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Write         uint32                 `protobuf:"varint,1,opt,name=write,proto3" json:"write,omitempty"`
+	Column        string                 `protobuf:"bytes,2,opt,name=column,proto3" json:"column,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Duplicate     bool                   `protobuf:"varint,4,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Failure_Violation) Reset() {
+	*x = Failure_Violation{}
+	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure_Violation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure_Violation) ProtoMessage() {}
+
+func (x *Failure_Violation) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure_Violation.ProtoReflect.Descriptor instead.
+func (*Failure_Violation) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{0, 0}
+}
+
+func (x *Failure_Violation) GetWrite() uint32 {
+	if x != nil {
+		return x.Write
+	}
+	return 0
+}
+
+func (x *Failure_Violation) GetColumn() string {
+	if x != nil {
+		return x.Column
+	}
+	return ""
+}
+
+func (x *Failure_Violation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Failure_Violation) GetDuplicate() bool {
+	if x != nil {
+		return x.Duplicate
+	}
+	return false
+}
+
 type Span_Bound struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -1326,7 +1438,7 @@ type Span_Bound struct {
 
 func (x *Span_Bound) Reset() {
 	*x = Span_Bound{}
-	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1450,7 @@ func (x *Span_Bound) String() string {
 func (*Span_Bound) ProtoMessage() {}
 
 func (x *Span_Bound) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,6 +1480,66 @@ func (x *Span_Bound) GetInclusive() bool {
 	return false
 }
 
+type Span_Filter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Column        string                 `protobuf:"bytes,1,opt,name=column,proto3" json:"column,omitempty"`
+	Lower         *Span_Bound            `protobuf:"bytes,2,opt,name=lower,proto3" json:"lower,omitempty"`
+	Upper         *Span_Bound            `protobuf:"bytes,3,opt,name=upper,proto3" json:"upper,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span_Filter) Reset() {
+	*x = Span_Filter{}
+	mi := &file_lockstep_v1_participant_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span_Filter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span_Filter) ProtoMessage() {}
+
+func (x *Span_Filter) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_participant_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span_Filter.ProtoReflect.Descriptor instead.
+func (*Span_Filter) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{6, 1}
+}
+
+func (x *Span_Filter) GetColumn() string {
+	if x != nil {
+		return x.Column
+	}
+	return ""
+}
+
+func (x *Span_Filter) GetLower() *Span_Bound {
+	if x != nil {
+		return x.Lower
+	}
+	return nil
+}
+
+func (x *Span_Filter) GetUpper() *Span_Bound {
+	if x != nil {
+		return x.Upper
+	}
+	return nil
+}
+
 type PromoteRequest_Commit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       *Attempt               `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -1379,7 +1551,7 @@ type PromoteRequest_Commit struct {
 
 func (x *PromoteRequest_Commit) Reset() {
 	*x = PromoteRequest_Commit{}
-	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1563,7 @@ func (x *PromoteRequest_Commit) String() string {
 func (*PromoteRequest_Commit) ProtoMessage() {}
 
 func (x *PromoteRequest_Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,10 +1604,18 @@ var File_lockstep_v1_participant_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\n" +
-	"\x1dlockstep/v1/participant.proto\x12\vlockstep.v1\x1a\x18lockstep/v1/schema.proto\"\xcd\x01\n" +
+	"\x1dlockstep/v1/participant.proto\x12\vlockstep.v1\x1a\x18lockstep/v1/schema.proto\"\x8e\x03\n" +
 	"\aFailure\x12-\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x19.lockstep.v1.Failure.KindR\x04kind\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"y\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12>\n" +
+	"\n" +
+	"violations\x18\x03 \x03(\v2\x1e.lockstep.v1.Failure.ViolationR\n" +
+	"violations\x1ao\n" +
+	"\tViolation\x12\x14\n" +
+	"\x05write\x18\x01 \x01(\rR\x05write\x12\x16\n" +
+	"\x06column\x18\x02 \x01(\tR\x06column\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
+	"\tduplicate\x18\x04 \x01(\bR\tduplicate\"\x88\x01\n" +
 	"\x04Kind\x12\r\n" +
 	"\tKIND_NONE\x10\x00\x12\x10\n" +
 	"\fKIND_UNKNOWN\x10\x01\x12\x10\n" +
@@ -1444,14 +1624,15 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"KIND_STALE\x10\x03\x12\r\n" +
 	"\tKIND_LOST\x10\x04\x12\x10\n" +
 	"\fKIND_RESTAMP\x10\x05\x12\r\n" +
-	"\tKIND_WAIT\x10\x06\"K\n" +
+	"\tKIND_WAIT\x10\x06\x12\r\n" +
+	"\tKIND_MORE\x10\a\"K\n" +
 	"\aAttempt\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\"+\n" +
 	"\aEncoded\x12\x17\n" +
 	"\x04data\x18\x01 \x01(\fH\x00R\x04data\x88\x01\x01B\a\n" +
-	"\x05_data\"\xc4\x01\n" +
+	"\x05_data\"\xd6\x01\n" +
 	"\x05Write\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x06R\aversion\x12&\n" +
@@ -1459,16 +1640,18 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\x05clear\x18\x04 \x01(\bR\x05clear\x12\x12\n" +
 	"\x04live\x18\x05 \x01(\bR\x04live\x12\x10\n" +
 	"\x03ttl\x18\x06 \x01(\x05R\x03ttl\x12'\n" +
-	"\x05cells\x18\a \x03(\v2\x11.lockstep.v1.CellR\x05cells\"R\n" +
+	"\x05cells\x18\a \x03(\v2\x11.lockstep.v1.CellR\x05cells\x12\x10\n" +
+	"\x03new\x18\b \x01(\bR\x03new\"R\n" +
 	"\x04Cell\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12\x17\n" +
 	"\x04data\x18\x02 \x01(\fH\x00R\x04data\x88\x01\x01\x12\x10\n" +
 	"\x03ttl\x18\x03 \x01(\x05R\x03ttlB\a\n" +
-	"\x05_data\"y\n" +
+	"\x05_data\"\x8d\x01\n" +
 	"\x05Chunk\x12.\n" +
 	"\aattempt\x18\x01 \x01(\v2\x14.lockstep.v1.AttemptR\aattempt\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12*\n" +
-	"\x06writes\x18\x03 \x03(\v2\x12.lockstep.v1.WriteR\x06writes\"\xeb\x02\n" +
+	"\x06writes\x18\x03 \x03(\v2\x12.lockstep.v1.WriteR\x06writes\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\"\x9f\x04\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x06R\aversion\x12&\n" +
@@ -1478,10 +1661,16 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\areverse\x18\x06 \x01(\bR\areverse\x12*\n" +
 	"\x05after\x18\a \x03(\v2\x14.lockstep.v1.EncodedR\x05after\x12\x14\n" +
 	"\x05limit\x18\b \x01(\rR\x05limit\x12\x16\n" +
-	"\x06static\x18\t \x01(\bR\x06static\x1a9\n" +
+	"\x06static\x18\t \x01(\bR\x06static\x122\n" +
+	"\afilters\x18\n" +
+	" \x03(\v2\x18.lockstep.v1.Span.FilterR\afilters\x1a9\n" +
 	"\x05Bound\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1c\n" +
-	"\tinclusive\x18\x02 \x01(\bR\tinclusive\":\n" +
+	"\tinclusive\x18\x02 \x01(\bR\tinclusive\x1a~\n" +
+	"\x06Filter\x12\x16\n" +
+	"\x06column\x18\x01 \x01(\tR\x06column\x12-\n" +
+	"\x05lower\x18\x02 \x01(\v2\x17.lockstep.v1.Span.BoundR\x05lower\x12-\n" +
+	"\x05upper\x18\x03 \x01(\v2\x17.lockstep.v1.Span.BoundR\x05upper\":\n" +
 	"\n" +
 	"EncodedRow\x12,\n" +
 	"\x06values\x18\x01 \x03(\v2\x14.lockstep.v1.EncodedR\x06values\"\x96\x01\n" +
@@ -1515,12 +1704,13 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\"A\n" +
 	"\x0fPromoteResponse\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.lockstep.v1.FailureR\aresults\"j\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.lockstep.v1.FailureR\aresults\"\x84\x01\n" +
 	"\x0eDiscardRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x12\n" +
 	"\x04keep\x18\x03 \x03(\x04R\x04keep\x12\x14\n" +
-	"\x05since\x18\x04 \x01(\x04R\x05since\"\x11\n" +
+	"\x05since\x18\x04 \x01(\x04R\x05since\x12\x18\n" +
+	"\aaborted\x18\x05 \x03(\x04R\aaborted\"\x11\n" +
 	"\x0fDiscardResponse\"\x0f\n" +
 	"\rStagedRequest\"B\n" +
 	"\x0eStagedResponse\x120\n" +
@@ -1547,7 +1737,7 @@ func file_lockstep_v1_participant_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_participant_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_participant_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_lockstep_v1_participant_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_lockstep_v1_participant_proto_goTypes = []any{
 	(Failure_Kind)(0),             // 0: lockstep.v1.Failure.Kind
 	(*Failure)(nil),               // 1: lockstep.v1.Failure
@@ -1573,54 +1763,60 @@ var file_lockstep_v1_participant_proto_goTypes = []any{
 	(*DiscardResponse)(nil),       // 21: lockstep.v1.DiscardResponse
 	(*StagedRequest)(nil),         // 22: lockstep.v1.StagedRequest
 	(*StagedResponse)(nil),        // 23: lockstep.v1.StagedResponse
-	(*Span_Bound)(nil),            // 24: lockstep.v1.Span.Bound
-	(*PromoteRequest_Commit)(nil), // 25: lockstep.v1.PromoteRequest.Commit
-	(*Table)(nil),                 // 26: lockstep.v1.Table
-	(*Definition)(nil),            // 27: lockstep.v1.Definition
+	(*Failure_Violation)(nil),     // 24: lockstep.v1.Failure.Violation
+	(*Span_Bound)(nil),            // 25: lockstep.v1.Span.Bound
+	(*Span_Filter)(nil),           // 26: lockstep.v1.Span.Filter
+	(*PromoteRequest_Commit)(nil), // 27: lockstep.v1.PromoteRequest.Commit
+	(*Table)(nil),                 // 28: lockstep.v1.Table
+	(*Definition)(nil),            // 29: lockstep.v1.Definition
 }
 var file_lockstep_v1_participant_proto_depIdxs = []int32{
 	0,  // 0: lockstep.v1.Failure.kind:type_name -> lockstep.v1.Failure.Kind
-	3,  // 1: lockstep.v1.Write.key:type_name -> lockstep.v1.Encoded
-	5,  // 2: lockstep.v1.Write.cells:type_name -> lockstep.v1.Cell
-	2,  // 3: lockstep.v1.Chunk.attempt:type_name -> lockstep.v1.Attempt
-	4,  // 4: lockstep.v1.Chunk.writes:type_name -> lockstep.v1.Write
-	3,  // 5: lockstep.v1.Span.key:type_name -> lockstep.v1.Encoded
-	24, // 6: lockstep.v1.Span.lower:type_name -> lockstep.v1.Span.Bound
-	24, // 7: lockstep.v1.Span.upper:type_name -> lockstep.v1.Span.Bound
-	3,  // 8: lockstep.v1.Span.after:type_name -> lockstep.v1.Encoded
-	3,  // 9: lockstep.v1.EncodedRow.values:type_name -> lockstep.v1.Encoded
-	8,  // 10: lockstep.v1.Page.rows:type_name -> lockstep.v1.EncodedRow
-	1,  // 11: lockstep.v1.Page.failure:type_name -> lockstep.v1.Failure
-	26, // 12: lockstep.v1.DescribeResponse.tables:type_name -> lockstep.v1.Table
-	27, // 13: lockstep.v1.DefineResponse.definitions:type_name -> lockstep.v1.Definition
-	1,  // 14: lockstep.v1.DefineResponse.failure:type_name -> lockstep.v1.Failure
-	7,  // 15: lockstep.v1.ReadSpansRequest.spans:type_name -> lockstep.v1.Span
-	9,  // 16: lockstep.v1.ReadSpansResponse.pages:type_name -> lockstep.v1.Page
-	6,  // 17: lockstep.v1.PrepareRequest.chunks:type_name -> lockstep.v1.Chunk
-	1,  // 18: lockstep.v1.PrepareResponse.results:type_name -> lockstep.v1.Failure
-	25, // 19: lockstep.v1.PromoteRequest.commits:type_name -> lockstep.v1.PromoteRequest.Commit
-	1,  // 20: lockstep.v1.PromoteResponse.results:type_name -> lockstep.v1.Failure
-	2,  // 21: lockstep.v1.StagedResponse.attempts:type_name -> lockstep.v1.Attempt
-	2,  // 22: lockstep.v1.PromoteRequest.Commit.attempt:type_name -> lockstep.v1.Attempt
-	10, // 23: lockstep.v1.ParticipantService.Describe:input_type -> lockstep.v1.DescribeRequest
-	12, // 24: lockstep.v1.ParticipantService.Define:input_type -> lockstep.v1.DefineRequest
-	14, // 25: lockstep.v1.ParticipantService.ReadSpans:input_type -> lockstep.v1.ReadSpansRequest
-	16, // 26: lockstep.v1.ParticipantService.Prepare:input_type -> lockstep.v1.PrepareRequest
-	18, // 27: lockstep.v1.ParticipantService.Promote:input_type -> lockstep.v1.PromoteRequest
-	20, // 28: lockstep.v1.ParticipantService.Discard:input_type -> lockstep.v1.DiscardRequest
-	22, // 29: lockstep.v1.ParticipantService.Staged:input_type -> lockstep.v1.StagedRequest
-	11, // 30: lockstep.v1.ParticipantService.Describe:output_type -> lockstep.v1.DescribeResponse
-	13, // 31: lockstep.v1.ParticipantService.Define:output_type -> lockstep.v1.DefineResponse
-	15, // 32: lockstep.v1.ParticipantService.ReadSpans:output_type -> lockstep.v1.ReadSpansResponse
-	17, // 33: lockstep.v1.ParticipantService.Prepare:output_type -> lockstep.v1.PrepareResponse
-	19, // 34: lockstep.v1.ParticipantService.Promote:output_type -> lockstep.v1.PromoteResponse
-	21, // 35: lockstep.v1.ParticipantService.Discard:output_type -> lockstep.v1.DiscardResponse
-	23, // 36: lockstep.v1.ParticipantService.Staged:output_type -> lockstep.v1.StagedResponse
-	30, // [30:37] is the sub-list for method output_type
-	23, // [23:30] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	24, // 1: lockstep.v1.Failure.violations:type_name -> lockstep.v1.Failure.Violation
+	3,  // 2: lockstep.v1.Write.key:type_name -> lockstep.v1.Encoded
+	5,  // 3: lockstep.v1.Write.cells:type_name -> lockstep.v1.Cell
+	2,  // 4: lockstep.v1.Chunk.attempt:type_name -> lockstep.v1.Attempt
+	4,  // 5: lockstep.v1.Chunk.writes:type_name -> lockstep.v1.Write
+	3,  // 6: lockstep.v1.Span.key:type_name -> lockstep.v1.Encoded
+	25, // 7: lockstep.v1.Span.lower:type_name -> lockstep.v1.Span.Bound
+	25, // 8: lockstep.v1.Span.upper:type_name -> lockstep.v1.Span.Bound
+	3,  // 9: lockstep.v1.Span.after:type_name -> lockstep.v1.Encoded
+	26, // 10: lockstep.v1.Span.filters:type_name -> lockstep.v1.Span.Filter
+	3,  // 11: lockstep.v1.EncodedRow.values:type_name -> lockstep.v1.Encoded
+	8,  // 12: lockstep.v1.Page.rows:type_name -> lockstep.v1.EncodedRow
+	1,  // 13: lockstep.v1.Page.failure:type_name -> lockstep.v1.Failure
+	28, // 14: lockstep.v1.DescribeResponse.tables:type_name -> lockstep.v1.Table
+	29, // 15: lockstep.v1.DefineResponse.definitions:type_name -> lockstep.v1.Definition
+	1,  // 16: lockstep.v1.DefineResponse.failure:type_name -> lockstep.v1.Failure
+	7,  // 17: lockstep.v1.ReadSpansRequest.spans:type_name -> lockstep.v1.Span
+	9,  // 18: lockstep.v1.ReadSpansResponse.pages:type_name -> lockstep.v1.Page
+	6,  // 19: lockstep.v1.PrepareRequest.chunks:type_name -> lockstep.v1.Chunk
+	1,  // 20: lockstep.v1.PrepareResponse.results:type_name -> lockstep.v1.Failure
+	27, // 21: lockstep.v1.PromoteRequest.commits:type_name -> lockstep.v1.PromoteRequest.Commit
+	1,  // 22: lockstep.v1.PromoteResponse.results:type_name -> lockstep.v1.Failure
+	2,  // 23: lockstep.v1.StagedResponse.attempts:type_name -> lockstep.v1.Attempt
+	25, // 24: lockstep.v1.Span.Filter.lower:type_name -> lockstep.v1.Span.Bound
+	25, // 25: lockstep.v1.Span.Filter.upper:type_name -> lockstep.v1.Span.Bound
+	2,  // 26: lockstep.v1.PromoteRequest.Commit.attempt:type_name -> lockstep.v1.Attempt
+	10, // 27: lockstep.v1.ParticipantService.Describe:input_type -> lockstep.v1.DescribeRequest
+	12, // 28: lockstep.v1.ParticipantService.Define:input_type -> lockstep.v1.DefineRequest
+	14, // 29: lockstep.v1.ParticipantService.ReadSpans:input_type -> lockstep.v1.ReadSpansRequest
+	16, // 30: lockstep.v1.ParticipantService.Prepare:input_type -> lockstep.v1.PrepareRequest
+	18, // 31: lockstep.v1.ParticipantService.Promote:input_type -> lockstep.v1.PromoteRequest
+	20, // 32: lockstep.v1.ParticipantService.Discard:input_type -> lockstep.v1.DiscardRequest
+	22, // 33: lockstep.v1.ParticipantService.Staged:input_type -> lockstep.v1.StagedRequest
+	11, // 34: lockstep.v1.ParticipantService.Describe:output_type -> lockstep.v1.DescribeResponse
+	13, // 35: lockstep.v1.ParticipantService.Define:output_type -> lockstep.v1.DefineResponse
+	15, // 36: lockstep.v1.ParticipantService.ReadSpans:output_type -> lockstep.v1.ReadSpansResponse
+	17, // 37: lockstep.v1.ParticipantService.Prepare:output_type -> lockstep.v1.PrepareResponse
+	19, // 38: lockstep.v1.ParticipantService.Promote:output_type -> lockstep.v1.PromoteResponse
+	21, // 39: lockstep.v1.ParticipantService.Discard:output_type -> lockstep.v1.DiscardResponse
+	23, // 40: lockstep.v1.ParticipantService.Staged:output_type -> lockstep.v1.StagedResponse
+	34, // [34:41] is the sub-list for method output_type
+	27, // [27:34] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_participant_proto_init() }
@@ -1637,7 +1833,7 @@ func file_lockstep_v1_participant_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_participant_proto_rawDesc), len(file_lockstep_v1_participant_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

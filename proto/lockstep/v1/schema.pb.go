@@ -35,7 +35,13 @@ type Table struct {
 	// The life, in seconds, of a write that names none. Zero is for ever.
 	DefaultTtl int32 `protobuf:"varint,6,opt,name=default_ttl,json=defaultTtl,proto3" json:"default_ttl,omitempty"`
 	// A materialized view, which transactions can neither read nor write.
-	View          bool `protobuf:"varint,7,opt,name=view,proto3" json:"view,omitempty"`
+	View bool `protobuf:"varint,7,opt,name=view,proto3" json:"view,omitempty"`
+	// A table of a relational store. The Go package `schema` explains the rest.
+	Sql           bool               `protobuf:"varint,8,opt,name=sql,proto3" json:"sql,omitempty"`
+	Unique        []*Table_Unique    `protobuf:"bytes,9,rep,name=unique,proto3" json:"unique,omitempty"`
+	References    []*Table_Reference `protobuf:"bytes,10,rep,name=references,proto3" json:"references,omitempty"`
+	Entangled     bool               `protobuf:"varint,11,opt,name=entangled,proto3" json:"entangled,omitempty"`
+	Triggers      bool               `protobuf:"varint,12,opt,name=triggers,proto3" json:"triggers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,12 +125,56 @@ func (x *Table) GetView() bool {
 	return false
 }
 
+func (x *Table) GetSql() bool {
+	if x != nil {
+		return x.Sql
+	}
+	return false
+}
+
+func (x *Table) GetUnique() []*Table_Unique {
+	if x != nil {
+		return x.Unique
+	}
+	return nil
+}
+
+func (x *Table) GetReferences() []*Table_Reference {
+	if x != nil {
+		return x.References
+	}
+	return nil
+}
+
+func (x *Table) GetEntangled() bool {
+	if x != nil {
+		return x.Entangled
+	}
+	return false
+}
+
+func (x *Table) GetTriggers() bool {
+	if x != nil {
+		return x.Triggers
+	}
+	return false
+}
+
 type Column struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Type          *Type                  `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
-	Static        bool                   `protobuf:"varint,3,opt,name=static,proto3" json:"static,omitempty"`
-	Descending    bool                   `protobuf:"varint,4,opt,name=descending,proto3" json:"descending,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Type       *Type                  `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	Static     bool                   `protobuf:"varint,3,opt,name=static,proto3" json:"static,omitempty"`
+	Descending bool                   `protobuf:"varint,4,opt,name=descending,proto3" json:"descending,omitempty"`
+	// The rest is for SQL tables, as in the Go package `schema`.
+	Required      bool     `protobuf:"varint,5,opt,name=required,proto3" json:"required,omitempty"`
+	HasDefault    bool     `protobuf:"varint,6,opt,name=has_default,json=hasDefault,proto3" json:"has_default,omitempty"`
+	Generated     bool     `protobuf:"varint,7,opt,name=generated,proto3" json:"generated,omitempty"`
+	Length        uint32   `protobuf:"varint,8,opt,name=length,proto3" json:"length,omitempty"`
+	Precision     uint32   `protobuf:"varint,9,opt,name=precision,proto3" json:"precision,omitempty"`
+	Scale         int32    `protobuf:"zigzag32,10,opt,name=scale,proto3" json:"scale,omitempty"`
+	Choices       []string `protobuf:"bytes,11,rep,name=choices,proto3" json:"choices,omitempty"`
+	Equality      uint32   `protobuf:"varint,12,opt,name=equality,proto3" json:"equality,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,9 +237,65 @@ func (x *Column) GetDescending() bool {
 	return false
 }
 
+func (x *Column) GetRequired() bool {
+	if x != nil {
+		return x.Required
+	}
+	return false
+}
+
+func (x *Column) GetHasDefault() bool {
+	if x != nil {
+		return x.HasDefault
+	}
+	return false
+}
+
+func (x *Column) GetGenerated() bool {
+	if x != nil {
+		return x.Generated
+	}
+	return false
+}
+
+func (x *Column) GetLength() uint32 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *Column) GetPrecision() uint32 {
+	if x != nil {
+		return x.Precision
+	}
+	return 0
+}
+
+func (x *Column) GetScale() int32 {
+	if x != nil {
+		return x.Scale
+	}
+	return 0
+}
+
+func (x *Column) GetChoices() []string {
+	if x != nil {
+		return x.Choices
+	}
+	return nil
+}
+
+func (x *Column) GetEquality() uint32 {
+	if x != nil {
+		return x.Equality
+	}
+	return 0
+}
+
 type Type struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name in CQL, such as "int" or "map", or "udt" for a user type.
+	// The name in CQL, such as "int" or "map", or "udt", "json" or "microstamp".
 	Kind   string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Frozen bool   `protobuf:"varint,2,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	// The element type, a map's key and value types, or the field types.
@@ -347,11 +453,123 @@ func (x *Definition) GetNote() string {
 	return ""
 }
 
+type Table_Unique struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Columns       []string               `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Table_Unique) Reset() {
+	*x = Table_Unique{}
+	mi := &file_lockstep_v1_schema_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Table_Unique) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Table_Unique) ProtoMessage() {}
+
+func (x *Table_Unique) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_schema_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Table_Unique.ProtoReflect.Descriptor instead.
+func (*Table_Unique) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_schema_proto_rawDescGZIP(), []int{0, 0}
+}
+
+func (x *Table_Unique) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+type Table_Reference struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Columns       []string               `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
+	Parent        string                 `protobuf:"bytes,2,opt,name=parent,proto3" json:"parent,omitempty"`
+	ParentColumns []string               `protobuf:"bytes,3,rep,name=parent_columns,json=parentColumns,proto3" json:"parent_columns,omitempty"`
+	Cascades      bool                   `protobuf:"varint,4,opt,name=cascades,proto3" json:"cascades,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Table_Reference) Reset() {
+	*x = Table_Reference{}
+	mi := &file_lockstep_v1_schema_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Table_Reference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Table_Reference) ProtoMessage() {}
+
+func (x *Table_Reference) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_schema_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Table_Reference.ProtoReflect.Descriptor instead.
+func (*Table_Reference) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_schema_proto_rawDescGZIP(), []int{0, 1}
+}
+
+func (x *Table_Reference) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Table_Reference) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Table_Reference) GetParentColumns() []string {
+	if x != nil {
+		return x.ParentColumns
+	}
+	return nil
+}
+
+func (x *Table_Reference) GetCascades() bool {
+	if x != nil {
+		return x.Cascades
+	}
+	return false
+}
+
 var File_lockstep_v1_schema_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_schema_proto_rawDesc = "" +
 	"\n" +
-	"\x18lockstep/v1/schema.proto\x12\vlockstep.v1\"\xe5\x01\n" +
+	"\x18lockstep/v1/schema.proto\x12\vlockstep.v1\"\xc9\x04\n" +
 	"\x05Table\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x06R\aversion\x12-\n" +
@@ -360,14 +578,39 @@ const file_lockstep_v1_schema_proto_rawDesc = "" +
 	"\x0eclustering_key\x18\x05 \x01(\rR\rclusteringKey\x12\x1f\n" +
 	"\vdefault_ttl\x18\x06 \x01(\x05R\n" +
 	"defaultTtl\x12\x12\n" +
-	"\x04view\x18\a \x01(\bR\x04view\"{\n" +
+	"\x04view\x18\a \x01(\bR\x04view\x12\x10\n" +
+	"\x03sql\x18\b \x01(\bR\x03sql\x121\n" +
+	"\x06unique\x18\t \x03(\v2\x19.lockstep.v1.Table.UniqueR\x06unique\x12<\n" +
+	"\n" +
+	"references\x18\n" +
+	" \x03(\v2\x1c.lockstep.v1.Table.ReferenceR\n" +
+	"references\x12\x1c\n" +
+	"\tentangled\x18\v \x01(\bR\tentangled\x12\x1a\n" +
+	"\btriggers\x18\f \x01(\bR\btriggers\x1a\"\n" +
+	"\x06Unique\x12\x18\n" +
+	"\acolumns\x18\x01 \x03(\tR\acolumns\x1a\x80\x01\n" +
+	"\tReference\x12\x18\n" +
+	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x16\n" +
+	"\x06parent\x18\x02 \x01(\tR\x06parent\x12%\n" +
+	"\x0eparent_columns\x18\x03 \x03(\tR\rparentColumns\x12\x1a\n" +
+	"\bcascades\x18\x04 \x01(\bR\bcascades\"\xd8\x02\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x04type\x18\x02 \x01(\v2\x11.lockstep.v1.TypeR\x04type\x12\x16\n" +
 	"\x06static\x18\x03 \x01(\bR\x06static\x12\x1e\n" +
 	"\n" +
 	"descending\x18\x04 \x01(\bR\n" +
-	"descending\"\xa5\x01\n" +
+	"descending\x12\x1a\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\x12\x1f\n" +
+	"\vhas_default\x18\x06 \x01(\bR\n" +
+	"hasDefault\x12\x1c\n" +
+	"\tgenerated\x18\a \x01(\bR\tgenerated\x12\x16\n" +
+	"\x06length\x18\b \x01(\rR\x06length\x12\x1c\n" +
+	"\tprecision\x18\t \x01(\rR\tprecision\x12\x14\n" +
+	"\x05scale\x18\n" +
+	" \x01(\x11R\x05scale\x12\x18\n" +
+	"\achoices\x18\v \x03(\tR\achoices\x12\x1a\n" +
+	"\bequality\x18\f \x01(\rR\bequality\"\xa5\x01\n" +
 	"\x04Type\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06frozen\x18\x02 \x01(\bR\x06frozen\x12'\n" +
@@ -394,22 +637,26 @@ func file_lockstep_v1_schema_proto_rawDescGZIP() []byte {
 	return file_lockstep_v1_schema_proto_rawDescData
 }
 
-var file_lockstep_v1_schema_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_lockstep_v1_schema_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_lockstep_v1_schema_proto_goTypes = []any{
-	(*Table)(nil),      // 0: lockstep.v1.Table
-	(*Column)(nil),     // 1: lockstep.v1.Column
-	(*Type)(nil),       // 2: lockstep.v1.Type
-	(*Definition)(nil), // 3: lockstep.v1.Definition
+	(*Table)(nil),           // 0: lockstep.v1.Table
+	(*Column)(nil),          // 1: lockstep.v1.Column
+	(*Type)(nil),            // 2: lockstep.v1.Type
+	(*Definition)(nil),      // 3: lockstep.v1.Definition
+	(*Table_Unique)(nil),    // 4: lockstep.v1.Table.Unique
+	(*Table_Reference)(nil), // 5: lockstep.v1.Table.Reference
 }
 var file_lockstep_v1_schema_proto_depIdxs = []int32{
 	1, // 0: lockstep.v1.Table.columns:type_name -> lockstep.v1.Column
-	2, // 1: lockstep.v1.Column.type:type_name -> lockstep.v1.Type
-	2, // 2: lockstep.v1.Type.elems:type_name -> lockstep.v1.Type
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 1: lockstep.v1.Table.unique:type_name -> lockstep.v1.Table.Unique
+	5, // 2: lockstep.v1.Table.references:type_name -> lockstep.v1.Table.Reference
+	2, // 3: lockstep.v1.Column.type:type_name -> lockstep.v1.Type
+	2, // 4: lockstep.v1.Type.elems:type_name -> lockstep.v1.Type
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_schema_proto_init() }
@@ -423,7 +670,7 @@ func file_lockstep_v1_schema_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_schema_proto_rawDesc), len(file_lockstep_v1_schema_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -49,6 +49,10 @@ const (
 	Reason_REASON_OVERLOADED Reason = 10
 	// There is no leader, or it was deposed during the call.
 	Reason_REASON_NO_LEADER Reason = 11
+	// A dry run found nothing wrong.
+	Reason_REASON_DRY_RUN Reason = 12
+	// The leader lacks a batch of the import. Upload them again, and commit under a new id.
+	Reason_REASON_NOT_UPLOADED Reason = 13
 )
 
 // Enum value maps for Reason.
@@ -66,20 +70,24 @@ var (
 		9:  "REASON_RESOLVED",
 		10: "REASON_OVERLOADED",
 		11: "REASON_NO_LEADER",
+		12: "REASON_DRY_RUN",
+		13: "REASON_NOT_UPLOADED",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED": 0,
-		"REASON_INVALID":     1,
-		"REASON_NOT_FOUND":   2,
-		"REASON_EXISTS":      3,
-		"REASON_CONDITION":   4,
-		"REASON_CONFLICT":    5,
-		"REASON_LOCKED":      6,
-		"REASON_STORE_DOWN":  7,
-		"REASON_INTERRUPTED": 8,
-		"REASON_RESOLVED":    9,
-		"REASON_OVERLOADED":  10,
-		"REASON_NO_LEADER":   11,
+		"REASON_UNSPECIFIED":  0,
+		"REASON_INVALID":      1,
+		"REASON_NOT_FOUND":    2,
+		"REASON_EXISTS":       3,
+		"REASON_CONDITION":    4,
+		"REASON_CONFLICT":     5,
+		"REASON_LOCKED":       6,
+		"REASON_STORE_DOWN":   7,
+		"REASON_INTERRUPTED":  8,
+		"REASON_RESOLVED":     9,
+		"REASON_OVERLOADED":   10,
+		"REASON_NO_LEADER":    11,
+		"REASON_DRY_RUN":      12,
+		"REASON_NOT_UPLOADED": 13,
 	}
 )
 
@@ -219,7 +227,7 @@ func (x Outcome_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome_State.Descriptor instead.
 func (Outcome_State) EnumDescriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{8, 0}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Problem is the cause of an abort, and the detail of a failed call.
@@ -288,8 +296,8 @@ func (x *Problem) GetOperation() uint32 {
 type Operation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Operation_Kind         `protobuf:"varint,1,opt,name=kind,proto3,enum=lockstep.v1.Operation_Kind" json:"kind,omitempty"`
-	// As store.table, or an entity or relationship by its name alone. The columns of
-	// a link are from.ATTRIBUTE, to.ATTRIBUTE and its own attributes.
+	// As store.table, or a sharded table, entity or relationship by its name alone. The
+	// columns of a link are from.ATTRIBUTE, to.ATTRIBUTE and its own attributes.
 	Table string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	// For put and insert: the key and the other columns.
 	Row map[string]*Value `protobuf:"bytes,3,rep,name=row,proto3" json:"row,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -303,7 +311,11 @@ type Operation struct {
 	// For update and delete: the row must exist and hold these values.
 	Expect map[string]*Value `protobuf:"bytes,8,rep,name=expect,proto3" json:"expect,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// In seconds. Absent is the table's default, and zero is for ever.
-	Ttl           *int64 `protobuf:"varint,9,opt,name=ttl,proto3,oneof" json:"ttl,omitempty"`
+	Ttl *int64 `protobuf:"varint,9,opt,name=ttl,proto3,oneof" json:"ttl,omitempty"`
+	// For update and delete of a table, in place of a key: all rows that meet these.
+	Where []*Condition `protobuf:"bytes,10,rep,name=where,proto3" json:"where,omitempty"`
+	// With where: abort if it selects more rows than this.
+	MaxRows       *uint64 `protobuf:"varint,11,opt,name=max_rows,json=maxRows,proto3,oneof" json:"max_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +413,83 @@ func (x *Operation) GetTtl() int64 {
 	return 0
 }
 
+func (x *Operation) GetWhere() []*Condition {
+	if x != nil {
+		return x.Where
+	}
+	return nil
+}
+
+func (x *Operation) GetMaxRows() uint64 {
+	if x != nil && x.MaxRows != nil {
+		return *x.MaxRows
+	}
+	return 0
+}
+
+// Condition compares a column with a value. A null column meets only "=" null and
+// "in" a list with null. "!=" null is met by all others.
+type Condition struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Column string                 `protobuf:"bytes,1,opt,name=column,proto3" json:"column,omitempty"`
+	// "=", "!=", "<", "<=", ">", ">=", or "in" with a list.
+	Operator      string `protobuf:"bytes,2,opt,name=operator,proto3" json:"operator,omitempty"`
+	Value         *Value `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Condition) GetColumn() string {
+	if x != nil {
+		return x.Column
+	}
+	return ""
+}
+
+func (x *Condition) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *Condition) GetValue() *Value {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 type BeginRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -409,7 +498,7 @@ type BeginRequest struct {
 
 func (x *BeginRequest) Reset() {
 	*x = BeginRequest{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[2]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +510,7 @@ func (x *BeginRequest) String() string {
 func (*BeginRequest) ProtoMessage() {}
 
 func (x *BeginRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[2]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +523,7 @@ func (x *BeginRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRequest.ProtoReflect.Descriptor instead.
 func (*BeginRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{2}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{3}
 }
 
 type BeginResponse struct {
@@ -446,7 +535,7 @@ type BeginResponse struct {
 
 func (x *BeginResponse) Reset() {
 	*x = BeginResponse{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[3]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +547,7 @@ func (x *BeginResponse) String() string {
 func (*BeginResponse) ProtoMessage() {}
 
 func (x *BeginResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[3]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +560,7 @@ func (x *BeginResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginResponse.ProtoReflect.Descriptor instead.
 func (*BeginResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{3}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BeginResponse) GetId() string {
@@ -504,7 +593,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[4]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +605,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[4]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +618,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{4}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReadRequest) GetTable() string {
@@ -609,7 +698,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[5]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +710,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[5]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +723,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{5}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadResponse) GetColumns() []string {
@@ -674,14 +763,16 @@ type CommitRequest struct {
 	// At most one transaction commits under an idempotency key.
 	Key string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	// Only test the checks and the key: write nothing, and leave the key unused.
-	CheckOnly     bool `protobuf:"varint,5,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
+	CheckOnly bool `protobuf:"varint,5,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
+	// In place of writes and checks. The key is then the import's, in the ledger.
+	Import        *Import `protobuf:"bytes,6,opt,name=import,proto3" json:"import,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[6]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +784,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[6]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +797,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{6}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CommitRequest) GetId() string {
@@ -744,6 +835,13 @@ func (x *CommitRequest) GetCheckOnly() bool {
 	return false
 }
 
+func (x *CommitRequest) GetImport() *Import {
+	if x != nil {
+		return x.Import
+	}
+	return nil
+}
+
 type ResolveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -753,7 +851,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[7]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +863,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[7]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +876,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{7}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ResolveRequest) GetId() string {
@@ -798,14 +896,18 @@ type Outcome struct {
 	// An earlier transaction committed under the key, and this one did nothing.
 	Duplicate bool `protobuf:"varint,4,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
 	// Why it aborted, or why it is not promoted yet.
-	Problem       *Problem `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem *Problem `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The rows that writes with a where selected, if this leader decided.
+	Selected []*RowCount `protobuf:"bytes,6,rep,name=selected,proto3" json:"selected,omitempty"`
+	// For an import, as far as this leader knows.
+	Import        *ImportReport `protobuf:"bytes,7,opt,name=import,proto3" json:"import,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[8]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +919,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[8]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +932,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{8}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Outcome) GetId() string {
@@ -868,6 +970,20 @@ func (x *Outcome) GetProblem() *Problem {
 	return nil
 }
 
+func (x *Outcome) GetSelected() []*RowCount {
+	if x != nil {
+		return x.Selected
+	}
+	return nil
+}
+
+func (x *Outcome) GetImport() *ImportReport {
+	if x != nil {
+		return x.Import
+	}
+	return nil
+}
+
 type SessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Calls         []*SessionRequest_Call `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
@@ -877,7 +993,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[9]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1005,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[9]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1018,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{9}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SessionRequest) GetCalls() []*SessionRequest_Call {
@@ -926,7 +1042,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[10]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1054,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[10]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1067,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{10}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SessionResponse) GetReplies() []*SessionResponse_Reply {
@@ -986,7 +1102,7 @@ type ReadRequest_Bound struct {
 
 func (x *ReadRequest_Bound) Reset() {
 	*x = ReadRequest_Bound{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[17]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1114,7 @@ func (x *ReadRequest_Bound) String() string {
 func (*ReadRequest_Bound) ProtoMessage() {}
 
 func (x *ReadRequest_Bound) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[17]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1127,7 @@ func (x *ReadRequest_Bound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest_Bound.ProtoReflect.Descriptor instead.
 func (*ReadRequest_Bound) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{4, 0}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *ReadRequest_Bound) GetColumn() string {
@@ -1045,7 +1161,7 @@ type ReadResponse_Row struct {
 
 func (x *ReadResponse_Row) Reset() {
 	*x = ReadResponse_Row{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[19]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1173,7 @@ func (x *ReadResponse_Row) String() string {
 func (*ReadResponse_Row) ProtoMessage() {}
 
 func (x *ReadResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[19]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1186,7 @@ func (x *ReadResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse_Row.ProtoReflect.Descriptor instead.
 func (*ReadResponse_Row) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{5, 0}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *ReadResponse_Row) GetValues() []*Value {
@@ -1097,7 +1213,7 @@ type SessionRequest_Call struct {
 
 func (x *SessionRequest_Call) Reset() {
 	*x = SessionRequest_Call{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[20]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1225,7 @@ func (x *SessionRequest_Call) String() string {
 func (*SessionRequest_Call) ProtoMessage() {}
 
 func (x *SessionRequest_Call) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[20]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1238,7 @@ func (x *SessionRequest_Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest_Call.ProtoReflect.Descriptor instead.
 func (*SessionRequest_Call) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{9, 0}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *SessionRequest_Call) GetTag() uint64 {
@@ -1219,7 +1335,7 @@ type SessionResponse_Reply struct {
 
 func (x *SessionResponse_Reply) Reset() {
 	*x = SessionResponse_Reply{}
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[21]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1347,7 @@ func (x *SessionResponse_Reply) String() string {
 func (*SessionResponse_Reply) ProtoMessage() {}
 
 func (x *SessionResponse_Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_transactions_proto_msgTypes[21]
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1360,7 @@ func (x *SessionResponse_Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse_Reply.ProtoReflect.Descriptor instead.
 func (*SessionResponse_Reply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{10, 0}
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *SessionResponse_Reply) GetTag() uint64 {
@@ -1329,11 +1445,11 @@ var File_lockstep_v1_transactions_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\n" +
-	"\x1elockstep/v1/transactions.proto\x12\vlockstep.v1\x1a\x17lockstep/v1/value.proto\"n\n" +
+	"\x1elockstep/v1/transactions.proto\x12\vlockstep.v1\x1a\x19lockstep/v1/imports.proto\x1a\x17lockstep/v1/value.proto\"n\n" +
 	"\aProblem\x12+\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x13.lockstep.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
-	"\toperation\x18\x03 \x01(\rR\toperation\"\xe2\a\n" +
+	"\toperation\x18\x03 \x01(\rR\toperation\"\xbd\b\n" +
 	"\tOperation\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.lockstep.v1.Operation.KindR\x04kind\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x121\n" +
@@ -1343,7 +1459,10 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x03add\x18\x06 \x03(\v2\x1f.lockstep.v1.Operation.AddEntryR\x03add\x12:\n" +
 	"\x06remove\x18\a \x03(\v2\".lockstep.v1.Operation.RemoveEntryR\x06remove\x12:\n" +
 	"\x06expect\x18\b \x03(\v2\".lockstep.v1.Operation.ExpectEntryR\x06expect\x12\x15\n" +
-	"\x03ttl\x18\t \x01(\x03H\x00R\x03ttl\x88\x01\x01\x1aJ\n" +
+	"\x03ttl\x18\t \x01(\x03H\x00R\x03ttl\x88\x01\x01\x12,\n" +
+	"\x05where\x18\n" +
+	" \x03(\v2\x16.lockstep.v1.ConditionR\x05where\x12\x1e\n" +
+	"\bmax_rows\x18\v \x01(\x04H\x01R\amaxRows\x88\x01\x01\x1aJ\n" +
 	"\bRowEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.lockstep.v1.ValueR\x05value:\x028\x01\x1aJ\n" +
@@ -1368,7 +1487,12 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\vKIND_INSERT\x10\x02\x12\x0f\n" +
 	"\vKIND_UPDATE\x10\x03\x12\x0f\n" +
 	"\vKIND_DELETE\x10\x04B\x06\n" +
-	"\x04_ttl\"\x0e\n" +
+	"\x04_ttlB\v\n" +
+	"\t_max_rows\"i\n" +
+	"\tCondition\x12\x16\n" +
+	"\x06column\x18\x01 \x01(\tR\x06column\x12\x1a\n" +
+	"\boperator\x18\x02 \x01(\tR\boperator\x12(\n" +
+	"\x05value\x18\x03 \x01(\v2\x12.lockstep.v1.ValueR\x05value\"\x0e\n" +
 	"\fBeginRequest\"\x1f\n" +
 	"\rBeginResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x85\x04\n" +
@@ -1395,22 +1519,25 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x06cursor\x18\x03 \x01(\fR\x06cursor\x12\x16\n" +
 	"\x06checks\x18\x04 \x03(\fR\x06checks\x1a1\n" +
 	"\x03Row\x12*\n" +
-	"\x06values\x18\x01 \x03(\v2\x12.lockstep.v1.ValueR\x06values\"\x98\x01\n" +
+	"\x06values\x18\x01 \x03(\v2\x12.lockstep.v1.ValueR\x06values\"\xc5\x01\n" +
 	"\rCommitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x06writes\x18\x02 \x03(\v2\x16.lockstep.v1.OperationR\x06writes\x12\x16\n" +
 	"\x06checks\x18\x03 \x03(\fR\x06checks\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\tR\x03key\x12\x1d\n" +
 	"\n" +
-	"check_only\x18\x05 \x01(\bR\tcheckOnly\" \n" +
+	"check_only\x18\x05 \x01(\bR\tcheckOnly\x12+\n" +
+	"\x06import\x18\x06 \x01(\v2\x13.lockstep.v1.ImportR\x06import\" \n" +
 	"\x0eResolveRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x8c\x02\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xf2\x02\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x120\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1a.lockstep.v1.Outcome.StateR\x05state\x12\x1a\n" +
 	"\bpromoted\x18\x03 \x01(\bR\bpromoted\x12\x1c\n" +
 	"\tduplicate\x18\x04 \x01(\bR\tduplicate\x12.\n" +
-	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemR\aproblem\"U\n" +
+	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemR\aproblem\x121\n" +
+	"\bselected\x18\x06 \x03(\v2\x15.lockstep.v1.RowCountR\bselected\x121\n" +
+	"\x06import\x18\a \x01(\v2\x19.lockstep.v1.ImportReportR\x06import\"U\n" +
 	"\x05State\x12\x11\n" +
 	"\rSTATE_UNKNOWN\x10\x00\x12\x13\n" +
 	"\x0fSTATE_COMMITTED\x10\x01\x12\x11\n" +
@@ -1436,7 +1563,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\v2\x14.lockstep.v1.OutcomeH\x00R\aoutcome\x120\n" +
 	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemH\x00R\aproblemB\n" +
 	"\n" +
-	"\bresponse*\x8c\x02\n" +
+	"\bresponse*\xb9\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -1450,7 +1577,9 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x0fREASON_RESOLVED\x10\t\x12\x15\n" +
 	"\x11REASON_OVERLOADED\x10\n" +
 	"\x12\x14\n" +
-	"\x10REASON_NO_LEADER\x10\v2\xd5\x02\n" +
+	"\x10REASON_NO_LEADER\x10\v\x12\x12\n" +
+	"\x0eREASON_DRY_RUN\x10\f\x12\x17\n" +
+	"\x13REASON_NOT_UPLOADED\x10\r2\xd5\x02\n" +
 	"\x12TransactionService\x12>\n" +
 	"\x05Begin\x12\x19.lockstep.v1.BeginRequest\x1a\x1a.lockstep.v1.BeginResponse\x12;\n" +
 	"\x04Read\x12\x18.lockstep.v1.ReadRequest\x1a\x19.lockstep.v1.ReadResponse\x12:\n" +
@@ -1471,86 +1600,95 @@ func file_lockstep_v1_transactions_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_transactions_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lockstep_v1_transactions_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_lockstep_v1_transactions_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_lockstep_v1_transactions_proto_goTypes = []any{
 	(Reason)(0),                   // 0: lockstep.v1.Reason
 	(Operation_Kind)(0),           // 1: lockstep.v1.Operation.Kind
 	(Outcome_State)(0),            // 2: lockstep.v1.Outcome.State
 	(*Problem)(nil),               // 3: lockstep.v1.Problem
 	(*Operation)(nil),             // 4: lockstep.v1.Operation
-	(*BeginRequest)(nil),          // 5: lockstep.v1.BeginRequest
-	(*BeginResponse)(nil),         // 6: lockstep.v1.BeginResponse
-	(*ReadRequest)(nil),           // 7: lockstep.v1.ReadRequest
-	(*ReadResponse)(nil),          // 8: lockstep.v1.ReadResponse
-	(*CommitRequest)(nil),         // 9: lockstep.v1.CommitRequest
-	(*ResolveRequest)(nil),        // 10: lockstep.v1.ResolveRequest
-	(*Outcome)(nil),               // 11: lockstep.v1.Outcome
-	(*SessionRequest)(nil),        // 12: lockstep.v1.SessionRequest
-	(*SessionResponse)(nil),       // 13: lockstep.v1.SessionResponse
-	nil,                           // 14: lockstep.v1.Operation.RowEntry
-	nil,                           // 15: lockstep.v1.Operation.KeyEntry
-	nil,                           // 16: lockstep.v1.Operation.SetEntry
-	nil,                           // 17: lockstep.v1.Operation.AddEntry
-	nil,                           // 18: lockstep.v1.Operation.RemoveEntry
-	nil,                           // 19: lockstep.v1.Operation.ExpectEntry
-	(*ReadRequest_Bound)(nil),     // 20: lockstep.v1.ReadRequest.Bound
-	nil,                           // 21: lockstep.v1.ReadRequest.KeyEntry
-	(*ReadResponse_Row)(nil),      // 22: lockstep.v1.ReadResponse.Row
-	(*SessionRequest_Call)(nil),   // 23: lockstep.v1.SessionRequest.Call
-	(*SessionResponse_Reply)(nil), // 24: lockstep.v1.SessionResponse.Reply
-	(*Value)(nil),                 // 25: lockstep.v1.Value
+	(*Condition)(nil),             // 5: lockstep.v1.Condition
+	(*BeginRequest)(nil),          // 6: lockstep.v1.BeginRequest
+	(*BeginResponse)(nil),         // 7: lockstep.v1.BeginResponse
+	(*ReadRequest)(nil),           // 8: lockstep.v1.ReadRequest
+	(*ReadResponse)(nil),          // 9: lockstep.v1.ReadResponse
+	(*CommitRequest)(nil),         // 10: lockstep.v1.CommitRequest
+	(*ResolveRequest)(nil),        // 11: lockstep.v1.ResolveRequest
+	(*Outcome)(nil),               // 12: lockstep.v1.Outcome
+	(*SessionRequest)(nil),        // 13: lockstep.v1.SessionRequest
+	(*SessionResponse)(nil),       // 14: lockstep.v1.SessionResponse
+	nil,                           // 15: lockstep.v1.Operation.RowEntry
+	nil,                           // 16: lockstep.v1.Operation.KeyEntry
+	nil,                           // 17: lockstep.v1.Operation.SetEntry
+	nil,                           // 18: lockstep.v1.Operation.AddEntry
+	nil,                           // 19: lockstep.v1.Operation.RemoveEntry
+	nil,                           // 20: lockstep.v1.Operation.ExpectEntry
+	(*ReadRequest_Bound)(nil),     // 21: lockstep.v1.ReadRequest.Bound
+	nil,                           // 22: lockstep.v1.ReadRequest.KeyEntry
+	(*ReadResponse_Row)(nil),      // 23: lockstep.v1.ReadResponse.Row
+	(*SessionRequest_Call)(nil),   // 24: lockstep.v1.SessionRequest.Call
+	(*SessionResponse_Reply)(nil), // 25: lockstep.v1.SessionResponse.Reply
+	(*Value)(nil),                 // 26: lockstep.v1.Value
+	(*Import)(nil),                // 27: lockstep.v1.Import
+	(*RowCount)(nil),              // 28: lockstep.v1.RowCount
+	(*ImportReport)(nil),          // 29: lockstep.v1.ImportReport
 }
 var file_lockstep_v1_transactions_proto_depIdxs = []int32{
 	0,  // 0: lockstep.v1.Problem.reason:type_name -> lockstep.v1.Reason
 	1,  // 1: lockstep.v1.Operation.kind:type_name -> lockstep.v1.Operation.Kind
-	14, // 2: lockstep.v1.Operation.row:type_name -> lockstep.v1.Operation.RowEntry
-	15, // 3: lockstep.v1.Operation.key:type_name -> lockstep.v1.Operation.KeyEntry
-	16, // 4: lockstep.v1.Operation.set:type_name -> lockstep.v1.Operation.SetEntry
-	17, // 5: lockstep.v1.Operation.add:type_name -> lockstep.v1.Operation.AddEntry
-	18, // 6: lockstep.v1.Operation.remove:type_name -> lockstep.v1.Operation.RemoveEntry
-	19, // 7: lockstep.v1.Operation.expect:type_name -> lockstep.v1.Operation.ExpectEntry
-	21, // 8: lockstep.v1.ReadRequest.key:type_name -> lockstep.v1.ReadRequest.KeyEntry
-	20, // 9: lockstep.v1.ReadRequest.lower:type_name -> lockstep.v1.ReadRequest.Bound
-	20, // 10: lockstep.v1.ReadRequest.upper:type_name -> lockstep.v1.ReadRequest.Bound
-	4,  // 11: lockstep.v1.ReadRequest.writes:type_name -> lockstep.v1.Operation
-	22, // 12: lockstep.v1.ReadResponse.rows:type_name -> lockstep.v1.ReadResponse.Row
-	4,  // 13: lockstep.v1.CommitRequest.writes:type_name -> lockstep.v1.Operation
-	2,  // 14: lockstep.v1.Outcome.state:type_name -> lockstep.v1.Outcome.State
-	3,  // 15: lockstep.v1.Outcome.problem:type_name -> lockstep.v1.Problem
-	23, // 16: lockstep.v1.SessionRequest.calls:type_name -> lockstep.v1.SessionRequest.Call
-	24, // 17: lockstep.v1.SessionResponse.replies:type_name -> lockstep.v1.SessionResponse.Reply
-	25, // 18: lockstep.v1.Operation.RowEntry.value:type_name -> lockstep.v1.Value
-	25, // 19: lockstep.v1.Operation.KeyEntry.value:type_name -> lockstep.v1.Value
-	25, // 20: lockstep.v1.Operation.SetEntry.value:type_name -> lockstep.v1.Value
-	25, // 21: lockstep.v1.Operation.AddEntry.value:type_name -> lockstep.v1.Value
-	25, // 22: lockstep.v1.Operation.RemoveEntry.value:type_name -> lockstep.v1.Value
-	25, // 23: lockstep.v1.Operation.ExpectEntry.value:type_name -> lockstep.v1.Value
-	25, // 24: lockstep.v1.ReadRequest.Bound.value:type_name -> lockstep.v1.Value
-	25, // 25: lockstep.v1.ReadRequest.KeyEntry.value:type_name -> lockstep.v1.Value
-	25, // 26: lockstep.v1.ReadResponse.Row.values:type_name -> lockstep.v1.Value
-	5,  // 27: lockstep.v1.SessionRequest.Call.begin:type_name -> lockstep.v1.BeginRequest
-	7,  // 28: lockstep.v1.SessionRequest.Call.read:type_name -> lockstep.v1.ReadRequest
-	9,  // 29: lockstep.v1.SessionRequest.Call.commit:type_name -> lockstep.v1.CommitRequest
-	10, // 30: lockstep.v1.SessionRequest.Call.resolve:type_name -> lockstep.v1.ResolveRequest
-	6,  // 31: lockstep.v1.SessionResponse.Reply.begin:type_name -> lockstep.v1.BeginResponse
-	8,  // 32: lockstep.v1.SessionResponse.Reply.read:type_name -> lockstep.v1.ReadResponse
-	11, // 33: lockstep.v1.SessionResponse.Reply.outcome:type_name -> lockstep.v1.Outcome
-	3,  // 34: lockstep.v1.SessionResponse.Reply.problem:type_name -> lockstep.v1.Problem
-	5,  // 35: lockstep.v1.TransactionService.Begin:input_type -> lockstep.v1.BeginRequest
-	7,  // 36: lockstep.v1.TransactionService.Read:input_type -> lockstep.v1.ReadRequest
-	9,  // 37: lockstep.v1.TransactionService.Commit:input_type -> lockstep.v1.CommitRequest
-	10, // 38: lockstep.v1.TransactionService.Resolve:input_type -> lockstep.v1.ResolveRequest
-	12, // 39: lockstep.v1.TransactionService.Session:input_type -> lockstep.v1.SessionRequest
-	6,  // 40: lockstep.v1.TransactionService.Begin:output_type -> lockstep.v1.BeginResponse
-	8,  // 41: lockstep.v1.TransactionService.Read:output_type -> lockstep.v1.ReadResponse
-	11, // 42: lockstep.v1.TransactionService.Commit:output_type -> lockstep.v1.Outcome
-	11, // 43: lockstep.v1.TransactionService.Resolve:output_type -> lockstep.v1.Outcome
-	13, // 44: lockstep.v1.TransactionService.Session:output_type -> lockstep.v1.SessionResponse
-	40, // [40:45] is the sub-list for method output_type
-	35, // [35:40] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	15, // 2: lockstep.v1.Operation.row:type_name -> lockstep.v1.Operation.RowEntry
+	16, // 3: lockstep.v1.Operation.key:type_name -> lockstep.v1.Operation.KeyEntry
+	17, // 4: lockstep.v1.Operation.set:type_name -> lockstep.v1.Operation.SetEntry
+	18, // 5: lockstep.v1.Operation.add:type_name -> lockstep.v1.Operation.AddEntry
+	19, // 6: lockstep.v1.Operation.remove:type_name -> lockstep.v1.Operation.RemoveEntry
+	20, // 7: lockstep.v1.Operation.expect:type_name -> lockstep.v1.Operation.ExpectEntry
+	5,  // 8: lockstep.v1.Operation.where:type_name -> lockstep.v1.Condition
+	26, // 9: lockstep.v1.Condition.value:type_name -> lockstep.v1.Value
+	22, // 10: lockstep.v1.ReadRequest.key:type_name -> lockstep.v1.ReadRequest.KeyEntry
+	21, // 11: lockstep.v1.ReadRequest.lower:type_name -> lockstep.v1.ReadRequest.Bound
+	21, // 12: lockstep.v1.ReadRequest.upper:type_name -> lockstep.v1.ReadRequest.Bound
+	4,  // 13: lockstep.v1.ReadRequest.writes:type_name -> lockstep.v1.Operation
+	23, // 14: lockstep.v1.ReadResponse.rows:type_name -> lockstep.v1.ReadResponse.Row
+	4,  // 15: lockstep.v1.CommitRequest.writes:type_name -> lockstep.v1.Operation
+	27, // 16: lockstep.v1.CommitRequest.import:type_name -> lockstep.v1.Import
+	2,  // 17: lockstep.v1.Outcome.state:type_name -> lockstep.v1.Outcome.State
+	3,  // 18: lockstep.v1.Outcome.problem:type_name -> lockstep.v1.Problem
+	28, // 19: lockstep.v1.Outcome.selected:type_name -> lockstep.v1.RowCount
+	29, // 20: lockstep.v1.Outcome.import:type_name -> lockstep.v1.ImportReport
+	24, // 21: lockstep.v1.SessionRequest.calls:type_name -> lockstep.v1.SessionRequest.Call
+	25, // 22: lockstep.v1.SessionResponse.replies:type_name -> lockstep.v1.SessionResponse.Reply
+	26, // 23: lockstep.v1.Operation.RowEntry.value:type_name -> lockstep.v1.Value
+	26, // 24: lockstep.v1.Operation.KeyEntry.value:type_name -> lockstep.v1.Value
+	26, // 25: lockstep.v1.Operation.SetEntry.value:type_name -> lockstep.v1.Value
+	26, // 26: lockstep.v1.Operation.AddEntry.value:type_name -> lockstep.v1.Value
+	26, // 27: lockstep.v1.Operation.RemoveEntry.value:type_name -> lockstep.v1.Value
+	26, // 28: lockstep.v1.Operation.ExpectEntry.value:type_name -> lockstep.v1.Value
+	26, // 29: lockstep.v1.ReadRequest.Bound.value:type_name -> lockstep.v1.Value
+	26, // 30: lockstep.v1.ReadRequest.KeyEntry.value:type_name -> lockstep.v1.Value
+	26, // 31: lockstep.v1.ReadResponse.Row.values:type_name -> lockstep.v1.Value
+	6,  // 32: lockstep.v1.SessionRequest.Call.begin:type_name -> lockstep.v1.BeginRequest
+	8,  // 33: lockstep.v1.SessionRequest.Call.read:type_name -> lockstep.v1.ReadRequest
+	10, // 34: lockstep.v1.SessionRequest.Call.commit:type_name -> lockstep.v1.CommitRequest
+	11, // 35: lockstep.v1.SessionRequest.Call.resolve:type_name -> lockstep.v1.ResolveRequest
+	7,  // 36: lockstep.v1.SessionResponse.Reply.begin:type_name -> lockstep.v1.BeginResponse
+	9,  // 37: lockstep.v1.SessionResponse.Reply.read:type_name -> lockstep.v1.ReadResponse
+	12, // 38: lockstep.v1.SessionResponse.Reply.outcome:type_name -> lockstep.v1.Outcome
+	3,  // 39: lockstep.v1.SessionResponse.Reply.problem:type_name -> lockstep.v1.Problem
+	6,  // 40: lockstep.v1.TransactionService.Begin:input_type -> lockstep.v1.BeginRequest
+	8,  // 41: lockstep.v1.TransactionService.Read:input_type -> lockstep.v1.ReadRequest
+	10, // 42: lockstep.v1.TransactionService.Commit:input_type -> lockstep.v1.CommitRequest
+	11, // 43: lockstep.v1.TransactionService.Resolve:input_type -> lockstep.v1.ResolveRequest
+	13, // 44: lockstep.v1.TransactionService.Session:input_type -> lockstep.v1.SessionRequest
+	7,  // 45: lockstep.v1.TransactionService.Begin:output_type -> lockstep.v1.BeginResponse
+	9,  // 46: lockstep.v1.TransactionService.Read:output_type -> lockstep.v1.ReadResponse
+	12, // 47: lockstep.v1.TransactionService.Commit:output_type -> lockstep.v1.Outcome
+	12, // 48: lockstep.v1.TransactionService.Resolve:output_type -> lockstep.v1.Outcome
+	14, // 49: lockstep.v1.TransactionService.Session:output_type -> lockstep.v1.SessionResponse
+	45, // [45:50] is the sub-list for method output_type
+	40, // [40:45] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_transactions_proto_init() }
@@ -1558,15 +1696,16 @@ func file_lockstep_v1_transactions_proto_init() {
 	if File_lockstep_v1_transactions_proto != nil {
 		return
 	}
+	file_lockstep_v1_imports_proto_init()
 	file_lockstep_v1_value_proto_init()
 	file_lockstep_v1_transactions_proto_msgTypes[1].OneofWrappers = []any{}
-	file_lockstep_v1_transactions_proto_msgTypes[20].OneofWrappers = []any{
+	file_lockstep_v1_transactions_proto_msgTypes[21].OneofWrappers = []any{
 		(*SessionRequest_Call_Begin)(nil),
 		(*SessionRequest_Call_Read)(nil),
 		(*SessionRequest_Call_Commit)(nil),
 		(*SessionRequest_Call_Resolve)(nil),
 	}
-	file_lockstep_v1_transactions_proto_msgTypes[21].OneofWrappers = []any{
+	file_lockstep_v1_transactions_proto_msgTypes[22].OneofWrappers = []any{
 		(*SessionResponse_Reply_Begin)(nil),
 		(*SessionResponse_Reply_Read)(nil),
 		(*SessionResponse_Reply_Outcome)(nil),
@@ -1578,7 +1717,7 @@ func file_lockstep_v1_transactions_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_transactions_proto_rawDesc), len(file_lockstep_v1_transactions_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -54,6 +54,18 @@ const (
 	// AdminServiceRemoveModelProcedure is the fully-qualified name of the AdminService's RemoveModel
 	// RPC.
 	AdminServiceRemoveModelProcedure = "/lockstep.v1.AdminService/RemoveModel"
+	// AdminServiceAddShardingProcedure is the fully-qualified name of the AdminService's AddSharding
+	// RPC.
+	AdminServiceAddShardingProcedure = "/lockstep.v1.AdminService/AddSharding"
+	// AdminServiceListShardingsProcedure is the fully-qualified name of the AdminService's
+	// ListShardings RPC.
+	AdminServiceListShardingsProcedure = "/lockstep.v1.AdminService/ListShardings"
+	// AdminServiceRemoveShardingProcedure is the fully-qualified name of the AdminService's
+	// RemoveSharding RPC.
+	AdminServiceRemoveShardingProcedure = "/lockstep.v1.AdminService/RemoveSharding"
+	// AdminServiceCheckShardingProcedure is the fully-qualified name of the AdminService's
+	// CheckSharding RPC.
+	AdminServiceCheckShardingProcedure = "/lockstep.v1.AdminService/CheckSharding"
 	// AdminServicePlanProcedure is the fully-qualified name of the AdminService's Plan RPC.
 	AdminServicePlanProcedure = "/lockstep.v1.AdminService/Plan"
 	// AdminServiceListTransactionsProcedure is the fully-qualified name of the AdminService's
@@ -85,6 +97,13 @@ type AdminServiceClient interface {
 	ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error)
 	// Forgets a store's model. Its tables, helpers too, are left as they are.
 	RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error)
+	// Makes one table of the tables of that name in several stores. It moves no row.
+	AddSharding(context.Context, *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error)
+	ListShardings(context.Context, *connect.Request[v1.ListShardingsRequest]) (*connect.Response[v1.ListShardingsResponse], error)
+	// Forgets a sharded table. Its shards are left as they are.
+	RemoveSharding(context.Context, *connect.Request[v1.RemoveShardingRequest]) (*connect.Response[v1.RemoveShardingResponse], error)
+	// Finds the misplaced rows among the next rows of a sharded table.
+	CheckSharding(context.Context, *connect.Request[v1.CheckShardingRequest]) (*connect.Response[v1.CheckShardingResponse], error)
 	// Reports what a commit would read and write, and changes nothing.
 	Plan(context.Context, *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error)
 	// Lists the unfinished transactions, oldest first.
@@ -160,6 +179,30 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("RemoveModel")),
 			connect.WithClientOptions(opts...),
 		),
+		addSharding: connect.NewClient[v1.Sharding, v1.Sharding](
+			httpClient,
+			baseURL+AdminServiceAddShardingProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("AddSharding")),
+			connect.WithClientOptions(opts...),
+		),
+		listShardings: connect.NewClient[v1.ListShardingsRequest, v1.ListShardingsResponse](
+			httpClient,
+			baseURL+AdminServiceListShardingsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListShardings")),
+			connect.WithClientOptions(opts...),
+		),
+		removeSharding: connect.NewClient[v1.RemoveShardingRequest, v1.RemoveShardingResponse](
+			httpClient,
+			baseURL+AdminServiceRemoveShardingProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RemoveSharding")),
+			connect.WithClientOptions(opts...),
+		),
+		checkSharding: connect.NewClient[v1.CheckShardingRequest, v1.CheckShardingResponse](
+			httpClient,
+			baseURL+AdminServiceCheckShardingProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("CheckSharding")),
+			connect.WithClientOptions(opts...),
+		),
 		plan: connect.NewClient[v1.PlanRequest, v1.PlanResponse](
 			httpClient,
 			baseURL+AdminServicePlanProcedure,
@@ -198,6 +241,10 @@ type adminServiceClient struct {
 	applyModel       *connect.Client[v1.ApplyModelRequest, v1.ApplyModelResponse]
 	listModels       *connect.Client[v1.ListModelsRequest, v1.ListModelsResponse]
 	removeModel      *connect.Client[v1.RemoveModelRequest, v1.RemoveModelResponse]
+	addSharding      *connect.Client[v1.Sharding, v1.Sharding]
+	listShardings    *connect.Client[v1.ListShardingsRequest, v1.ListShardingsResponse]
+	removeSharding   *connect.Client[v1.RemoveShardingRequest, v1.RemoveShardingResponse]
+	checkSharding    *connect.Client[v1.CheckShardingRequest, v1.CheckShardingResponse]
 	plan             *connect.Client[v1.PlanRequest, v1.PlanResponse]
 	listTransactions *connect.Client[v1.ListTransactionsRequest, v1.ListTransactionsResponse]
 	showTransaction  *connect.Client[v1.ShowTransactionRequest, v1.Transaction]
@@ -249,6 +296,26 @@ func (c *adminServiceClient) RemoveModel(ctx context.Context, req *connect.Reque
 	return c.removeModel.CallUnary(ctx, req)
 }
 
+// AddSharding calls lockstep.v1.AdminService.AddSharding.
+func (c *adminServiceClient) AddSharding(ctx context.Context, req *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error) {
+	return c.addSharding.CallUnary(ctx, req)
+}
+
+// ListShardings calls lockstep.v1.AdminService.ListShardings.
+func (c *adminServiceClient) ListShardings(ctx context.Context, req *connect.Request[v1.ListShardingsRequest]) (*connect.Response[v1.ListShardingsResponse], error) {
+	return c.listShardings.CallUnary(ctx, req)
+}
+
+// RemoveSharding calls lockstep.v1.AdminService.RemoveSharding.
+func (c *adminServiceClient) RemoveSharding(ctx context.Context, req *connect.Request[v1.RemoveShardingRequest]) (*connect.Response[v1.RemoveShardingResponse], error) {
+	return c.removeSharding.CallUnary(ctx, req)
+}
+
+// CheckSharding calls lockstep.v1.AdminService.CheckSharding.
+func (c *adminServiceClient) CheckSharding(ctx context.Context, req *connect.Request[v1.CheckShardingRequest]) (*connect.Response[v1.CheckShardingResponse], error) {
+	return c.checkSharding.CallUnary(ctx, req)
+}
+
 // Plan calls lockstep.v1.AdminService.Plan.
 func (c *adminServiceClient) Plan(ctx context.Context, req *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error) {
 	return c.plan.CallUnary(ctx, req)
@@ -287,6 +354,13 @@ type AdminServiceHandler interface {
 	ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error)
 	// Forgets a store's model. Its tables, helpers too, are left as they are.
 	RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error)
+	// Makes one table of the tables of that name in several stores. It moves no row.
+	AddSharding(context.Context, *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error)
+	ListShardings(context.Context, *connect.Request[v1.ListShardingsRequest]) (*connect.Response[v1.ListShardingsResponse], error)
+	// Forgets a sharded table. Its shards are left as they are.
+	RemoveSharding(context.Context, *connect.Request[v1.RemoveShardingRequest]) (*connect.Response[v1.RemoveShardingResponse], error)
+	// Finds the misplaced rows among the next rows of a sharded table.
+	CheckSharding(context.Context, *connect.Request[v1.CheckShardingRequest]) (*connect.Response[v1.CheckShardingResponse], error)
 	// Reports what a commit would read and write, and changes nothing.
 	Plan(context.Context, *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error)
 	// Lists the unfinished transactions, oldest first.
@@ -358,6 +432,30 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("RemoveModel")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceAddShardingHandler := connect.NewUnaryHandler(
+		AdminServiceAddShardingProcedure,
+		svc.AddSharding,
+		connect.WithSchema(adminServiceMethods.ByName("AddSharding")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListShardingsHandler := connect.NewUnaryHandler(
+		AdminServiceListShardingsProcedure,
+		svc.ListShardings,
+		connect.WithSchema(adminServiceMethods.ByName("ListShardings")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRemoveShardingHandler := connect.NewUnaryHandler(
+		AdminServiceRemoveShardingProcedure,
+		svc.RemoveSharding,
+		connect.WithSchema(adminServiceMethods.ByName("RemoveSharding")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceCheckShardingHandler := connect.NewUnaryHandler(
+		AdminServiceCheckShardingProcedure,
+		svc.CheckSharding,
+		connect.WithSchema(adminServiceMethods.ByName("CheckSharding")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServicePlanHandler := connect.NewUnaryHandler(
 		AdminServicePlanProcedure,
 		svc.Plan,
@@ -402,6 +500,14 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceListModelsHandler.ServeHTTP(w, r)
 		case AdminServiceRemoveModelProcedure:
 			adminServiceRemoveModelHandler.ServeHTTP(w, r)
+		case AdminServiceAddShardingProcedure:
+			adminServiceAddShardingHandler.ServeHTTP(w, r)
+		case AdminServiceListShardingsProcedure:
+			adminServiceListShardingsHandler.ServeHTTP(w, r)
+		case AdminServiceRemoveShardingProcedure:
+			adminServiceRemoveShardingHandler.ServeHTTP(w, r)
+		case AdminServiceCheckShardingProcedure:
+			adminServiceCheckShardingHandler.ServeHTTP(w, r)
 		case AdminServicePlanProcedure:
 			adminServicePlanHandler.ServeHTTP(w, r)
 		case AdminServiceListTransactionsProcedure:
@@ -453,6 +559,22 @@ func (UnimplementedAdminServiceHandler) ListModels(context.Context, *connect.Req
 
 func (UnimplementedAdminServiceHandler) RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.RemoveModel is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) AddSharding(context.Context, *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.AddSharding is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListShardings(context.Context, *connect.Request[v1.ListShardingsRequest]) (*connect.Response[v1.ListShardingsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.ListShardings is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RemoveSharding(context.Context, *connect.Request[v1.RemoveShardingRequest]) (*connect.Response[v1.RemoveShardingResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.RemoveSharding is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) CheckSharding(context.Context, *connect.Request[v1.CheckShardingRequest]) (*connect.Response[v1.CheckShardingResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.CheckSharding is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) Plan(context.Context, *connect.Request[v1.PlanRequest]) (*connect.Response[v1.PlanResponse], error) {
