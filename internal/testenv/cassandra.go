@@ -65,7 +65,7 @@ func parseURL(t testing.TB, text string) *url.URL {
 	first, _, _ := strings.Cut(authority[hostsAt:], ",")
 	parsed, err := url.Parse(scheme + "://" + authority[:hostsAt] + first + "/" + path)
 	if err != nil {
-		t.Fatal("the Cassandra URL is not of the form cassandra://host:port/keyspace") // err quotes the password
+		t.Fatal("the URL of a server is not of the form scheme://host:port/name") // err quotes the password
 	}
 	return parsed
 }

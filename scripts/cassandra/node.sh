@@ -63,7 +63,7 @@ running() {
 configure() {
   local cql=0 storage=0 ports
   [[ ! -f $dir/ports ]] || read -r cql storage <"$dir/ports"
-  ports=$(cd "$root" && go run ./scripts/cassandra/setup ports "$cql" "$storage")
+  ports=$(cd "$root" && go run ./scripts/setup ports "$cql" "$storage")
   echo "$ports" >"$dir/ports"
   read -r cql storage <<<"$ports"
   sed "s/CQL_PORT/$cql/; s/STORAGE_PORT/$storage/" "$here/cassandra.yaml" >"$dir/cassandra.yaml"

@@ -7,7 +7,7 @@
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
-setup() { (cd "$here" && go run ./setup "$@"); }
+setup() { (cd "$here" && go run ../setup "$@"); }
 
 start() {
   local ports cql storage n address hosts=()

@@ -1,0 +1,24 @@
+package testenv
+
+import (
+	"database/sql"
+	"net/url"
+	"testing"
+)
+
+// Postgres returns the URL of a fresh PostgreSQL database, which is dropped when
+// the test ends, with any session or prepared transaction left in it. It lies
+// beside the one that $LOCKSTEP_TEST_POSTGRES or .servers/env names. With no
+// server the test is skipped, or fails if $CI is set.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	return freshDatabase(t, "LOCKSTEP_TEST_POSTGRES", func(db *sql.DB, fresh *url.URL, name string) {
+		// Only a session in its database can end a prepared transaction.
+		inside := openSQL(t, fresh)
+		defer inside.Close()
+		for _, gid := range column(t, db, "SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = $1", name) {
+			execute(t, inside, "ROLLBACK PREPARED "+gid)
+		}
+		execute(t, db, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)")
+	})
+}

@@ -1,0 +1,170 @@
+#!/usr/bin/env bash
+# Runs one PostgreSQL or MariaDB server on loopback, with its files in DIR.
+#
+#   node.sh postgres|mysql start DIR    start it unless it runs, and print the URL of a database on it
+#   node.sh postgres|mysql stop DIR     shut it down; its data stays
+#   node.sh postgres|mysql kill DIR     end it as a crash would
+#   node.sh postgres|mysql remove DIR   kill it, and delete its data
+#
+# A server keeps its port from one start to the next while it is free. Its user,
+# lockstep, may do anything and has no password. Settings in DIR/extra.conf, if
+# there is one, replace those of postgres.sh or mysql.sh.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
+root=$(cd "$here/../.." && pwd -P)
+patience=300 # seconds
+
+# PostgreSQL refuses to run as root, and a user with no password must not act as root.
+unprivileged=()
+((EUID != 0)) || unprivileged=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+# Makes a directory that the server's account can reach. Where it cannot, as in
+# root's home, the directory is a link to one in /var/tmp.
+make_reachable() {
+  delete "$1"
+  if ${unprivileged[@]+"${unprivileged[@]}"} test -x "$(cd "$(dirname "$1")" && pwd -P)"; then
+    mkdir "$1"
+  else
+    ln -s "$(mktemp -d /var/tmp/lockstep-XXXXXX)" "$1"
+  fi
+  chmod 755 "$1/"
+}
+
+delete() {
+  [[ ! -L $1 ]] || rm -rf "$(readlink "$1")"
+  rm -rf "$1"
+}
+
+# Unpacks Debian packages, and those they need, in $unpacked. Installing them
+# would take root, and would start a system service.
+unpack() {
+  command -v apt-get >/dev/null || fail "$name is not installed. Install it, put its programs on PATH and try again."
+  echo "Fetching $name" >&2
+  make_reachable "$unpacked"
+  mkdir -p "$unpacked"/apt/{lists,archives}/partial
+  local deb apt=(apt-get -qq -o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)"
+    -o Dir::State::lists="$unpacked/apt/lists" -o Dir::Cache="$unpacked/apt")
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install --download-only --no-install-recommends "$@" >&2 || fail "apt-get could not fetch $*."
+  for deb in "$unpacked"/apt/archives/*.deb; do
+    dpkg-deb --extract "$deb" "$unpacked/apt/files"
+  done
+  mv "$unpacked/apt/files/usr" "$unpacked/usr"
+  rm -rf "$unpacked/apt"
+}
+
+# Prints the real directory of the first of its arguments that is a program.
+directory_of() {
+  local program
+  for program; do
+    if [[ -x $program ]]; then
+      dirname "$(realpath "$program")"
+      return
+    fi
+  done
+  return 1
+}
+
+install() {
+  bin=$(find_programs) || { unpack "${packages[@]}" && bin=$(find_programs); } ||
+    fail "The packages ${packages[*]} hold no $name server."
+  if [[ -d $unpacked/usr ]]; then
+    LD_LIBRARY_PATH=$(realpath "$unpacked/usr")/lib/$(uname -m)-linux-gnu${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export LD_LIBRARY_PATH
+  fi
+}
+
+as_server() { (cd / && ${unprivileged[@]+"${unprivileged[@]}"} "$@"); }
+
+# A pid outlives its process and is used again, so the command line must match.
+running() {
+  pid=$(cat "$dir/pid" 2>/dev/null) && home=$(realpath "$dir/home" 2>/dev/null) &&
+    [[ $(ps -ww -o args= -p "$pid" 2>/dev/null) == *"$home/server.conf"* ]]
+}
+
+launch() {
+  install
+  if [[ ! -f $dir/home/initialized ]]; then
+    make_reachable "$dir/home"
+    home=$(realpath "$dir/home")
+    ((EUID != 0)) || chown nobody "$home"
+    initialize >"$dir/server.log" 2>&1 || give_up "could not make its data directory"
+    touch "$home/initialized"
+  fi
+  home=$(realpath "$dir/home")
+  port=$(cd "$root" && go run ./scripts/setup ports "$(cat "$dir/port" 2>/dev/null || echo 0)")
+  echo "$port" >"$dir/port"
+  { settings && { [[ ! -f $dir/extra.conf ]] || cat "$dir/extra.conf"; }; } | as_server tee "$home/server.conf" >/dev/null
+  echo "Starting $name" >&2
+  : >"$dir/server.log"
+  # Job control gives the server a process group of its own, out of reach of
+  # the signals that end its caller.
+  set -m
+  serve </dev/null >>"$dir/server.log" 2>&1 &
+  set +m
+  echo $! >"$dir/pid"
+  disown
+  local tries # until the child has become the server, running does not know it
+  for ((tries = 0; tries < 50; tries++)); do
+    ! running || break
+    sleep 0.1
+  done
+}
+
+become() { cd / && exec nohup ${unprivileged[@]+"${unprivileged[@]}"} "$@"; }
+
+start() {
+  running || launch
+  local deadline=$((SECONDS + patience))
+  until grep -q "$ready" "$dir/server.log"; do
+    running || give_up "stopped while it was starting"
+    ((SECONDS < deadline)) || give_up "has not started after $patience seconds"
+    sleep 0.1
+  done
+  echo "$kind://lockstep@127.0.0.1:$(<"$dir/port")/lockstep"
+}
+
+give_up() {
+  tail -n 30 "$dir/server.log" >&2
+  fail "$name $1. Its whole log is $dir/server.log"
+}
+
+# PostgreSQL has a process for each session, and a crash takes them all.
+crash() {
+  running || return 0
+  local family
+  kill -STOP "$pid"
+  family=$(pgrep -P "$pid" | tr '\n' ' ' || true)$pid
+  # shellcheck disable=SC2086
+  kill -KILL $family 2>/dev/null || true
+  # The last thread of a zombie can still hold the port and the files.
+  while ps -o stat=,nlwp= -p "${family// /,}" | grep -qv '^Z[^ ]* *1$'; do sleep 0.1; done
+  rm -f "$dir/pid" "$home/data/postmaster.pid"
+}
+
+stop() {
+  local deadline=$((SECONDS + 60))
+  ! running || kill "-$shutdown" "$pid"
+  while running && ((SECONDS < deadline)); do sleep 0.1; done
+  crash
+}
+
+[[ $# == 3 && $1 =~ ^(postgres|mysql)$ && $2 =~ ^(start|stop|kill|remove)$ ]] ||
+  fail "usage: $0 postgres|mysql start|stop|kill|remove DIR"
+kind=$1 unpacked=$root/.servers/$1-programs
+mkdir -p "$3" "$root/.servers"
+dir=$(cd "$3" && pwd -P)
+# shellcheck source=/dev/null
+source "$here/$kind.sh"
+case $2 in
+start) start ;;
+stop) stop ;;
+kill) crash ;;
+remove) crash && delete "$dir/home" ;;
+esac
