@@ -18,9 +18,10 @@
 //
 // [Begin] and [Tx.Commit] do the same once, without the retries.
 //
-// A table is named store.table. A row or a key is a [Row], or a struct whose
-// fields are named by a `lockstep:"name"` tag or else in snake case. The tag "-"
-// skips a field, and the option ",omitempty" leaves a zero field out of a write.
+// A table is named store.table, and a sharded one by its name alone. A row or a key
+// is a [Row], or a struct whose fields are named by a `lockstep:"name"` tag or else
+// in snake case. The tag "-" skips a field, and the option ",omitempty" leaves a zero
+// field out of a write.
 package tx
 
 import (
@@ -94,6 +95,9 @@ type Receipt struct {
 	// Duplicate says that an earlier transaction had committed under the same
 	// idempotency key, and this one did nothing. The receipt is the earlier one's.
 	Duplicate bool
+	// Selected counts the rows that the writes with a [Where] took. The log does not keep
+	// it, so it is zero for a duplicate and may be after a change of leader.
+	Selected int
 }
 
 func receipt(outcome *pb.Outcome, err error) (Receipt, error) {
@@ -103,6 +107,10 @@ func receipt(outcome *pb.Outcome, err error) (Receipt, error) {
 	case outcome.GetState() == pb.Outcome_STATE_ABORTED:
 		return Receipt{}, aborted(outcome.GetProblem())
 	default:
-		return Receipt{ID: outcome.GetId(), Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate()}, nil
+		r := Receipt{ID: outcome.GetId(), Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate()}
+		for _, count := range outcome.GetSelected() {
+			r.Selected += int(count.GetRows())
+		}
+		return r, nil
 	}
 }

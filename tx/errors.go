@@ -22,7 +22,7 @@ var (
 	// ErrExists is an Insert that found a row.
 	ErrExists = errors.New("row exists")
 
-	// ErrCondition is an Expect that does not hold.
+	// ErrCondition is an Expect that does not hold, or a Where that selects more than MaxRows.
 	ErrCondition = errors.New("expectation not met")
 
 	// ErrConflict says that something the transaction read changed before it could

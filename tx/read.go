@@ -106,7 +106,7 @@ func (t *Tx) newRead(table string, key any) (*pb.ReadRequest, error) {
 			return nil, invalid(about(table, err))
 		}
 	}
-	// Only the leader knows which tables hold an entity.
+	// Only the leader knows which tables hold an entity or a sharded table.
 	planned := !strings.Contains(table, ".") || t.planned
 	for _, op := range t.writes {
 		if planned || strings.EqualFold(op.GetTable(), table) {

@@ -23,7 +23,7 @@ type Tx struct {
 	client *Client
 	settings
 	writes []*pb.Operation
-	// planned says that one of them is to an entity or relationship.
+	// planned says that one of them is to a sharded table, entity or relationship.
 	planned bool
 	// checks holds what the reads returned for Commit to verify, and reads counts them.
 	checks  [][]byte

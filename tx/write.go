@@ -14,7 +14,8 @@ import (
 // It takes [TTL], [Add] and [Remove].
 //
 // Like every write, it copies its values at once. And like every write and read, it
-// takes a table as "store.table", or an entity or relationship by its name alone.
+// takes a table as "store.table", or by its name alone a sharded table, an entity or a
+// relationship.
 func (t *Tx) Put(table string, row any, options ...WriteOption) {
 	op := &pb.Operation{Kind: pb.Operation_KIND_PUT, Table: table}
 	t.write(op, merge(&op.Row, row), options)
@@ -28,18 +29,18 @@ func (t *Tx) Insert(table string, row any, options ...WriteOption) {
 
 // Update changes the row with a primary key, or aborts the commit with
 // [ErrNotFound]. It takes [Set], [Add], [Remove], [Expect] and [TTL].
+// With a nil key and [Where], it changes any number of rows.
 func (t *Tx) Update(table string, key any, options ...WriteOption) {
-	op := &pb.Operation{Kind: pb.Operation_KIND_UPDATE, Table: table}
-	t.write(op, merge(&op.Key, key), options)
+	t.writeAt(pb.Operation_KIND_UPDATE, table, key, options)
 }
 
 // Delete removes the row with a primary key, if there is one. It takes [Expect].
 //
 // A key that holds the partition key but not all of the clustering columns
 // removes every row under it. A row of counters is set to zero instead.
+// With a nil key and [Where], it removes the rows that meet the conditions.
 func (t *Tx) Delete(table string, key any, options ...WriteOption) {
-	op := &pb.Operation{Kind: pb.Operation_KIND_DELETE, Table: table}
-	t.write(op, merge(&op.Key, key), options)
+	t.writeAt(pb.Operation_KIND_DELETE, table, key, options)
 }
 
 func (t *Tx) write(op *pb.Operation, err error, options []WriteOption) {

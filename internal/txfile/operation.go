@@ -51,7 +51,7 @@ var (
 	}
 	opNames    = slices.Sorted(maps.Keys(kinds))
 	targets    = []string{"table", "entity", "relationship"}
-	details    = []string{"row", "values", "key", "from", "to", "set", "add", "remove", "expect", "ttl"}
+	details    = []string{"row", "values", "key", "from", "to", "set", "add", "remove", "expect", "ttl", "where", "max_rows"}
 	fieldNames = slices.Concat([]string{"op"}, targets, details)
 )
 
@@ -78,6 +78,11 @@ func parseOperation(raw []byte) (*pb.Operation, error) {
 	}
 
 	op, form := &pb.Operation{Kind: kinds[opName], Table: fields[target].GetText()}, forms[target][opName]
+	if bulk, ok := whereForms[opName]; ok && target == "table" && (fields["where"].GetKind() != nil || fields["max_rows"].GetKind() != nil) {
+		if form, opName = bulk, opName+` with "where"`; fields["where"].GetKind() == nil {
+			return nil, errors.New(`"max_rows" needs a "where", such as ` + whereExample)
+		}
+	}
 	taken := slices.Concat(form.required, form.optional)
 	for _, name := range details {
 		// Programs that write every field give null for those that they do not mean.
@@ -150,10 +155,20 @@ func unknown(noun string, name *pb.Value, known []string) error {
 }
 
 func setField(op *pb.Operation, name string, lit *pb.Value) (err error) {
-	if name == "ttl" {
+	switch name {
+	case "ttl":
 		op.Ttl, err = parseTTL(lit)
-		return err
+	case "where":
+		op.Where, err = parseWhere(lit)
+	case "max_rows":
+		op.MaxRows, err = parseMaxRows(lit)
+	default:
+		err = setColumns(op, name, lit)
 	}
+	return err
+}
+
+func setColumns(op *pb.Operation, name string, lit *pb.Value) error {
 	if lit.GetMap() == nil {
 		return fmt.Errorf(`%q is %s; want an object of columns, such as {"id":1}`, name, spell.Brief(lit))
 	}

@@ -94,7 +94,7 @@ func TestReadRefusesAnOperation(t *testing.T) {
 		{`{"op":"put","entity":"Book","table":"s.t"}`, `an operation takes "table" or "entity", not both`},
 		{`{"table":"s.t"}`, `"op" is missing; want one of delete, get, insert, link, put, unlink, update`},
 		{`{"op":"put","tabel":"s.t"}`, `unknown field "tabel"; did you mean "table"?`},
-		{`{"op":"delete","where":{}}`, `unknown field "where"; want one of op, table, entity, relationship, row, values, key, from, to, set, add, remove, expect, ttl`},
+		{`{"op":"delete","filter":{}}`, `unknown field "filter"; want one of op, table, entity, relationship, row, values, key, from, to, set, add, remove, expect, ttl, where, max_rows`},
 		{`{"op":"put","Op":"put"}`, `the field "op" is given twice`},
 		{`{"op":"put","row":{"id":1,"id":2}}`, `the key "id" appears twice in one object`},
 		{`{"op":"put","row":{"id":1}}`, `put needs "table", as text such as "local.accounts", or else "entity"`},
@@ -161,6 +161,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(put + "\r\n" + remove)
 	f.Add("\ufeff[\n" + put + ",\n" + remove + "\n]")
 	f.Add(`{"op":"update","table":"t","key":{"id":"\ud83d\ude00"},"add":{"a":[{"b":1e9}]},"ttl":1}`)
+	f.Add(`{"op":"delete","table":"t","where":{"a":null,"b":{"<":1,"in":[1]}},"max_rows":1}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		file, err := read(text)
 		if err != nil {
