@@ -31,6 +31,12 @@ lines see earlier ones.
   {"op":"update","table":"local.accounts","key":{"id":1},"add":{"balance":-10},"expect":{"balance":100}}
   {"op":"delete","table":"local.accounts","key":{"id":2}}
 
+A sharded table is named without a store. An update or delete may take "where" in place
+of "key", with the operators =, !=, <, <=, >, >= and in, and aborts above "max_rows":
+
+  {"op":"delete","table":"invoice","where":{"invoice_date":{"<":"2025-01-01"}},"max_rows":100000}
+  {"op":"update","table":"invoice","where":{"country":"UK","total":{">=":1,"<":10}},"set":{"small":true}}
+
 With a model, an operation may name an entity or a relationship instead:
 
   {"op":"put","entity":"Book","values":{"id":1,"title":"Dune"}}

@@ -17,6 +17,8 @@ type outcomeJSON struct {
 	Duplicate bool   `json:"duplicate"`
 	Reason    string `json:"reason,omitempty"`
 	Error     string `json:"error,omitempty"`
+	// Selected holds the rows that writes with a where took.
+	Selected []rowCountJSON `json:"selected,omitempty"`
 }
 
 // reportOutcome prints the answer to a commit or resolve, and returns the error
@@ -24,7 +26,7 @@ type outcomeJSON struct {
 func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
 	result := outcomeJSON{
 		ID: outcome.GetId(), Outcome: "committed", Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate(),
-		Error: outcome.GetProblem().GetMessage(),
+		Error: outcome.GetProblem().GetMessage(), Selected: each(outcome.GetSelected(), newRowCountJSON),
 	}
 	if cause := outcome.GetProblem(); cause != nil {
 		result.Reason = strings.ToLower(strings.TrimPrefix(cause.GetReason().String(), "REASON_"))
@@ -47,6 +49,9 @@ func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
 	printErr := report(a, result, func() error {
 		if result.Duplicate {
 			return a.say("already committed under this key, as %s", result.ID)
+		}
+		if err := a.printRowCounts("SELECTED", result.Selected); err != nil {
+			return err
 		}
 		return a.say("%s %s", result.Outcome, result.ID)
 	})

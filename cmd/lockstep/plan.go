@@ -18,7 +18,8 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan FILE",
 		Short: "Show what exec would read and write",
 		Long: `Work a transaction file ("-" is standard input) out against the tables as they are,
-and count its reads and writes for each table. It changes nothing.
+and count its reads and writes for each table, and the rows that a "where" selects in
+each store. It changes nothing.
 
 A lookup is a read that supplies a value which the operations left out. The other
 reads are of what exists, of old values, of links and of totals.`,
@@ -32,6 +33,7 @@ reads are of what exists, of old values, of links and of totals.`,
 
 type planJSON struct {
 	Tables     []plannedTableJSON `json:"tables"`
+	Selected   []rowCountJSON     `json:"selected,omitempty"`
 	Statements []string           `json:"statements,omitempty"`
 }
 
@@ -58,6 +60,7 @@ func (a *app) plan(ctx context.Context, path string, cql bool) error {
 	result := planJSON{Statements: response.GetStatements(), Tables: each(response.GetTables(), func(t *pb.PlanResponse_Table) plannedTableJSON {
 		return plannedTableJSON{t.GetName(), t.GetLookups(), t.GetOtherReads(), t.GetInserts(), t.GetUpdates(), t.GetDeletes()}
 	})}
+	result.Selected = each(response.GetSelected(), newRowCountJSON)
 	return report(a, result, func() error {
 		if cql {
 			return a.say("%s", printable(strings.Join(result.Statements, "\n")))
@@ -66,6 +69,9 @@ func (a *app) plan(ctx context.Context, path string, cql bool) error {
 		for _, t := range result.Tables {
 			rows = append(rows, append([]string{t.Table}, strings.Fields(fmt.Sprint(t.Lookups, t.OtherReads, t.Inserts, t.Updates, t.Deletes))...))
 		}
-		return a.table(rows)
+		if len(result.Selected) > 0 {
+			rows = append(rows, nil)
+		}
+		return errors.Join(a.table(rows), a.printRowCounts("SELECTED", result.Selected))
 	})
 }

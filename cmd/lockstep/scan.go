@@ -24,7 +24,8 @@ func (a *app) scanCommand() *cobra.Command {
 		Use:   "scan TABLE [COL=VALUE...] [COL>=VALUE] [COL<VALUE]",
 		Short: "Read a table, a partition or a range",
 		Long: `Read a whole table, or the rows under the start of a primary key, with a range on
-the next clustering column.
+the next clustering column. TABLE is STORE.TABLE, or the name of a sharded table, an
+entity or a relationship.
 
 Rows are printed a page at a time. A scan of several pages is checked at the end, and
 fails if the rows were not all of one moment. Writers wait while it is checked.`,
@@ -54,6 +55,7 @@ func (a *app) scan(ctx context.Context, request *pb.ReadRequest, flags scanFlags
 	}
 	request.Scan, request.Reverse = true, flags.reverse
 	var checks [][]byte
+	pages := 0
 	for rows := uint(0); ; {
 		if flags.limit > 0 {
 			request.Limit = uint32(min(flags.limit-rows, limits.PageRows))
@@ -62,7 +64,8 @@ func (a *app) scan(ctx context.Context, request *pb.ReadRequest, flags scanFlags
 		if err != nil {
 			return err
 		}
-		if err := a.printRows(page, len(checks) == 0); err != nil {
+		pages++
+		if err := a.printRows(page, pages == 1); err != nil {
 			return err
 		}
 		checks, request.Cursor = append(checks, page.GetChecks()...), page.GetCursor()
@@ -70,7 +73,7 @@ func (a *app) scan(ctx context.Context, request *pb.ReadRequest, flags scanFlags
 			break
 		}
 	}
-	if len(checks) == 1 || flags.loose {
+	if pages == 1 || flags.loose {
 		return nil
 	}
 	if err := verify(ctx, client, checks); err != nil {

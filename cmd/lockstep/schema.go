@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,17 +24,25 @@ import (
 var placed = regexp.MustCompile(`^\d+:\d+: `)
 
 func (a *app) schemaCommand() *cobra.Command {
-	return parent("schema", "Create and show tables",
-		&cobra.Command{
-			Use:   "apply STORE FILE",
-			Short: "Create tables from CQL",
-			Long: `Create the types and tables of a CQL file ("-" is standard input) in a store. Those
+	var cql bool
+	apply := &cobra.Command{
+		Use:   "apply STORE FILE",
+		Short: "Create tables from CQL or SQL",
+		Long: `Create the types and tables of a file ("-" is standard input) in a store. Those
 that exist are left alone, and nothing is ever dropped. A table that is already in
-a store needs no step.`,
-			Example: "  lockstep schema apply local examples/bank/schema.cql",
-			Args:    takes("STORE", "FILE"),
-			RunE:    a.action(a.applySchema),
-		},
+a store needs no step.
+
+A PostgreSQL or MySQL store reads the file as its own SQL, unless its name ends in .cql
+or --cql is given. Every other store reads CQL.`,
+		Example: "  lockstep schema apply local examples/bank/schema.cql",
+		Args:    takes("STORE", "FILE"),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			return a.applySchema(ctx, args[0], args[1], cql || strings.EqualFold(filepath.Ext(args[1]), ".cql"))
+		}),
+	}
+	apply.Flags().BoolVar(&cql, "cql", false, "have a SQL store read the file as CQL")
+
+	return parent("schema", "Create and show tables", apply,
 		&cobra.Command{
 			Use:     "show STORE",
 			Short:   "Show the tables of a store",
@@ -50,12 +59,12 @@ type definitionJSON struct {
 	Note   string `json:"note,omitempty"`
 }
 
-func (a *app) applySchema(ctx context.Context, args []string) error {
-	ddl, name, err := a.readText(ctx, args[1])
+func (a *app) applySchema(ctx context.Context, store, path string, cql bool) error {
+	ddl, name, err := a.readText(ctx, path)
 	if err != nil {
 		return err
 	}
-	response, err := admin(ctx, a, adminClient.ApplySchema, &pb.ApplySchemaRequest{Store: args[0], Ddl: ddl})
+	response, err := admin(ctx, a, adminClient.ApplySchema, &pb.ApplySchemaRequest{Store: store, Ddl: ddl, Cql: cql})
 	switch {
 	case err != nil && placed.MatchString(err.Error()):
 		return fmt.Errorf("%s:%w", name, err)
@@ -116,6 +125,10 @@ func newTableJSON(message *pb.Table) tableJSON {
 	for i, c := range t.Columns {
 		column := columnJSON{Name: c.Name, Type: c.Type.String(), Descending: c.Descending}
 		switch {
+		case t.SQL && i < t.KeyLen():
+			column.Role = "key"
+		case c.Generated:
+			column.Role = "generated"
 		case i < t.PartitionKey:
 			column.Role = "partition"
 		case i < t.KeyLen():

@@ -26,12 +26,18 @@ func (a *app) storeCommand() *cobra.Command {
 		&cobra.Command{
 			Use:   "add NAME URL",
 			Short: "Add a store, or give one a new address",
-			Long: `Add a store, or give one a new address. The URL is cassandra://HOST/KEYSPACE, or
-grpc://HOST:PORT for a store that "lockstep participant" or a program of yours serves.
+			Long: `Add a store, or give one a new address. The URL is one of:
+
+  cassandra://HOST/KEYSPACE
+  postgres://USER@HOST/DATABASE
+  mysql://USER@HOST/DATABASE     for MySQL or MariaDB
+  grpc://HOST:PORT               served by "lockstep participant" or a program of yours
 
 Write a password as ${LOCKSTEP_SECRET_NAME}, in single quotes, and set that variable
 on every node.`,
 			Example: `  lockstep store add library cassandra://127.0.0.1/library
+  lockstep store add east 'postgres://app:${LOCKSTEP_SECRET_EAST}@db1/sales'
+  lockstep store add west 'mysql://app:${LOCKSTEP_SECRET_WEST}@db2/sales'
   lockstep store add billing 'cassandra://app:${LOCKSTEP_SECRET_BILLING}@db1,db2/billing?dc=east&tls=true'`,
 			Args: takes("NAME", "URL"),
 			RunE: a.action(a.addStore),
