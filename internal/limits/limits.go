@@ -51,6 +51,8 @@ const (
 	// or of more than BatchBytes beside its last row, is refused.
 	BatchBytes = 1 << 20
 	BatchRows  = 8192
+	// RecordBytes bounds a row as its source spells it. It has room for RowBytes in hex.
+	RecordBytes = 10 << 20
 	// ImportRows bounds the rows of one import.
 	ImportRows = 100_000_000
 	// UploadBytes bounds the batches on a leader's disk, and UploadLease their life when unused.

@@ -17,8 +17,8 @@ func Admin[Request, Response any](ctx context.Context, c *Client,
 	method func(lockstepv1connect.AdminServiceClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error),
 	request *Request,
 ) (response *Response, err error) {
-	err = c.onLeader(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
-		answer, err := method(admin, ctx, connect.NewRequest(request))
+	err = c.onLeader(ctx, func(n node) error {
+		answer, err := method(n.admin, ctx, connect.NewRequest(request))
 		if err == nil {
 			response = answer.Msg
 		}
@@ -28,11 +28,11 @@ func Admin[Request, Response any](ctx context.Context, c *Client,
 }
 
 // onLeader calls the node that has the session, so that one that hangs costs no time.
-func (c *Client) onLeader(ctx context.Context, call func(lockstepv1connect.AdminServiceClient) error) error {
+func (c *Client) onLeader(ctx context.Context, call func(node) error) error {
 	for retry := c.newRetry(); ; {
 		s, err := retry.session(ctx)
 		if err == nil {
-			if err = call(s.node.admin); err == nil {
+			if err = call(s.node); err == nil {
 				return nil
 			}
 			if cause := problem.From(err); cause.Reason != problem.NoLeader {
@@ -49,8 +49,8 @@ func (c *Client) onLeader(ctx context.Context, call func(lockstepv1connect.Admin
 // Status returns the leader's report. If there is none, it returns the error
 // together with the report of a node that answered, if any did.
 func (c *Client) Status(ctx context.Context) (status *pb.StatusResponse, err error) {
-	err = c.onLeader(ctx, func(admin lockstepv1connect.AdminServiceClient) error {
-		response, err := admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
+	err = c.onLeader(ctx, func(n node) error {
+		response, err := n.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
 		if err != nil {
 			return err
 		}

@@ -43,7 +43,12 @@ func (c *Client) do(ctx context.Context, call *pb.SessionRequest_Call) (reply *p
 	for retry := c.newRetry(); ctx.Err() == nil; {
 		s, err := retry.session(ctx)
 		if err == nil {
-			if reply, err = s.call(ctx, call, size); err != nil {
+			sent := time.Now()
+			reply, err = s.call(ctx, call, size)
+			if time.Since(sent) > c.timeout {
+				retry = c.newRetry() // an import's minutes with a leader are no time without one
+			}
+			if err != nil {
 				// Whatever broke the stream, it says nothing of this call.
 				taken, err = true, problem.New(problem.NoLeader, "the connection to the leader broke: %v", err)
 			} else if reply.GetProblem() == nil {
@@ -90,6 +95,7 @@ func (c *Client) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 		// An earlier session may still be reading the last request, so this is another.
 		reply, taken, err := c.do(ctx, &pb.SessionRequest_Call{Request: &pb.SessionRequest_Call_Commit{Commit: &pb.CommitRequest{
 			Id: id, Writes: request.GetWrites(), Checks: request.GetChecks(), Key: request.GetKey(), CheckOnly: request.GetCheckOnly(),
+			Import: request.GetImport(),
 		}}})
 		if err != nil && !taken && !sentBefore {
 			return nil, err

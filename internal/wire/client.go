@@ -48,6 +48,7 @@ type node struct {
 	addr         string
 	transactions lockstepv1connect.TransactionServiceClient
 	admin        lockstepv1connect.AdminServiceClient
+	imports      lockstepv1connect.ImportServiceClient
 }
 
 type search struct {
@@ -82,6 +83,7 @@ func NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, err
 			addr:         addr,
 			transactions: lockstepv1connect.NewTransactionServiceClient(web, "http://"+addr, plain),
 			admin:        lockstepv1connect.NewAdminServiceClient(web, "http://"+addr, plain),
+			imports:      lockstepv1connect.NewImportServiceClient(web, "http://"+addr, plain),
 		})
 	}
 	return c, nil
