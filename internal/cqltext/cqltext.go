@@ -45,6 +45,9 @@ func Value(t schema.Type, v value.Value) string {
 	if v == nil {
 		return "null"
 	}
+	if t.Kind == schema.JSON {
+		t.Kind = schema.Text
+	}
 	if parts, err := value.Split(t, v); err == nil {
 		return composite(t, parts)
 	}
@@ -58,7 +61,7 @@ func Value(t schema.Type, v value.Value) string {
 			return fmt.Sprint(v.Int64())
 		}
 		return "'" + text + "'"
-	case schema.Text, schema.ASCII, schema.Inet, schema.Date, schema.Time:
+	case schema.Text, schema.ASCII, schema.Inet, schema.Date, schema.Time, schema.Microstamp:
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 	default:
 		return text

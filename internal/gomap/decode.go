@@ -29,7 +29,7 @@ func DecodeRow(columns []string, values []*pb.Value, dst any) error {
 	v := reflect.Indirect(reflect.ValueOf(dst))
 	switch {
 	case v.Kind() == reflect.Struct && v.CanSet():
-		return decodeFields("column", columns, values, v)
+		return decodeFields(false, columns, values, v)
 	case v.Kind() != reflect.Map || v.Type().Key().Kind() != reflect.String || v.IsNil() && !v.CanSet():
 		return fmt.Errorf("cannot read a row into %T: want a pointer to a struct or to a map with string keys, not nil", dst)
 	case v.IsNil():
@@ -37,7 +37,7 @@ func DecodeRow(columns []string, values []*pb.Value, dst any) error {
 	}
 	name, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 	for i, column := range columns {
-		if err := decode(values[i], elem); err != nil {
+		if err := decode(values[i], elem, false); err != nil {
 			return fmt.Errorf("column %q: %w", column, err)
 		}
 		name.SetString(column)
@@ -46,14 +46,21 @@ func DecodeRow(columns []string, values []*pb.Value, dst any) error {
 	return nil
 }
 
-// decodeFields fills a struct from a row or a user type. Noun is what their parts are called.
-func decodeFields(noun string, names []string, values []*pb.Value, dst reflect.Value) error {
+// decodeFields fills a struct from a row or, if nested, from a user type or JSON object.
+func decodeFields(nested bool, names []string, values []*pb.Value, dst reflect.Value) error {
+	noun := "column"
+	if nested {
+		noun = "field"
+	}
 	fields, err := fieldsOf(dst.Type())
 	if err != nil {
 		return err
 	}
 	for _, f := range fields {
 		found := f.find(names, fields)
+		if i := slices.Index(names, f.jsonName); nested && len(found) == 0 && f.jsonName != "" && i >= 0 {
+			found = []int{i}
+		}
 		switch {
 		case len(found) > 1:
 			return fmt.Errorf("%s could take the %s %q or %q; name one in a tag", f.goName, noun, names[found[0]], names[found[1]])
@@ -63,8 +70,10 @@ func decodeFields(noun string, names []string, values []*pb.Value, dst reflect.V
 			continue
 		}
 		target, err := reach(dst, f.index)
-		if err == nil {
-			err = decode(values[found[0]], target)
+		if err == nil && f.asJSON {
+			err = document{target}.decode(values[found[0]], nested)
+		} else if err == nil {
+			err = decode(values[found[0]], target, nested)
 		}
 		if err != nil {
 			return fmt.Errorf("%s %q: %w", noun, names[found[0]], err)
@@ -108,7 +117,8 @@ func reach(v reflect.Value, index []int) (reflect.Value, error) {
 	return v, nil
 }
 
-func decode(lit *pb.Value, dst reflect.Value) error {
+// decode takes a column's value or, if nested, a part of one.
+func decode(lit *pb.Value, dst reflect.Value, nested bool) error {
 	dst.SetZero()
 	if lit.GetKind() == nil {
 		return nil
@@ -124,6 +134,8 @@ func decode(lit *pb.Value, dst reflect.Value) error {
 	case kind == reflect.Interface && dst.NumMethod() == 0:
 		dst.Set(reflect.ValueOf(natural(lit)))
 		return nil
+	case dst.Type() == rawMessageType && lit.GetBytes() == nil:
+		return document{dst}.decode(lit, nested)
 	case lit.GetList() != nil && (kind == reflect.Slice || kind == reflect.Array):
 		return decodeList(lit, dst)
 	case lit.GetList() != nil && kind == reflect.Map && isSet(dst.Type()):
@@ -152,7 +164,7 @@ func decodeList(lit *pb.Value, dst reflect.Value) error {
 		return mismatch(lit, dst, fmt.Errorf("its length is %d", len(elems)))
 	}
 	for i, elem := range elems {
-		if err := decode(elem, dst.Index(i)); err != nil {
+		if err := decode(elem, dst.Index(i), true); err != nil {
 			return within(err, "element %d", i)
 		}
 	}
@@ -184,13 +196,13 @@ func putEntry(keyLit, elemLit *pb.Value, dst reflect.Value) error {
 	key, elem := reflect.New(dst.Type().Key()).Elem(), reflect.New(dst.Type().Elem()).Elem()
 	if key.Type() == reflect.TypeFor[string]() {
 		key.SetString(spell.String(keyLit))
-	} else if err := decode(keyLit, key); err != nil {
+	} else if err := decode(keyLit, key, true); err != nil {
 		return within(err, "a key")
 	}
 	if !key.Comparable() {
 		return mismatch(keyLit, key, errors.New("it cannot be the key of a Go map"))
 	}
-	if err := decode(elemLit, elem); err != nil {
+	if err := decode(elemLit, elem, true); err != nil {
 		return within(err, "key %s", spell.Brief(keyLit))
 	}
 	dst.SetMapIndex(key, elem)
@@ -203,7 +215,7 @@ func decodeStruct(lit *pb.Value, dst reflect.Value) error {
 	for i, entry := range entries {
 		names[i], values[i] = spell.String(entry.GetKey()), entry.GetValue()
 	}
-	return decodeFields("field", names, values, dst)
+	return decodeFields(true, names, values, dst)
 }
 
 // natural returns the Go value that stands for lit when the user names no type.

@@ -75,6 +75,9 @@ func eachField(v reflect.Value, visit func(name string, v reflect.Value) error) 
 	for _, f := range fields {
 		// The fields of an embedded pointer that is nil are absent.
 		if fv, err := v.FieldByIndexErr(f.index); err == nil && (!f.omitEmpty || !isEmpty(fv)) {
+			if f.asJSON {
+				fv = reflect.ValueOf(document{fv})
+			}
 			if err := visit(f.name, fv); err != nil {
 				return err
 			}
@@ -113,6 +116,12 @@ func encode(v reflect.Value, depth int) (*pb.Value, error) {
 		return number(known.String()), nil
 	case *json.Number:
 		return encodeNumber(*known)
+	case *document:
+		return known.encode(depth)
+	case *json.RawMessage:
+		if depth > 0 {
+			return spell.ParseJSON(*known, max(0, limits.Depth-depth))
+		}
 	case *netip.Addr:
 		if !known.IsValid() {
 			return &pb.Value{}, nil

@@ -165,7 +165,7 @@ func TestEncodeRowRefuses(t *testing.T) {
 		`column "a": no column can hold a complex128`:                                                     map[string]any{"a": 1i},
 		`column "a": gomap_test.opaque has no exported fields`:                                            map[string]any{"a": opaque{}},
 		`the fields ID and Other of gomap_test.twice are both named "id"`:                                 twice{},
-		`the field ID of gomap_test.misspelled has the tag option "omitemtpy"; the only one is omitempty`: misspelled{},
+		`the field ID of gomap_test.misspelled has the tag option "omitemtpy"; the only ones are omitempty and json`: misspelled{},
 	} {
 		_, err := gomap.EncodeRow(row)
 		assert.EqualError(t, err, want)

@@ -4,7 +4,8 @@
 // A struct stands for a row or a user type. An exported field is named by its
 // lockstep tag, or else in snake case, and the fields of an embedded struct
 // count as the outer one's. The tag "-" skips a field, and the option
-// ",omitempty" leaves it out of a write when it is zero or has no elements.
+// ",omitempty" leaves it out of a write when it is zero or has no elements. The
+// option ",json" has encoding/json convert it.
 package gomap
 
 import (
@@ -24,6 +25,8 @@ type field struct {
 	index     []int
 	named     bool // its tag gives its name
 	omitEmpty bool
+	asJSON    bool
+	jsonName  string // what its json tag calls it
 }
 
 // layout is what reflection found out about one struct type.
@@ -72,7 +75,10 @@ func flatten(chain []reflect.Type, index []int) ([]field, error) {
 	t := chain[len(chain)-1]
 	for f := range t.Fields() {
 		tag := f.Tag.Get("lockstep")
-		name, option, _ := strings.Cut(tag, ",")
+		name, rest, _ := strings.Cut(tag, ",")
+		options := strings.Split(rest, ",")
+		unknown := slices.IndexFunc(options, func(o string) bool { return o != "" && o != "omitempty" && o != "json" })
+		asJSON := slices.Contains(options, "json")
 		at := slices.Concat(index, f.Index)
 		inner := f.Type
 		if inner.Kind() == reflect.Pointer {
@@ -80,9 +86,9 @@ func flatten(chain []reflect.Type, index []int) ([]field, error) {
 		}
 		switch {
 		case tag == "-":
-		case option != "" && option != "omitempty":
-			return nil, fmt.Errorf("the field %s of %s has the tag option %q; the only one is omitempty", f.Name, t, option)
-		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct && !isSingleValue(inner):
+		case unknown >= 0:
+			return nil, fmt.Errorf("the field %s of %s has the tag option %q; the only ones are omitempty and json", f.Name, t, options[unknown])
+		case f.Anonymous && name == "" && !asJSON && inner.Kind() == reflect.Struct && !isSingleValue(inner):
 			if slices.Contains(chain, inner) {
 				continue
 			}
@@ -96,7 +102,8 @@ func flatten(chain []reflect.Type, index []int) ([]field, error) {
 			if !named {
 				name = snakeCase(f.Name)
 			}
-			fields = append(fields, field{name, loosen(name), f.Name, at, named, option != ""})
+			jsonName, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			fields = append(fields, field{name, loosen(name), f.Name, at, named, slices.Contains(options, "omitempty"), asJSON, jsonName})
 		}
 	}
 	return fields, nil

@@ -57,8 +57,9 @@ func decodeScalar(lit *pb.Value, dst reflect.Value) (err error) {
 
 func decodeKind(lit *pb.Value, dst reflect.Value) error {
 	_, isBool := lit.GetKind().(*pb.Value_Bool)
+	_, isBlob := lit.GetKind().(*pb.Value_Bytes)
 	switch kind := dst.Kind(); {
-	case kind == reflect.String && isSpelled(lit):
+	case kind == reflect.String && !isBlob:
 		dst.SetString(spell.String(lit))
 		return nil
 	case kind == reflect.Bool && isBool:
@@ -104,12 +105,15 @@ func plain(lit *pb.Value) string {
 }
 
 // scan offers what a SQL driver would. A date arrives as text, so text that the
-// scanner refuses is offered again as a time.
+// scanner refuses is offered again as a time, and a list or object as JSON.
 func scan(lit *pb.Value, scanner sql.Scanner) error {
 	if lit.GetNumber() != "" {
 		return scanner.Scan(plain(lit))
 	}
 	err := scanner.Scan(natural(lit))
+	if err != nil && (lit.GetMap() != nil || lit.GetList() != nil) {
+		return scanner.Scan(spell.AppendJSON(nil, lit))
+	}
 	if err != nil {
 		if t, notTime := spell.ParseTimestamp(lit.GetText()); notTime == nil {
 			return scanner.Scan(t)

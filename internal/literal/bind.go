@@ -17,7 +17,7 @@ import (
 // Bind returns lit as a value of a column of type t, and refuses a conversion
 // that would lose something. Only two conversions round: a fraction into float
 // or double goes to the nearest, and a timestamp literal drops what is finer
-// than a millisecond.
+// than its column holds.
 //
 // An error shows the value, its place inside lit and what is wanted. The caller
 // adds the table and the column.

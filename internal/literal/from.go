@@ -67,6 +67,10 @@ func fromScalar(kind schema.Kind, v value.Value) (*pb.Value, error) {
 		return &pb.Value{Kind: &pb.Value_Float{Float: math.Float64frombits(binary.BigEndian.Uint64(v))}}, nil
 	case schema.Timestamp:
 		return fromTimestamp(time.UnixMilli(v.Int64())), nil
+	case schema.Microstamp:
+		return fromTimestamp(time.UnixMicro(v.Int64())), nil
+	case schema.JSON:
+		return fromJSON(v), nil
 	case schema.Date:
 		days := int64(binary.BigEndian.Uint32(v)) - epochDate
 		return Text(time.Unix(days*daySeconds, 0).UTC().Format(time.DateOnly)), nil

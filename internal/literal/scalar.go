@@ -46,6 +46,10 @@ func bindScalar(kind schema.Kind, lit *pb.Value) (value.Value, error) {
 		return bindFloat(64, lit)
 	case schema.Timestamp:
 		return bindTimestamp(lit)
+	case schema.Microstamp:
+		return bindMicrostamp(lit)
+	case schema.JSON:
+		return bindJSON(lit)
 	case schema.Date:
 		return bindDate(lit)
 	case schema.Time:

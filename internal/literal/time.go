@@ -3,6 +3,7 @@ package literal
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -37,6 +38,24 @@ func bindTimestamp(lit *pb.Value) (value.Value, error) {
 		return nil, errTimeRange
 	}
 	return value.Int64(millis), nil
+}
+
+func bindMicrostamp(lit *pb.Value) (value.Value, error) {
+	if _, err := spell.NumberOf(numeric(lit)); err == nil {
+		return nil, fmt.Errorf("a number has no unit; %w", spell.ErrTimestamp)
+	}
+	t, err := toTime(lit)
+	switch {
+	case err != nil:
+		return nil, err
+	case lit.GetTimestamp() == nil && t.Nanosecond()%1e3 != 0:
+		return nil, errors.New("it holds microseconds; give at most six digits after the point")
+	}
+	micros := t.UnixMicro()
+	if time.UnixMicro(micros).Unix() != t.Unix() {
+		return nil, errTimeRange
+	}
+	return value.Int64(micros), nil
 }
 
 func bindDate(lit *pb.Value) (value.Value, error) {

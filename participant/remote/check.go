@@ -76,7 +76,7 @@ func wellFormed(t schema.Type, depth int) bool {
 		return len(t.Elems) == 0 && depth == 0
 	case schema.ASCII, schema.BigInt, schema.Blob, schema.Boolean, schema.Date, schema.Decimal, schema.Double,
 		schema.Duration, schema.Float, schema.Inet, schema.Int, schema.SmallInt, schema.Text, schema.Time,
-		schema.Timestamp, schema.TimeUUID, schema.TinyInt, schema.UUID, schema.VarInt:
+		schema.Timestamp, schema.TimeUUID, schema.TinyInt, schema.UUID, schema.VarInt, schema.JSON, schema.Microstamp:
 		return len(t.Elems) == 0
 	default:
 		return false

@@ -29,7 +29,7 @@ func check(t schema.Type, v Value) error {
 	if len(v) == 0 {
 		switch t.Kind {
 		case schema.TinyInt, schema.SmallInt, schema.Date, schema.Time, schema.Duration,
-			schema.List, schema.Set, schema.Map, schema.Vector:
+			schema.List, schema.Set, schema.Map, schema.Vector, schema.JSON, schema.Microstamp:
 			return errors.New("it is empty")
 		}
 		return nil
@@ -46,6 +46,8 @@ func check(t schema.Type, v Value) error {
 		if !utf8.Valid(v) {
 			return errors.New("it is not UTF-8")
 		}
+	case schema.JSON:
+		return checkJSON(v)
 	case schema.Inet:
 		if len(v) != 4 && len(v) != 16 {
 			return fmt.Errorf("its length is %d, not 4 or 16", len(v))

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,7 +21,7 @@ func Fit(c *schema.Column, v Value) error {
 		return errors.New("it cannot be null")
 	case v == nil:
 		return nil
-	case c.Choices != nil && !slices.ContainsFunc(c.Choices, func(choice string) bool { return choice == string(v) }):
+	case len(c.Choices) > 0 && !slices.ContainsFunc(c.Choices, func(choice string) bool { return choice == string(v) }):
 		return fmt.Errorf("want one of %.200s", strings.Join(c.Choices, ", "))
 	case c.Precision > 0 && c.Type.Kind == schema.Decimal:
 		return fitDecimal(c, v)
@@ -36,16 +37,17 @@ func Fit(c *schema.Column, v Value) error {
 }
 
 func fitDecimal(c *schema.Column, v Value) error {
-	unscaled, scale := v.Decimal()
-	if unscaled.Sign() == 0 {
+	if len(v) <= 4 {
 		return nil
 	}
-	digits := unscaled.Abs(unscaled).String()
-	zeros := len(digits) - len(strings.TrimRight(digits, "0"))
-	switch {
-	case int(scale)-zeros > c.Scale:
+	scale := int(v[:4].Int64())
+	digits, _ := decimalDigits(make([]byte, 0, 20), v)
+	switch zeros := len(digits) - len(bytes.TrimRight(digits, "0")); {
+	case zeros == len(digits):
+		return nil
+	case scale-zeros > c.Scale:
 		return fmt.Errorf("it would be rounded: the column holds %d digits after the point", c.Scale)
-	case len(digits)-int(scale) > c.Precision-c.Scale:
+	case len(digits)-scale > c.Precision-c.Scale:
 		return fmt.Errorf("it is too large: the column holds %d digits before the point", c.Precision-c.Scale)
 	default:
 		return nil

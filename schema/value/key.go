@@ -34,7 +34,8 @@ func Compare(t schema.Type, a, b Value) int {
 
 // AppendKey appends bytes that sort as Cassandra sorts v, and that are the same
 // for values that it treats as equal, such as the decimals 1.0 and 1.00. Null
-// sorts first, and bytes that cannot be read as a t sort last.
+// sorts first, and bytes that cannot be read as a t sort last. JSON has no useful
+// order, and is equal whatever its spacing and the order of its keys.
 //
 // No key is a prefix of another of its type. So keys can be concatenated, and
 // inverting the bytes of one gives descending order.
@@ -54,7 +55,7 @@ func AppendKey(dst []byte, t schema.Type, v Value) []byte {
 	switch t.Kind {
 	case schema.Boolean:
 		return append(dst, min(v[0], 1))
-	case schema.TinyInt, schema.SmallInt, schema.Int, schema.BigInt, schema.Counter, schema.Timestamp:
+	case schema.TinyInt, schema.SmallInt, schema.Int, schema.BigInt, schema.Counter, schema.Timestamp, schema.Microstamp:
 		return append(append(dst, v[0]^0x80), v[1:]...)
 	case schema.Date, schema.Time:
 		return append(dst, v...)
@@ -68,6 +69,8 @@ func AppendKey(dst []byte, t schema.Type, v Value) []byte {
 		return appendUUID(dst, v)
 	case schema.TimeUUID:
 		return appendTimeUUID(dst, v)
+	case schema.JSON:
+		return appendEscaped(dst, canonicalJSON(v))
 	}
 	return appendEscaped(dst, v)
 }
@@ -128,13 +131,7 @@ func appendVarInt(dst []byte, v Value) []byte {
 // appendDecimal orders by sign, then by the place of the first digit, then by
 // the digits without their trailing zeros.
 func appendDecimal(dst []byte, v Value) []byte {
-	var digits []byte
-	if unscaled := v[4:]; len(unscaled) <= 8 {
-		digits = strconv.AppendInt(make([]byte, 0, 20), unscaled.Int64(), 10)
-	} else {
-		digits = unscaled.VarInt().Append(nil, 10)
-	}
-	digits, negative := bytes.CutPrefix(digits, []byte("-"))
+	digits, negative := decimalDigits(make([]byte, 0, 20), v)
 	if digits[0] == '0' {
 		return append(dst, signZero)
 	}
@@ -147,6 +144,16 @@ func appendDecimal(dst []byte, v Value) []byte {
 		dst[start] = signNegative
 	}
 	return dst
+}
+
+// decimalDigits spells the unscaled part of a decimal, in buf if it fits.
+func decimalDigits(buf []byte, v Value) (digits []byte, negative bool) {
+	if unscaled := v[4:]; len(unscaled) <= 8 {
+		digits = strconv.AppendInt(buf, unscaled.Int64(), 10)
+	} else {
+		digits = unscaled.VarInt().Append(nil, 10)
+	}
+	return bytes.CutPrefix(digits, []byte("-"))
 }
 
 // appendUUID orders by version, then by time if it is version 1, then by bytes.

@@ -19,7 +19,7 @@ func width(k schema.Kind) int {
 		return 2
 	case schema.Int, schema.Float, schema.Date:
 		return 4
-	case schema.BigInt, schema.Counter, schema.Double, schema.Time, schema.Timestamp:
+	case schema.BigInt, schema.Counter, schema.Double, schema.Time, schema.Timestamp, schema.Microstamp:
 		return 8
 	case schema.UUID, schema.TimeUUID:
 		return 16

@@ -72,14 +72,15 @@ func AppendJSON(dst []byte, lit *pb.Value) []byte {
 	case *pb.Value_Text, *pb.Value_Bytes, *pb.Value_Timestamp:
 		return appendQuoted(dst, String(lit))
 	case *pb.Value_Float, *pb.Value_Number:
-		if s := String(lit); !isJSONNumber(s) {
+		if s := String(lit); !IsJSONNumber(s) {
 			return appendQuoted(dst, s)
 		}
 	}
 	return append(dst, String(lit)...)
 }
 
-func isJSONNumber(s string) bool {
+// IsJSONNumber reports whether s is a number as JSON spells them.
+func IsJSONNumber(s string) bool {
 	return strings.Trim(s, "0123456789+-.eE") == "" && json.Valid([]byte(s))
 }
 
