@@ -24,7 +24,10 @@ func quoteUserTypes(t schema.Type) schema.Type {
 	return t
 }
 
-func define(c schema.Column) string { return Name(c.Name) + " " + quoteUserTypes(c.Type).String() }
+// Type spells a type.
+func Type(t schema.Type) string { return quoteUserTypes(t).String() }
+
+func define(c schema.Column) string { return Name(c.Name) + " " + Type(c.Type) }
 
 // CreateTable defines a table that has no static column and no options.
 func CreateTable(t schema.Table) string {

@@ -31,6 +31,10 @@ type Known struct {
 	Tables []schema.Table
 	// Indexes holds the names of indexes.
 	Indexes []string
+	// SQL says that the store is relational. It has no static columns, counters or TTL,
+	// and does not tell where a partition key ends. It alone has the types json and
+	// microstamp, which the helper tables of a model copy from its other tables.
+	SQL bool
 }
 
 // Kind says what a statement defines.

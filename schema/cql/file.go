@@ -19,6 +19,7 @@ type file struct {
 	types   map[string]schema.Type
 	tables  map[string]schema.Table
 	indexes map[string]bool
+	sql     bool
 }
 
 func newFile(src string, known Known) *file {
@@ -27,6 +28,7 @@ func newFile(src string, known Known) *file {
 		types:   map[string]schema.Type{},
 		tables:  map[string]schema.Table{},
 		indexes: map[string]bool{},
+		sql:     known.SQL,
 	}
 	for _, t := range known.Types {
 		f.types[t.Name] = t
@@ -39,6 +41,9 @@ func newFile(src string, known Known) *file {
 	}
 	f.userType = func(name string) (schema.Type, bool) {
 		t, ok := f.types[name]
+		if kind := schema.Kind(name); !ok && f.sql && (kind == schema.JSON || kind == schema.Microstamp) {
+			return schema.Type{Kind: kind}, true
+		}
 		return t, ok
 	}
 	f.userTypeNames = func() []string { return slices.Sorted(maps.Keys(f.types)) }

@@ -54,10 +54,19 @@ func (f *file) createTable() Statement {
 	if ttl, at := options.ttl(); ttl > 0 && t.HasCounters() {
 		at.fail("counters cannot expire, so table %s cannot have a default_time_to_live", t.Name)
 	}
+	if ttl, at := options.ttl(); ttl > 0 && f.sql {
+		at.fail("rows do not expire in a SQL store: leave out default_time_to_live, and delete old rows with a where")
+	}
 	t.Version = Version(t)
 
 	existing, exists := f.tables[t.Name]
 	if exists {
+		if f.sql {
+			t.PartitionKey, t.ClusteringKey = 1, t.KeyLen()-1
+			if existing.PartitionKey > 1 {
+				existing.PartitionKey, existing.ClusteringKey = 1, existing.KeyLen()-1
+			}
+		}
 		checkSameTable(&existing, &t, n, places)
 		t = existing
 	}
@@ -65,21 +74,27 @@ func (f *file) createTable() Statement {
 	return Statement{Kind: Table, Name: t.Name, Table: t, Exists: exists}
 }
 
-func (p *parser) columnDefinition() columnDefinition {
-	n := p.name("a column")
-	start := p.tok
-	c := columnDefinition{n.position, schema.Column{Name: n.text, Type: p.dataType()}}
+func (f *file) columnDefinition() columnDefinition {
+	n := f.name("a column")
+	start := f.tok
+	c := columnDefinition{n.position, schema.Column{Name: n.text, Type: f.dataType()}}
 	if c.Type.MultiCell() && slices.ContainsFunc(c.Type.Elems, schema.Type.MultiCell) {
 		start.fail("type %s holds a collection that is not frozen, so a column of it must be: write frozen<%[1]s>", c.Type)
 	}
-	c.Static = p.accept("STATIC")
-	if p.accept("MASKED") {
-		p.expect("WITH")
-		if !p.accept("DEFAULT") {
-			for more := true; more; more = p.accept(".") {
-				p.name("a masking function")
+	c.Static = f.accept("STATIC")
+	switch {
+	case f.sql && c.Static:
+		c.fail("a SQL store has no static columns: put %s in a table of its own, keyed by the partition key", c.Name)
+	case f.sql && c.Type.Kind == schema.Counter:
+		c.fail("a SQL store has no counters: make %s a bigint, which takes add as well", c.Name)
+	}
+	if f.accept("MASKED") {
+		f.expect("WITH")
+		if !f.accept("DEFAULT") {
+			for more := true; more; more = f.accept(".") {
+				f.name("a masking function")
 			}
-			p.group()
+			f.group()
 		}
 	}
 	return c

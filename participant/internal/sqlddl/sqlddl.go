@@ -1,0 +1,58 @@
+// Package sqlddl turns schema files into statements for a SQL server. It uses no driver.
+//
+// For a file of CQL, [Translate] gives the statements that create its tables. A type
+// that the server lacks is kept in a column of another, and noted in that column's
+// comment. So a store passes each column that it finds through [Noted], and the values
+// of a noted one through [Store] and [Load].
+//
+// For a file of the server's own SQL, [Split] gives the statements that are safe to apply.
+package sqlddl
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// Dialect is a kind of server.
+type Dialect int
+
+// The dialects. The last two differ only in the names of collations.
+const (
+	Postgres Dialect = iota
+	MariaDB
+	MySQL
+)
+
+// TypesTable has no rows, and a noted column for each user type. A store gives it to
+// [Translate] with the other tables, and leaves it out of its description.
+const TypesTable = "lockstep_types"
+
+// Step is one statement of a schema file.
+type Step struct {
+	// Definition has the result Created exactly if there is SQL to run.
+	participant.Definition
+	// Column is where on its line the statement starts.
+	Column int
+	// SQL holds statements to run in order.
+	SQL []string
+	// Undo drops the table that SQL creates, if it creates one. It is for a server that
+	// cannot roll back, to run only if the table was not there before.
+	Undo string
+}
+
+// Refuse returns the refusal of a file because of this step.
+func (s *Step) Refuse(why error) error { return refuse(s.Line, s.Column, "%s: %v", s.Object, why) }
+
+func refuse(line, column int, format string, args ...any) error {
+	return participant.Refuse("%d:%d: %s", line, column, fmt.Sprintf(format, args...))
+}
+
+func (d Dialect) quote(name string) string {
+	mark := "`"
+	if d == Postgres {
+		mark = `"`
+	}
+	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+}
