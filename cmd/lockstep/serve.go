@@ -68,6 +68,7 @@ restart. Give all nodes the same --peers and the same settings.`,
 	flags.DurationVar(&config.StoreTimeout, "store-timeout", config.StoreTimeout, "how long a store has to answer a call")
 	flags.DurationVar(&config.OutcomeRetention, "outcome-retention", config.OutcomeRetention, "how long an id can be resolved")
 	flags.DurationVar(&config.KeyRetention, "key-retention", config.KeyRetention, "how long an idempotency key stays used")
+	flags.DurationVar(&config.ImportRetention, "import-retention", config.ImportRetention, "how long the ledger keeps an import, and so refuses it again")
 	flags.IntVar(&config.MaxKeys, "max-keys", config.MaxKeys, "the number of idempotency keys at which new ones are refused")
 	flags.Uint64Var(&config.SnapshotEntries, "snapshot-entries", config.SnapshotEntries, "the number of log entries after which a snapshot is taken")
 	requireFlags(command, "id", "dir", "peers")
@@ -128,6 +129,7 @@ func checkSettings(s node.Settings) error {
 		// An id is up to two seconds old when it is first used.
 		{"outcome-retention", s.OutcomeRetention, 5 * time.Second},
 		{"key-retention", s.KeyRetention, 5 * time.Second},
+		{"import-retention", s.ImportRetention, 5 * time.Second},
 	} {
 		if setting.value < setting.least {
 			return usagef("--%s must be at least %s", setting.flag, setting.least)

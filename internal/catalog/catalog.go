@@ -2,18 +2,15 @@
 package catalog
 
 import (
-	"encoding/binary"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/suggest"
 	"github.com/lockstep-tx/lockstep/schema"
-	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
 // IsStoreName reports whether a store can have a name.
@@ -35,6 +32,11 @@ type Table struct {
 
 	// Noun and ColumnNoun are what messages call it and its columns.
 	Noun, ColumnNoun string
+
+	// Relations is set for a SQL table.
+	Relations
+	// Sharding is set for a table that is in no one store, and stands for several.
+	Sharding *Sharding
 
 	columns names[int]
 }
@@ -61,28 +63,6 @@ func NewForm(noun string, definition schema.Table) *Table {
 	return t
 }
 
-// AppendID tells keys apart as the stores do: partitions by their bytes, and rows
-// within one by value, so that 1.0 and 1.00 are two partitions but one row.
-func (t *Table) AppendID(id []byte, key []value.Value) []byte {
-	for i, v := range key {
-		if i < t.PartitionKey {
-			id = append(binary.AppendUvarint(id, uint64(len(v))), v...)
-		} else {
-			id = value.AppendKey(id, t.Columns[i].Type, v)
-		}
-	}
-	return id
-}
-
-// SpellKey returns a key as col=value pairs, for a message.
-func (t *Table) SpellKey(key []value.Value) string {
-	pairs := make([]string, len(key))
-	for i, v := range key {
-		pairs[i] = t.ColumnNames[i] + "=" + literal.Brief(t.Columns[i].Type, v)
-	}
-	return strings.Join(pairs, " ")
-}
-
 // Column returns the position of a column.
 func (t *Table) Column(name string) (int, error) {
 	index, found := t.columns.find(name)
@@ -96,6 +76,7 @@ func (t *Table) Column(name string) (int, error) {
 type Tables struct {
 	store  string
 	tables names[*Table]
+	sql    bool
 }
 
 // NewTables indexes the tables of a store.
@@ -103,9 +84,14 @@ func NewTables(store string, described []schema.Table) *Tables {
 	tables := &Tables{store: store, tables: names[*Table]{}}
 	for _, definition := range described {
 		tables.tables[definition.Name] = NewTable(store, definition)
+		tables.sql = tables.sql || definition.SQL
 	}
+	tables.relate()
 	return tables
 }
+
+// SQL reports whether the store is relational.
+func (ts *Tables) SQL() bool { return ts.sql }
 
 // Find returns a table that transactions can use.
 func (ts *Tables) Find(name string) (*Table, error) {

@@ -53,7 +53,7 @@ func (l *Leader) ApplyModel(ctx context.Context, file, source string) (*pb.Apply
 func (a *application) install(ctx context.Context) error {
 	l, store := a.leader, a.spec.Store
 	if ddl := strings.Join(codec.Each(a.model.Helpers, func(h model.Helper) string { return h.DDL }), ""); ddl != "" {
-		if _, err := l.ApplySchema(ctx, store, ddl); err != nil {
+		if _, err := l.ApplySchema(ctx, store, ddl, true); err != nil {
 			return err
 		}
 	}
@@ -87,6 +87,9 @@ func (a *application) examine(ctx context.Context) (err error) {
 	for _, name := range a.spec.Names() {
 		if other := a.stores.concepts[strings.ToLower(name)]; other != "" && other != a.spec.Store {
 			return problem.New(problem.Exists, "%s: the name %s is taken by the model of store %s", a.spec.File, name, other)
+		}
+		if a.stores.families[strings.ToLower(name)] != nil {
+			return problem.New(problem.Exists, "%s: the name %s is taken by a sharded table", a.spec.File, name)
 		}
 	}
 	tables, err := store.describe(ctx)

@@ -26,6 +26,9 @@ type stores struct {
 	// models is by store, and concepts gives the store of each of their names, in lower case.
 	models   map[string]*storeModel
 	concepts map[string]string
+	// families gives the family of each of the shardings, by its name in lower case.
+	shardings []txlog.Sharding
+	families  map[string]*family
 }
 
 func (s *stores) names() []string { return slices.Sorted(maps.Keys(s.byName)) }
@@ -46,6 +49,9 @@ func (s *stores) unqualified(table string) error {
 	example := "STORE"
 	if names := s.names(); len(names) == 1 {
 		example = names[0]
+	}
+	if hint := suggest.Hint(table, s.shardedNames()); hint != "" {
+		return problem.New(problem.Invalid, "there is no sharded table %.80q%s", table, hint)
 	}
 	var concepts []string
 	for _, name := range s.names() {
@@ -69,6 +75,7 @@ func (l *Leader) followCatalog() {
 	}
 	old, logged := l.stores.Load(), l.config.Log.Catalog()
 	next := &stores{version: logged.Version, byName: map[string]*store{}, models: map[string]*storeModel{}, concepts: map[string]string{}}
+	next.shardings, next.families = logged.Shardings, families(logged.Shardings)
 	for _, entry := range logged.Stores {
 		s := old.byName[entry.Name]
 		if s == nil || s.entry.Load().ID != entry.ID {
@@ -152,8 +159,9 @@ func (l *Leader) RemoveStore(ctx context.Context, name string) error {
 }
 
 // ApplySchema creates tables in a store. That only adds, so it needs no lock, and
-// it can mend the table on which a transaction is blocked.
-func (l *Leader) ApplySchema(ctx context.Context, name, ddl string) ([]*pb.Definition, error) {
+// it can mend the table on which a transaction is blocked. A store that has a SQL of its
+// own reads that, unless the file is said to be CQL.
+func (l *Leader) ApplySchema(ctx context.Context, name, ddl string, cql bool) ([]*pb.Definition, error) {
 	s, err := l.stores.Load().find(name)
 	if err != nil {
 		return nil, err
@@ -162,7 +170,11 @@ func (l *Leader) ApplySchema(ctx context.Context, name, ddl string) ([]*pb.Defin
 	if err != nil {
 		return nil, err
 	}
-	definitions, err := link.Define(ctx, ddl)
+	define := link.Define
+	if definer, speaksSQL := link.Participant.(participant.SQLDefiner); speaksSQL && !cql {
+		define = definer.DefineSQL
+	}
+	definitions, err := define(ctx, ddl)
 	if refusal, refused := errors.AsType[*participant.Refusal](err); refused {
 		return nil, problem.New(problem.Invalid, "%s", refusal.Reason)
 	}

@@ -32,7 +32,11 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 	if err := l.wait(ctx, f.decided, nil); err != nil {
 		return nil, err
 	}
-	return l.outcome(ctx, id, f.verdict, f.cause)
+	outcome, err := l.outcome(ctx, id, f.verdict, f.cause)
+	if err == nil && f.verdict.State == txlog.Committed {
+		outcome.Selected = f.selected
+	}
+	return outcome, err
 }
 
 // commit is the commit path. When the epoch ends under it, it just stops, with
@@ -65,6 +69,7 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
 		cause = abortCause(failure)
 		decision.Abort = cause.Reason
 	}
+	f.selected = rowCounts(t.effect.Selected)
 	verdict, err := l.epoch.Decide(decision)
 	l.load.free(w)
 	if err != nil {
@@ -73,6 +78,9 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
 	if verdict.State != txlog.Committed || decision.Seq == 0 {
 		if verdict.State == txlog.Aborted {
 			l.config.Trace(StepAborted)
+		}
+		if decision.Seq != 0 {
+			t.abandon(logged)
 		}
 		t.release()
 		f.decide(verdict, cause)

@@ -6,6 +6,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
 // flight is a transaction that the leader is working on. There is one for each
@@ -16,6 +17,8 @@ type flight struct {
 	decided chan struct{}
 	verdict txlog.Verdict
 	cause   *problem.Error
+	// selected is set by then too.
+	selected []*pb.RowCount
 	// stuck is closed when a branch first blocks, and landed when nothing is left to do.
 	stuck  chan struct{}
 	landed chan struct{}

@@ -36,7 +36,7 @@ func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) e
 		if err != nil {
 			return err
 		}
-		t.effect, err = eval.Evaluate(ctx, t, route(ops), checks)
+		t.effect, err = eval.Evaluate(ctx, t, ops, checks)
 		return err
 	})
 	if err != nil {
@@ -50,10 +50,6 @@ func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) e
 	}
 	return nil
 }
-
-// route is where a write to a sharded table finds its store. A table named with
-// its store, the only kind that there is, is already there.
-func route(ops []eval.Op) []eval.Op { return ops }
 
 // context cuts the writes into chunks, and returns what the log needs to know of them.
 func (t *transaction) context() txlog.Context {

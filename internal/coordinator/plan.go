@@ -1,11 +1,13 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/cqltext"
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -53,35 +55,35 @@ func (r *rehearsal) spell(ctx context.Context, t *catalog.Table, w participant.W
 }
 
 // Plan evaluates a transaction as a commit would, and reports what that read and would write.
-func (l *Leader) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanResponse, error) {
-	w, err := l.admit(request)
-	if err != nil {
-		return nil, err
-	}
-	defer l.load.free(w)
-
-	r := &rehearsal{scope: l.newScope(w, "a plan")}
-	var response *pb.PlanResponse
-	err = r.withCurrentTables(ctx, func(resolve eval.Resolver) error {
-		ops, err := eval.Bind(resolve, request.GetWrites())
-		if err != nil {
+func (l *Leader) Plan(ctx context.Context, request *pb.PlanRequest) (response *pb.PlanResponse, err error) {
+	err = l.look(request, "a plan", func(s *scope) error {
+		r := &rehearsal{scope: s}
+		return r.withCurrentTables(ctx, func(resolve eval.Resolver) error {
+			ops, err := eval.Bind(resolve, request.GetWrites())
+			if err != nil {
+				return err
+			}
+			effect, err := eval.Evaluate(ctx, r, ops, nil)
+			if err == nil {
+				response, err = r.report(ctx, effect, request.GetCql())
+			}
 			return err
-		}
-		effect, err := eval.Evaluate(ctx, r, ops, nil)
-		if err == nil {
-			response, err = r.report(ctx, effect, request.GetCql())
-		}
-		return err
+		})
 	})
-	r.release()
-	if err := l.epoch.Confirm(); err != nil {
-		return nil, err
-	}
 	return response, err
 }
 
+// rowCounts returns the rows of each table in each store, in order of their names.
+func rowCounts(rows map[eval.Location]int) []*pb.RowCount {
+	return codec.Each(slices.SortedFunc(maps.Keys(rows), func(a, b eval.Location) int {
+		return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Store, b.Store))
+	}), func(at eval.Location) *pb.RowCount {
+		return &pb.RowCount{Table: at.Table, Store: at.Store, Rows: uint64(rows[at])}
+	})
+}
+
 func (r *rehearsal) report(ctx context.Context, effect eval.Effect, cql bool) (*pb.PlanResponse, error) {
-	response, tables, size := &pb.PlanResponse{}, map[string]*pb.PlanResponse_Table{}, 0
+	response, tables, size := &pb.PlanResponse{Selected: rowCounts(effect.Selected)}, map[string]*pb.PlanResponse_Table{}, 0
 	counts := func(t *catalog.Table) *pb.PlanResponse_Table {
 		if tables[t.FullName] == nil {
 			tables[t.FullName] = &pb.PlanResponse_Table{Name: t.FullName}
@@ -105,14 +107,11 @@ func (r *rehearsal) report(ctx context.Context, effect eval.Effect, cql bool) (*
 	}
 	for _, store := range slices.Sorted(maps.Keys(effect.Writes)) {
 		for _, w := range effect.Writes[store] {
-			target, err := r.resolve(ctx, store+"."+w.Table)
-			if err != nil {
-				return nil, err
-			}
-			if countWrite(counts(target.Table), w); !cql {
+			t := r.table(store, w.Table)
+			if countWrite(counts(t), w); !cql {
 				continue
 			}
-			statements, err := r.spell(ctx, target.Table, w)
+			statements, err := r.spell(ctx, t, w)
 			if err != nil {
 				return nil, err
 			}

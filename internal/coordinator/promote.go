@@ -57,6 +57,11 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 		if l.ctx.Err() != nil {
 			return false
 		}
+		if errors.Is(err, participant.ErrMore) {
+			breathe(l.ctx)
+			began, try = time.Now(), try-1
+			continue
+		}
 		if try == 1 {
 			store.troubles.Add(1)
 			defer store.troubles.Add(-1)

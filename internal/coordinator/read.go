@@ -4,28 +4,37 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
 // Read returns a row or a page as of one moment during the call.
-func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadResponse, error) {
+func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *pb.ReadResponse, err error) {
+	err = l.look(request, fmt.Sprintf("a read of %.120s", request.GetTable()), func(s *scope) error {
+		return s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
+			query, err := eval.BindQuery(resolve, request)
+			if err != nil {
+				return err
+			}
+			response, err = query.Run(ctx, s)
+			return err
+		})
+	})
+	return response, err
+}
+
+// look serves a request that changes nothing.
+func (l *Leader) look(request proto.Message, owner string, work func(*scope) error) error {
 	w, err := l.admit(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer l.load.free(w)
 
-	s := l.newScope(w, fmt.Sprintf("a read of %.120s", request.GetTable()))
-	var response *pb.ReadResponse
-	err = s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
-		query, err := eval.BindQuery(resolve, request)
-		if err != nil {
-			return err
-		}
-		response, err = query.Run(ctx, s)
-		return err
-	})
+	s := l.newScope(w, owner)
+	err = work(s)
 	s.release()
 	l.config.Trace(StepRead)
 
@@ -33,7 +42,7 @@ func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadRes
 	// the read shows that no later epoch had any yet. An error needs it as much,
 	// since it may rest on the rows or on the catalog.
 	if err := l.epoch.Confirm(); err != nil {
-		return nil, err
+		return err
 	}
-	return response, err
+	return err
 }

@@ -27,7 +27,9 @@ type scope struct {
 	tables map[*store]*catalog.Tables
 	// models holds those that it has bound to its tables.
 	models map[string]*model.Model
-	locks  *lock.Request
+	// families holds the sharded tables likewise.
+	families map[*family]map[string]*catalog.Table
+	locks    *lock.Request
 }
 
 func (l *Leader) newScope(w weight, owner string) *scope {
@@ -50,7 +52,7 @@ func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) 
 		for store, old := range s.tables {
 			// If the store cannot be asked, the first error stands.
 			if fresh, err := store.describe(ctx); err == nil && !fresh.Same(old) {
-				s.tables[store], s.models, changed = fresh, nil, true
+				s.tables[store], s.models, s.families, changed = fresh, nil, nil, true
 			}
 		}
 		if changed && try < bindTries {
@@ -65,6 +67,13 @@ func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) 
 
 func (s *scope) resolve(ctx context.Context, name string) (target eval.Target, err error) {
 	storeName, table, qualified := strings.Cut(name, ".")
+	// A sharded table may be in a schema, whose name is then no store's.
+	if !qualified || s.stores.byName[storeName] == nil {
+		if f := s.stores.families[strings.ToLower(name)]; f != nil {
+			target.Table, err = s.resolveSharded(ctx, f, name)
+			return target, err
+		}
+	}
 	if !qualified {
 		return s.resolveConcept(ctx, name)
 	}
@@ -100,6 +109,12 @@ func (s *scope) resolveConcept(ctx context.Context, name string) (target eval.Ta
 	return eval.Target{Table: c.Form, Concept: c}, nil
 }
 
+// table returns one that a write has been bound to.
+func (s *scope) table(store, name string) *catalog.Table {
+	t, _ := s.tables[s.stores.byName[store]].Exact(name)
+	return t
+}
+
 // enter returns the scope's description of a store, and the first time adds to its load.
 func (s *scope) enter(ctx context.Context, store *store) (tables *catalog.Tables, err error) {
 	if tables = s.tables[store]; tables != nil {
@@ -125,7 +140,11 @@ func (s *scope) Lock(ctx context.Context, locks []lock.Lock) (_ *lock.Request, e
 
 // outdated reports whether a model that the scope has used has been replaced. That
 // cannot happen while it holds a lock in the model's store, but may have before.
+// Likewise its sharded tables may no longer be where rows are written.
 func (s *scope) outdated() bool {
+	if s.families != nil && s.leader.stores.Load().version != s.stores.version {
+		return true
+	}
 	for store := range s.models {
 		if s.leader.stores.Load().models[store] != s.stores.models[store] {
 			return true

@@ -1,8 +1,11 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
@@ -18,8 +21,9 @@ func (l *Leader) stage(f *flight, t *transaction, c txlog.Context) error {
 	f.eachBranch(func(b *branch) {
 		store := t.stores.byName[b.Store]
 		for index, writes := range t.chunks[b.Store] {
-			if err := l.prepare(ctx, store, participant.Chunk{Attempt: c.Attempt, Index: index, Writes: writes}); err != nil {
-				fail(err)
+			chunk := participant.Chunk{Attempt: c.Attempt, Index: index, More: index+1 < b.Chunks, Writes: writes}
+			if violations, err := l.prepare(ctx, store, chunk); err != nil {
+				fail(cmp.Or(t.blame(b.Store, writes, violations), err))
 				return
 			}
 			l.config.Trace(StepStaging)
@@ -35,20 +39,60 @@ func (l *Leader) stage(f *flight, t *transaction, c txlog.Context) error {
 	return nil
 }
 
-func (l *Leader) prepare(ctx context.Context, store *store, chunk participant.Chunk) error {
-	ctx, cancel := context.WithTimeout(ctx, l.config.StoreTimeout)
-	defer cancel()
-	vote, err := store.prepares.start(ctx, chunk).wait()
-	switch err = errors.Join(err, vote); {
-	case err == nil:
+// blame words the first of a store's violations, if it has named any.
+func (t *transaction) blame(store string, writes []participant.Write, violations []participant.Violation) error {
+	if len(violations) == 0 {
 		return nil
+	}
+	v, reason := violations[0], problem.Invalid
+	table := t.table(store, writes[v.Write].Table)
+	place := "table " + table.FullName
+	if key := writes[v.Write].Key; len(key) > 0 {
+		place += ", row " + table.SpellKey(key)
+	}
+	if v.Column != "" {
+		place += ", column " + v.Column
+	}
+	if v.Duplicate {
+		reason = problem.Exists
+	}
+	return problem.New(reason, "%s: %s", place, v.Reason)
+}
+
+// prepare returns a store's vote on a chunk, and with a no the writes at fault, if it tells.
+func (l *Leader) prepare(ctx context.Context, store *store, chunk participant.Chunk) ([]participant.Violation, error) {
+	ask := func() error {
+		ctx, cancel := context.WithTimeout(ctx, l.config.StoreTimeout)
+		defer cancel()
+		vote, err := store.prepares.start(ctx, chunk).wait()
+		return cmp.Or(err, vote)
+	}
+	err := ask()
+	for errors.Is(err, participant.ErrMore) {
+		breathe(ctx)
+		err = ask()
+	}
+	refusal, refused := errors.AsType[*participant.Refusal](err)
+	switch {
+	case err == nil:
+		return nil, nil
 	case errors.Is(err, participant.ErrStale):
 		// The client will send the transaction again, to be bound to the new definition.
 		if _, err := store.describe(ctx); err != nil {
-			return err
+			return nil, err
 		}
-		return problem.New(problem.Interrupted, "store %s: %v", store.name, err)
+		return nil, problem.New(problem.Interrupted, "store %s: %v", store.name, err)
+	case refused && !slices.ContainsFunc(refusal.Violations, func(v participant.Violation) bool { return v.Write < 0 || v.Write >= len(chunk.Writes) }):
+		return refusal.Violations, store.explain(err)
 	default:
-		return store.explain(err)
+		return nil, store.explain(err)
+	}
+}
+
+// breathe is the pause before a call that was answered with [participant.ErrMore] is repeated.
+func breathe(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(2 * time.Millisecond):
 	}
 }

@@ -43,6 +43,7 @@ type store struct {
 	prepares  *lane[participant.Chunk, error]
 	promotes  *lane[participant.Commit, error]
 	link      atomic.Pointer[link]
+	aborts    aborts
 }
 
 // link is a participant whose identity has been checked, and its last description.
@@ -53,7 +54,7 @@ type link struct {
 }
 
 func (l *Leader) newStore(entry txlog.Store) *store {
-	s := &store{leader: l, name: entry.Name}
+	s := &store{leader: l, name: entry.Name, aborts: aborts{fresh: make(chan struct{}, 1)}}
 	s.entry.Store(&entry)
 	s.ctx, s.close = context.WithCancel(l.ctx)
 	s.describes = newLane[struct{}, *catalog.Tables](s.ctx, func(struct{}) int { return 0 })

@@ -3,8 +3,10 @@ package coordinator
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
@@ -21,12 +23,14 @@ func (s *store) sweepForever() {
 		case <-s.ctx.Done():
 			return
 		case <-time.After(pause):
+		case <-s.aborts.fresh:
 		}
 		sweep, err := s.leader.epoch.Sweep()
 		if err != nil {
 			return
 		}
-		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) {
+		sweep.Aborted = s.aborts.above(sweep.Floor)
+		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) || len(last.Aborted) != len(sweep.Aborted) {
 			s.leader.config.Trace(StepSweeping)
 			if err = s.discard(s.ctx, sweep); err == nil {
 				s.leader.config.Trace(StepSwept)
@@ -56,4 +60,39 @@ func (s *store) discard(ctx context.Context, sweep participant.Sweep) error {
 	defer cancel()
 	sweep.Since = s.entry.Load().Since
 	return link.Discard(ctx, sweep)
+}
+
+// aborts holds the attempts that have aborted in a SQL store, until the floor passes them.
+// The store may hold row locks for one, and the floor waits for the longest import.
+type aborts struct {
+	// fresh calls for a sweep at once.
+	fresh chan struct{}
+	mu    sync.Mutex
+	seqs  []uint64
+}
+
+func (a *aborts) add(seq uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.seqs = append(a.seqs, seq)
+	select {
+	case a.fresh <- struct{}{}:
+	default:
+	}
+}
+
+func (a *aborts) above(floor uint64) []uint64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.seqs = slices.DeleteFunc(a.seqs, func(seq uint64) bool { return seq <= floor })
+	return slices.Sorted(slices.Values(a.seqs))
+}
+
+// abandon tells the SQL stores of an attempt that the log has ended it.
+func (s *scope) abandon(c txlog.Context) {
+	for _, b := range c.Branches {
+		if store := s.stores.byName[b.Store]; s.tables[store] != nil && s.tables[store].SQL() {
+			store.aborts.add(c.Attempt.Seq)
+		}
+	}
 }

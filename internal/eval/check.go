@@ -63,7 +63,7 @@ func hashRows(h hash.Hash, t *catalog.Table, rows []participant.Row) {
 	var buffer []byte
 	for _, row := range rows {
 		buffer = buffer[:0]
-		for i, v := range row {
+		for i, v := range row[:len(t.Columns)] {
 			if v != nil {
 				buffer = append(binary.AppendUvarint(buffer, uint64(len(t.ColumnNames[i]))+1), t.ColumnNames[i]...)
 				buffer = append(binary.AppendUvarint(buffer, uint64(len(v))), v...)
@@ -126,8 +126,15 @@ func fits(t *catalog.Table, span *participant.Span) bool {
 	validBound := func(bound *participant.Bound) bool {
 		return bound == nil || len(span.Key) > 0 && validKey(append(slices.Clip(span.Key), bound.Value))
 	}
-	return validKey(span.Key) && (len(span.Key) == 0 || len(span.Key) >= t.PartitionKey) &&
-		validKey(span.After) && (span.After == nil || len(span.After) == t.KeyLen()) &&
+	after := span.After
+	if after != nil && (Read{t, *span}).crossesShards() {
+		if len(after[len(after)-1]) != 1 || catalog.Home(after) >= len(t.Sharding.Shards) {
+			return false
+		}
+		after = after[:len(after)-1]
+	}
+	return t.KeyLen() > 0 && span.Filters == nil && validKey(span.Key) && (len(span.Key) == 0 || len(span.Key) >= t.PartitionKey) &&
+		validKey(after) && (after == nil || len(after) == t.KeyLen()) &&
 		validBound(span.Lower) && validBound(span.Upper) &&
 		(!span.Static || len(span.Key) == t.PartitionKey) &&
 		span.Limit >= 1 && span.Limit <= limits.PageRows+1
@@ -142,7 +149,7 @@ func (c Check) verify(ctx context.Context, read Reader, page participant.Page) e
 		if rest.Span.Limit -= len(page.Rows); rest.Span.Limit <= 0 || !page.More {
 			break
 		}
-		rest.Span.After = page.Rows[len(page.Rows)-1][:c.Table.KeyLen()]
+		rest.Span.After = c.cursor(page.Rows[len(page.Rows)-1])
 		pages, err := read(ctx, []Read{rest})
 		if err != nil {
 			return err

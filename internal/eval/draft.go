@@ -18,6 +18,8 @@ type draft struct {
 	order []*entry
 	// wideClears says that some delete covers more than one row.
 	wideClears bool
+	// shards holds where each row that is written to a sharded table ends up.
+	shards map[*entry]int
 }
 
 // entry is the state of one place. Under the partition key alone, its columns
@@ -29,6 +31,10 @@ type entry struct {
 	// wanted says that stored has been read, or is about to be.
 	wanted bool
 	stored participant.Row // nil if there is no row
+	// original is stored as it was read, before any delete.
+	original participant.Row
+	// keyless marks a new row that nobody else can name. Its key is empty.
+	keyless bool
 
 	// clearedBy and changedBy are the numbers of the last operations to delete and
 	// to write here. A delete further out voids the entry if it comes later.
@@ -66,6 +72,12 @@ func (d *draft) statics(t *catalog.Table, key []value.Value) *entry {
 func (d *draft) needs(ops []Op) (entries []*entry) {
 	for i := range ops {
 		op := &ops[i]
+		if op.keyless {
+			continue
+		}
+		if op.stored != nil {
+			d.entry(op.Table, op.key).know(op.stored)
+		}
 		if op.needsRow() {
 			entries = d.entry(op.Table, op.key).want(entries)
 		}
@@ -86,9 +98,12 @@ func (e *entry) want(entries []*entry) []*entry {
 
 func (e *entry) load(page participant.Page) {
 	if len(page.Rows) > 0 {
-		e.stored = page.Rows[0]
+		e.stored, e.original = page.Rows[0], page.Rows[0]
 	}
 }
+
+// know spares a read. It must come before any operation is applied to e.
+func (e *entry) know(row participant.Row) { e.wanted, e.stored, e.original = true, row, row }
 
 // clearedAround returns the last operation to delete a wider place that holds key, or 0.
 func (d *draft) clearedAround(t *catalog.Table, key []value.Value) (number int) {
@@ -113,6 +128,14 @@ func (d *draft) settle(e *entry) {
 // apply makes one operation's changes, or reports the condition that fails.
 func (d *draft) apply(op *Op) error {
 	t := op.Table
+	if op.keyless {
+		e := &entry{table: t, keyless: true, live: true, changedBy: op.number}
+		for _, c := range op.set {
+			e.set(op, c)
+		}
+		d.order = append(d.order, e)
+		return nil
+	}
 	e := d.entry(t, op.key)
 	d.settle(e)
 	home := func(column int) *entry {

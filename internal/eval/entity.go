@@ -18,6 +18,9 @@ func (op *Op) bindConcept(o *pb.Operation) error {
 	if o.Ttl != nil {
 		return invalid(op.Table, "it takes no ttl, since its copies would not expire together")
 	}
+	if len(o.GetWhere()) > 0 {
+		return invalid(op.Table, "it takes no where: scan it, and name each one by its key")
+	}
 	if slices.ContainsFunc(c.Fields, func(f model.Field) bool { return f.JSON }) {
 		o = &pb.Operation{
 			Row: wrapJSON(c, o.GetRow()), Key: wrapJSON(c, o.GetKey()), Set: wrapJSON(c, o.GetSet()),

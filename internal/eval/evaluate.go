@@ -23,6 +23,25 @@ type Effect struct {
 	Latest    *catalog.Table
 	// Supplied counts the planner's lookups of missing values, by table.
 	Supplied map[*catalog.Table]int
+	// Selected counts the rows of the operations with a where.
+	Selected map[Location]int
+	// SQL holds the tables of each SQL store that is written.
+	SQL map[string]*catalog.Tables
+}
+
+func (e *Effect) add(t *catalog.Table, w participant.Write) error {
+	e.Writes[t.Store] = append(e.Writes[t.Store], w)
+	e.noteStore(t)
+	return checkSize(t, &w)
+}
+
+func (e *Effect) noteStore(t *catalog.Table) {
+	if t.SQL && e.SQL == nil {
+		e.SQL = map[string]*catalog.Tables{}
+	}
+	if t.SQL {
+		e.SQL[t.Store] = t.Neighbours
+	}
 }
 
 func (e *Effect) noteWriteTime(t *catalog.Table, time int64) {
@@ -31,16 +50,25 @@ func (e *Effect) noteWriteTime(t *catalog.Table, time int64) {
 	}
 }
 
-// Evaluate locks, plans, verifies the checks, applies the operations in order, and
-// reduces them to final writes. The locks must be held until the finish.
+// Evaluate locks, plans, verifies the checks, applies the operations in order, routes
+// them to shards, and reduces them to final writes. The locks must be held until the finish.
 func Evaluate(ctx context.Context, host Host, ops []Op, checks []Check) (effect Effect, err error) {
 	var g guard
 	locks := locksFor(codec.Each(checks, func(c Check) Read { return c.Read }), ops, lock.Exclusive)
+	read := Reader(Reader(host.Read).AcrossShards)
 	err = g.hold(ctx, host, locks, func() (err error) {
 		if slices.ContainsFunc(ops, Op.needsPlanning) {
-			effect, err = evaluatePlanned(ctx, host.Read, &g, ops, checks)
+			effect, err = evaluatePlanned(ctx, read, &g, ops, checks)
 		} else {
-			effect, err = evaluate(ctx, host.Read, ops, checks, nil)
+			effect, err = evaluate(ctx, read, &g, ops, checks, nil)
+		}
+		for store, tables := range effect.SQL {
+			if err == nil {
+				effect.Writes[store], err = constrain(ctx, read, &g, tables, effect.Writes[store])
+			}
+			if len(effect.Writes[store]) == 0 {
+				delete(effect.Writes, store)
+			}
 		}
 		return err
 	})
@@ -58,7 +86,7 @@ func evaluatePlanned(ctx context.Context, read Reader, g *guard, ops []Op, check
 		return Effect{}, failure
 	}
 	// A stale read or an earlier operation may be what made the plan fail, and comes first.
-	effect, err := evaluate(ctx, read, p.ops, checks, final)
+	effect, err := evaluate(ctx, read, g, p.ops, checks, final)
 	if err = cmp.Or(err, failure); err != nil {
 		return Effect{}, err
 	}
@@ -68,19 +96,20 @@ func evaluatePlanned(ctx context.Context, read Reader, g *guard, ops []Op, check
 	for _, output := range final {
 		t := output.Table
 		effect.noteWriteTime(t, p.writeTimes[t])
+		effect.noteStore(t)
 		if effect.Writes[t.Store] == nil {
 			effect.Writes[t.Store] = output.Writes
 		} else {
 			effect.Writes[t.Store] = append(effect.Writes[t.Store], output.Writes...)
 		}
 	}
-	effect.Supplied = p.supplied
+	effect.Supplied, effect.Selected = p.supplied, p.selected
 	return effect, nil
 }
 
 // evaluate takes operations on tables, under their locks, and the writes that are final already.
-func evaluate(ctx context.Context, read Reader, ops []Op, checks []Check, final []planner.Output) (Effect, error) {
-	var effect Effect
+func evaluate(ctx context.Context, read Reader, g *guard, ops []Op, checks []Check, final []planner.Output) (Effect, error) {
+	effect := Effect{Writes: map[string][]participant.Write{}}
 	d := newDraft()
 
 	// One round of reads serves both purposes. A row that was read and is now
@@ -124,6 +153,9 @@ func evaluate(ctx context.Context, read Reader, ops []Op, checks []Check, final 
 			return effect, problem.Blame(err, ops[i].number)
 		}
 	}
-	effect.Writes, err = d.reduce()
+	if err := d.route(ctx, read, g); err != nil {
+		return effect, err
+	}
+	err = d.reduce(&effect)
 	return effect, err
 }

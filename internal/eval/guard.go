@@ -60,7 +60,7 @@ func (g *guard) hold(ctx context.Context, host Host, first []lock.Lock, work fun
 		if g.coarse = vain >= vainTries || try >= mostTries; g.coarse {
 			set = slices.Clone(first)
 			for u := range g.tables {
-				claim{u.table, u.mode, nil}.addTo(&set)
+				u.whole().addTo(&set)
 			}
 		}
 		locks = set.Merged()
@@ -77,17 +77,20 @@ func (g *guard) claim(claims []claim) error {
 		crowds = map[lock.Key]int{}
 		for _, c := range claims {
 			if c.isRow() {
-				crowds[c.partition()]++
+				partition, _ := c.partition()
+				crowds[partition]++
 			}
 		}
 	}
 	var set lock.Set
 	for _, c := range claims {
-		switch g.tables[use{c.table, c.mode}] = true; {
+		switch g.tables[c.use()] = true; {
 		case g.coarse || len(g.held.Locks())+len(set) > limits.PlannedLocks:
-			c.key = nil
-		case crowds != nil && c.isRow() && crowds[c.partition()] > limits.RowLocks:
-			c.key = c.key[:c.table.PartitionKey]
+			c = c.use().whole()
+		case crowds != nil && c.isRow():
+			if partition, _ := c.partition(); crowds[partition] > limits.RowLocks {
+				c.key = c.key[:c.table.PartitionKey]
+			}
 		}
 		// Merging now and then drops the intents, which most claims repeat.
 		if c.addTo(&set); len(set) >= cap(set)-4 && len(set) > limits.RowLocks {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -22,24 +21,28 @@ func placeOf(t *catalog.Table, key []value.Value) place {
 
 // checkKey refuses a key that the planner has derived, and that no store takes.
 func checkKey(t *catalog.Table, key []value.Value) error {
-	size := 0
-	for i, v := range key {
-		if i == t.PartitionKey {
-			size = 0
-		}
-		if size += len(v); size > limits.KeyBytes {
-			return invalidColumn(t, i, "the key has %d bytes, and the limit is %d", size, limits.KeyBytes)
-		}
-		if size == 0 && i == 0 && t.PartitionKey == 1 {
-			return invalidColumn(t, i, "it is the partition key, and cannot be empty")
-		}
+	if column, err := t.CheckKey(key); err != nil {
+		return invalidColumn(t, column, "%v", err)
 	}
 	return nil
 }
 
 func samePartition(t *catalog.Table, a, b []value.Value) bool {
-	return slices.EqualFunc(a[:t.PartitionKey], b[:t.PartitionKey], func(x, y value.Value) bool { return bytes.Equal(x, y) })
+	var left, right [64]byte
+	return bytes.Equal(t.AppendID(left[:0], a[:t.PartitionKey]), t.AppendID(right[:0], b[:t.PartitionKey]))
 }
+
+// cursor returns the After of the page that follows a row. A scan of a whole sharded
+// table takes one shard after another, and so also needs to know which it is in.
+func (r Read) cursor(row participant.Row) []value.Value {
+	key := slices.Clip(row[:r.Table.KeyLen()])
+	if r.crossesShards() {
+		return append(key, row[len(row)-1])
+	}
+	return key
+}
+
+func (r Read) crossesShards() bool { return r.Table.Sharding != nil && len(r.Span.Key) == 0 }
 
 // order compares two primary keys of the span's partition, as the span sorts them.
 func order(t *catalog.Table, span *participant.Span, a, b []value.Value) int {
@@ -58,7 +61,7 @@ func order(t *catalog.Table, span *participant.Span, a, b []value.Value) int {
 func selects(t *catalog.Table, span *participant.Span, key []value.Value) bool {
 	next := len(span.Key)
 	for i := t.PartitionKey; i < next; i++ {
-		if value.Compare(t.Columns[i].Type, key[i], span.Key[i]) != 0 {
+		if !catalog.Same(&t.Columns[i], key[i], span.Key[i]) {
 			return false
 		}
 	}

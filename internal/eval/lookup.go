@@ -18,7 +18,7 @@ const fewRows = 16
 func (p *planning) lookUp(ctx context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
 	claims := make([]claim, len(lookups))
 	for i, l := range lookups {
-		if claims[i] = (claim{l.Table, lock.Shared, l.Key}); l.Changes {
+		if claims[i] = (claim{table: l.Table, mode: lock.Shared, key: l.Key}); l.Changes {
 			claims[i].mode = p.mode
 		}
 	}
@@ -90,6 +90,9 @@ func (x *opIndex) extend(ops []Op) {
 		x.byKey, x.wide = map[place][]Op{}, map[place]bool{}
 	}
 	for _, op := range ops[x.count:] {
+		if len(op.key) == 0 {
+			continue // nobody can look for a row whose key the store has yet to choose
+		}
 		partition, row := placeOf(op.Table, op.key[:op.Table.PartitionKey]), placeOf(op.Table, op.key)
 		if x.byKey[partition] = append(x.byKey[partition], op); row != partition {
 			x.byKey[row] = append(x.byKey[row], op)

@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -45,10 +46,16 @@ type Op struct {
 	number int
 	kind   pb.Operation_Kind
 	// key is the primary key; or the partition key, for static columns alone; or
-	// any start of the primary key that holds the partition key, for a delete.
+	// any start of the primary key that holds the partition key, for a delete. With a
+	// where, it is as much as that fixes.
 	key                      []value.Value
 	set, add, remove, expect []cell
 	ttl                      int32
+	where                    *where
+	// keyless marks the insert of a row whose table has no key, or whose store chooses it.
+	keyless bool
+	// stored is the row under key as the store has it, if a where has read that.
+	stored participant.Row
 }
 
 // Bind checks each operation against its table, and converts its literals.
@@ -70,10 +77,10 @@ func Bind(resolve Resolver, operations []*pb.Operation) ([]Op, error) {
 			return nil, problem.Blame(err, op.number)
 		}
 	}
-	return ops, nil
+	return ops, checkNames(ops)
 }
 
-func (op Op) needsPlanning() bool { return op.concept != nil }
+func (op Op) needsPlanning() bool { return op.concept != nil || op.where != nil }
 
 func (op *Op) bind(o *pb.Operation) error {
 	if err := op.checkFields(o); err != nil {
@@ -81,10 +88,20 @@ func (op *Op) bind(o *pb.Operation) error {
 	}
 	t := op.Table
 	var err error
-	if op.kind == put || op.kind == insert {
+	switch {
+	case t.KeyLen() == 0 && op.kind != insert:
+		return errNoKey(t)
+	case op.kind == insert && t.SQL && leavesKeyToStore(t, o.GetRow()):
+		op.keyless = true
+		op.set, err = bindCells(t, o.GetRow(), columnType)
+	case op.kind == put || op.kind == insert:
 		op.key, op.set, err = bindRow(t, o.GetRow())
-	} else if op.key, err = bindKey(t, o.GetKey()); err == nil {
-		op.set, err = op.bindSet(o.GetSet())
+	case len(o.GetWhere()) > 0:
+		err = op.bindWhere(o)
+	default:
+		if op.key, err = bindKey(t, o.GetKey()); err == nil {
+			op.set, err = op.bindSet(o.GetSet())
+		}
 	}
 	if err != nil {
 		return err
@@ -99,6 +116,9 @@ func (op *Op) bind(o *pb.Operation) error {
 		return err
 	}
 	if err := op.bindTTL(o.Ttl); err != nil {
+		return err
+	}
+	if err := op.checkFit(); err != nil {
 		return err
 	}
 	if err := op.checkKeyLength(); err != nil {
@@ -123,10 +143,14 @@ func (op *Op) checkFields(o *pb.Operation) error {
 		{"remove", len(o.GetRemove()) > 0, op.kind == update || op.kind == put},
 		{"expect", len(o.GetExpect()) > 0, op.kind == update || op.kind == del},
 		{"ttl", o.Ttl != nil, op.kind != del},
+		{"where", len(o.GetWhere()) > 0, op.kind == update || op.kind == del},
 	} {
 		if field.given && !field.taken {
 			return invalid(op.Table, "%s takes no %q", strings.ToLower(strings.TrimPrefix(op.kind.String(), "KIND_")), field.name)
 		}
+	}
+	if o.MaxRows != nil && len(o.GetWhere()) == 0 {
+		return invalid(op.Table, `"max_rows" goes with "where"`)
 	}
 	return nil
 }
@@ -136,7 +160,7 @@ func (op *Op) bindSet(literals map[string]*pb.Value) ([]cell, error) {
 	cells, err := bindCells(op.Table, literals, columnType)
 	for ; len(cells) > 0 && cells[0].column < op.Table.KeyLen(); cells = cells[1:] {
 		c := cells[0]
-		if c.column >= len(op.key) || value.Compare(op.Table.Columns[c.column].Type, c.value, op.key[c.column]) != 0 {
+		if c.column >= len(op.key) || !catalog.Same(&op.Table.Columns[c.column], c.value, op.key[c.column]) {
 			return nil, invalidColumn(op.Table, c.column, "it is part of the key, which cannot change: delete the row and insert another")
 		}
 	}
@@ -174,6 +198,9 @@ func (op *Op) bindTTL(ttl *int64) error {
 	if longest := int64(limits.TTL / time.Second); *ttl < 0 || *ttl > longest {
 		return invalid(op.Table, "the ttl is %d, and must be from 0 to %d seconds", *ttl, longest)
 	}
+	if *ttl != 0 && op.Table.SQL {
+		return invalid(op.Table, "rows of a SQL table cannot expire, so it takes no ttl")
+	}
 	op.ttl = int32(*ttl)
 	return nil
 }
@@ -181,6 +208,9 @@ func (op *Op) bindTTL(ttl *int64) error {
 // checkKeyLength allows less than the primary key only where that means something.
 func (op *Op) checkKeyLength() error {
 	t := op.Table
+	if op.where != nil || op.keyless {
+		return nil
+	}
 	if len(op.key) == t.KeyLen() || op.kind == del && len(op.key) >= t.PartitionKey && len(op.expect) == 0 && !t.HasCounters() {
 		return nil
 	}
@@ -225,6 +255,9 @@ func (op *Op) writesStatics() bool { return op.touches(true, op.set, op.add, op.
 
 // needsRow reports whether the effect depends on what is stored under the key.
 func (op *Op) needsRow() bool {
+	if s := op.Table.Sharding; s != nil && !s.Fixed() && len(op.key) == op.Table.KeyLen() {
+		return true // to find its shard
+	}
 	return op.kind == insert || op.kind == update || len(op.expect) > 0 ||
 		op.kind == del && op.Table.HasCounters() || op.touches(false, op.add, op.remove)
 }

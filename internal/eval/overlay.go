@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -15,7 +14,9 @@ import (
 func (r Read) shaping(ops []Op) []Op {
 	t, span := r.Table, &r.Span
 	wholeTable := len(span.Key) == 0
-	ops = slices.DeleteFunc(ops, func(op Op) bool { return op.Table != t || !wholeTable && !samePartition(t, span.Key, op.key) })
+	ops = slices.DeleteFunc(ops, func(op Op) bool {
+		return op.Table != t || op.keyless || !wholeTable && !samePartition(t, span.Key, op.key)
+	})
 	if wholeTable {
 		return ops
 	}
@@ -45,7 +46,8 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 			key = span.Key
 		}
 		e := d.entry(t, key)
-		e.wanted, e.stored, onPage[e] = true, row, true
+		e.know(row)
+		onPage[e] = true
 		page = append(page, e)
 	}
 	if q.isPoint() {
@@ -64,14 +66,7 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 			needed = d.entry(t, key).want(needed)
 		}
 	}
-	reads := codec.Each(needed, func(e *entry) Read { return pointRead(e.table, e.key) })
-	elsewhere := map[*entry]bool{}
-	err := read.each(ctx, reads, func(i int, page participant.Page) error {
-		needed[i].load(page)
-		elsewhere[needed[i]] = len(page.Rows) > 0
-		return nil
-	})
-	if err != nil {
+	if err := read.load(ctx, needed); err != nil {
 		return nil, nil, err
 	}
 	for i := range q.ops {
@@ -83,7 +78,7 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 
 	for _, e := range d.order {
 		switch {
-		case onPage[e] || elsewhere[e] || (len(e.key) < t.KeyLen()) != span.Static:
+		case onPage[e] || e.original != nil || (len(e.key) < t.KeyLen()) != span.Static:
 		case span.Static && len(e.key) == t.PartitionKey,
 			wholeTable && last == nil,
 			!span.Static && !wholeTable && selects(t, span, e.key) && (last == nil || order(t, span, e.key, last) < 0):

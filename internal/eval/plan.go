@@ -12,9 +12,10 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/problem"
 )
 
-// planning turns operations on entities and links into operations on tables.
+// planning turns operations on entities and links, and those with a where, into
+// operations on rows.
 //
-// They are planned together, as one run for each model. A write to a table that the
+// The former are planned together, as one run for each model. A write to a table that the
 // model keeps ends its run, since the next one has to see that write.
 type planning struct {
 	read  Reader
@@ -30,6 +31,9 @@ type planning struct {
 	// writeTimes and supplied are by the table read.
 	writeTimes map[*catalog.Table]int64
 	supplied   map[*catalog.Table]int
+	// selected counts the rows that wheres have selected, and selectedRows all of them.
+	selected     map[Location]int
+	selectedRows int
 }
 
 type run struct {
@@ -38,7 +42,10 @@ type run struct {
 }
 
 func newPlanning(read Reader, g *guard, mode lock.Mode) *planning {
-	return &planning{read: read, guard: g, mode: mode, writeTimes: map[*catalog.Table]int64{}, supplied: map[*catalog.Table]int{}}
+	return &planning{
+		read: read, guard: g, mode: mode, writeTimes: map[*catalog.Table]int64{}, supplied: map[*catalog.Table]int{},
+		selected: map[Location]int{},
+	}
 }
 
 // add takes operations in order, and plans each run that ends among them.
@@ -61,7 +68,11 @@ func (p *planning) add(ctx context.Context, ops []Op) error {
 			}
 			p.open = slices.Delete(p.open, at, at+1)
 		}
-		p.ops = append(p.ops, *op)
+		if op.where == nil {
+			p.ops = append(p.ops, *op)
+		} else if err := p.expand(ctx, op); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -119,7 +130,7 @@ func (p *planning) plan(ctx context.Context, r *run, only *catalog.Table) ([]pla
 			if err := cmp.Or(checkKey(output.Table, output.Writes[i].Key), checkSize(output.Table, &output.Writes[i])); err != nil && p.mode == lock.Exclusive {
 				return nil, r.blame(err)
 			}
-			claims = append(claims, claim{output.Table, p.mode, output.Writes[i].Key})
+			claims = append(claims, claim{table: output.Table, mode: p.mode, key: output.Writes[i].Key})
 		}
 	}
 	return outputs, p.guard.claim(claims)

@@ -47,12 +47,18 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	if q.ops, err = Bind(resolve, request.GetWrites()); err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.needsPlanning() && op.concept.Model.Writes(q.Table) }); i >= 0 && q.concept == nil {
+	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.concept != nil && op.concept.Model.Writes(q.Table) }); i >= 0 && q.concept == nil {
 		q.concept = q.ops[i].concept
 	}
-	if q.concept == nil {
+	if err := checkNames(append([]Op{{Table: q.Table}}, q.ops...)); err != nil {
+		return nil, err
+	}
+	switch {
+	case q.concept == nil && slices.ContainsFunc(q.ops, func(op Op) bool { return op.Table == q.Table && op.where != nil }):
+		q.ops = q.narrow(q.ops)
+	case q.concept == nil:
 		q.ops = q.shaping(q.ops)
-	} else {
+	default:
 		m := q.concept.Model
 		q.ops = slices.DeleteFunc(q.ops, func(op Op) bool {
 			return !m.Writes(op.Table) && (op.concept == nil || op.concept.Model != m)
@@ -61,9 +67,26 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	return q, nil
 }
 
+// narrow returns the operations on the table that is read, with each where kept to the
+// partition that is read, if it is one.
+func (q *Query) narrow(ops []Op) []Op {
+	t, key := q.Table, q.Span.Key
+	ops = slices.DeleteFunc(ops, func(op Op) bool {
+		return op.Table != t || op.keyless || len(key) > 0 && len(op.key) > 0 && !samePartition(t, key, op.key)
+	})
+	for i := range ops {
+		if len(key) > 0 && len(ops[i].key) == 0 {
+			ops[i].key = key[:t.PartitionKey]
+		}
+	}
+	return ops
+}
+
 func (q *Query) bindTable(t *catalog.Table, request *pb.ReadRequest) error {
 	key, err := bindKey(t, request.GetKey())
 	switch q.Read = pointRead(t, key); {
+	case t.KeyLen() == 0:
+		return errNoKey(t)
 	case err != nil:
 		return err
 	case request.GetScan():
@@ -126,7 +149,7 @@ func (q *Query) bindBound(bound *pb.ReadRequest_Bound) (*participant.Bound, erro
 func (q *Query) Run(ctx context.Context, host Host) (*pb.ReadResponse, error) {
 	var response *pb.ReadResponse
 	recorded := Reader(func(ctx context.Context, reads []Read) ([]participant.Page, error) {
-		pages, err := host.Read(ctx, reads)
+		pages, err := Reader(host.Read).AcrossShards(ctx, reads)
 		for i := 0; err == nil && i < len(reads); i++ {
 			var token []byte
 			token, err = checkToken(reads[i], pages[i])
@@ -139,16 +162,28 @@ func (q *Query) Run(ctx context.Context, host Host) (*pb.ReadResponse, error) {
 	err := g.hold(ctx, host, locksFor([]Read{q.Read}, q.ops, lock.Shared), func() (err error) {
 		if response = new(pb.ReadResponse); q.concept != nil {
 			last, err = q.runPlanned(ctx, recorded, &g, response)
-		} else {
-			last, err = q.runTable(ctx, recorded, response)
+			return err
 		}
+		table := *q
+		if slices.ContainsFunc(q.ops, Op.needsPlanning) {
+			p := newPlanning(recorded, &g, lock.Shared)
+			if err := p.add(ctx, q.ops); err != nil {
+				return err
+			}
+			table.ops = q.shaping(p.ops)
+		}
+		last, err = table.runTable(ctx, recorded, response)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	response.Cursor, err = proto.Marshal(&pb.EncodedRow{Values: codec.EncodeValues(last)})
+	response.Cursor, err = encodeCursor(last)
 	return response, err
+}
+
+func encodeCursor(last []value.Value) ([]byte, error) {
+	return proto.Marshal(&pb.EncodedRow{Values: codec.EncodeValues(last)})
 }
 
 // page returns the rows of the next page, and the key of the last if more may follow.
@@ -163,7 +198,7 @@ func (q *Query) page(ctx context.Context, read Reader) ([]participant.Row, []val
 // show is [Query.page] for one that has been read.
 func (q *Query) show(ctx context.Context, read Reader, page participant.Page) (rows []participant.Row, last []value.Value, err error) {
 	if rows = page.Rows; page.More && !q.isPoint() {
-		last = rows[len(rows)-1][:q.Table.KeyLen()]
+		last = q.cursor(rows[len(rows)-1])
 	}
 	if len(q.ops) > 0 {
 		return q.overlay(ctx, read, rows, last)
@@ -182,8 +217,8 @@ func (q *Query) runTable(ctx context.Context, read Reader, response *pb.ReadResp
 			// A store leaves the key out, and a struct that is read and put back needs it.
 			row = slices.Concat(q.Span.Key, row[len(q.Span.Key):])
 		}
-		values := make([]*pb.Value, len(row))
-		for i, v := range row {
+		values := make([]*pb.Value, len(q.Table.Columns))
+		for i, v := range row[:len(values)] {
 			if values[i], err = literal.From(q.Table.Columns[i].Type, v); err != nil {
 				return nil, invalidColumn(q.Table, i, "the stored value cannot be read: %v", err)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -44,6 +45,46 @@ func (r Reader) each(ctx context.Context, reads []Read, use func(i int, page par
 		start = end
 	}
 	return nil
+}
+
+// load reads the rows of entries.
+func (r Reader) load(ctx context.Context, entries []*entry) error {
+	reads := codec.Each(entries, func(e *entry) Read { return pointRead(e.table, e.key) })
+	return r.each(ctx, reads, func(i int, page participant.Page) error {
+		entries[i].load(page)
+		return nil
+	})
+}
+
+// Rows returns the row of each key, or nil where there is none.
+func (r Reader) Rows(ctx context.Context, t *catalog.Table, keys [][]value.Value) ([]participant.Row, error) {
+	rows := make([]participant.Row, len(keys))
+	reads := codec.Each(keys, func(key []value.Value) Read { return pointRead(t, key) })
+	return rows, r.each(ctx, reads, func(i int, page participant.Page) error {
+		if len(page.Rows) > 0 {
+			rows[i] = page.Rows[0]
+		}
+		return nil
+	})
+}
+
+// Scan passes each page of a read to use.
+func (r Reader) Scan(ctx context.Context, read Read, use func(participant.Page) error) error {
+	for {
+		pages, err := r(ctx, []Read{read})
+		if err == nil {
+			err = use(pages[0])
+		}
+		if err != nil || !pages[0].More {
+			return err
+		}
+		read.Span.After = read.cursor(pages[0].Rows[len(pages[0].Rows)-1])
+	}
+}
+
+// scanOf reads the rows under the start of a key, which may be empty.
+func scanOf(t *catalog.Table, key []value.Value) Read {
+	return Read{t, participant.Span{Table: t.Name, Version: t.Version, Key: key, Limit: limits.PageRows}}
 }
 
 // pointRead reads one row, or a partition's static columns if key is shorter.

@@ -9,8 +9,8 @@ import (
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
-// reduce returns one write for each place that has changed, by store.
-func (d *draft) reduce() (map[string][]participant.Write, error) {
+// reduce adds to an effect one write for each place that has changed.
+func (d *draft) reduce(effect *Effect) error {
 	for _, e := range d.order {
 		d.settle(e)
 	}
@@ -18,26 +18,88 @@ func (d *draft) reduce() (map[string][]participant.Write, error) {
 		// What survives under a delete was written after it.
 		slices.SortStableFunc(d.order, func(a, b *entry) int { return len(a.key) - len(b.key) })
 	}
-	writes := map[string][]participant.Write{}
 	for _, e := range d.order {
-		if e.clearedBy == 0 && !e.live && len(e.changes) == 0 {
-			continue
+		var err error
+		if e.table.Sharding != nil {
+			err = d.reduceSharded(effect, e)
+		} else if e.changed() {
+			err = effect.add(e.table, e.write(e.table, nil))
 		}
-		t := e.table
-		w := participant.Write{Table: t.Name, Version: t.Version, Key: e.key, Clear: e.clearedBy != 0, Live: e.live}
-		if e.live {
-			w.TTL = e.ttl
+		if err != nil {
+			return problem.Blame(err, e.changedBy)
 		}
-		w.Cells = slices.Grow(w.Cells, len(e.changes))
-		for _, c := range e.changes {
-			w.Cells = append(w.Cells, participant.Cell{Column: t.ColumnNames[c.column], Value: c.value, TTL: c.ttl})
-		}
-		if err := checkSize(t, &w); err != nil {
-			return nil, problem.Blame(err, e.changedBy)
-		}
-		writes[t.Store] = append(writes[t.Store], w)
 	}
-	return writes, nil
+	return nil
+}
+
+func (e *entry) changed() bool { return e.clearedBy != 0 || e.live || len(e.changes) > 0 }
+
+// write returns the entry's write to its table, or to a shard that has its columns at some positions.
+func (e *entry) write(t *catalog.Table, positions []int) participant.Write {
+	w := participant.Write{Table: t.Name, Version: t.Version, Key: e.key, Clear: e.clearedBy != 0, Live: e.live}
+	if e.live {
+		w.TTL, w.New = e.ttl, t.SQL && (e.keyless || w.Clear || e.wanted && e.stored == nil)
+	}
+	w.Cells = slices.Grow(w.Cells, len(e.changes))
+	for _, c := range e.changes {
+		if positions != nil {
+			c.column = positions[c.column]
+		}
+		w.Cells = append(w.Cells, participant.Cell{Column: t.ColumnNames[c.column], Value: c.value, TTL: c.ttl})
+	}
+	return w
+}
+
+func (d *draft) reduceSharded(effect *Effect, e *entry) error {
+	t, s := e.table, e.table.Sharding
+	to, placed := d.shards[e]
+	switch home := e.original; {
+	case placed && home != nil && catalog.Home(home) != to:
+		return e.move(effect, s.Shards[catalog.Home(home)], s.Shards[to])
+	case !e.changed():
+		return nil
+	case placed:
+		return effect.add(s.Shards[to].Table, e.write(s.Shards[to].Table, s.Shards[to].Positions))
+	}
+	// What is left deletes rows, or writes static columns.
+	from, to := s.Holding(e.key)
+	if len(e.key) == t.KeyLen() && !s.Fixed() {
+		if e.original == nil {
+			return nil
+		}
+		from, to = catalog.Home(e.original), catalog.Home(e.original)+1
+	}
+	if len(e.changes) > 0 {
+		if _, err := s.Of(e.key[s.Column]); err != nil {
+			return invalidColumn(t, s.Column, "%v", err)
+		}
+	}
+	for _, shard := range s.Shards[from:to] {
+		if err := effect.add(shard.Table, e.write(shard.Table, shard.Positions)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// move deletes a row from one shard, and writes all that it now holds to another.
+func (e *entry) move(effect *Effect, from, to catalog.Shard) error {
+	t := e.table
+	whole := entry{key: e.key, live: true, ttl: t.DefaultTTL, wanted: true, changes: slices.Clone(e.changes)}
+	if e.live {
+		whole.ttl = e.ttl
+	}
+	for column := t.KeyLen(); e.stored != nil && column < len(t.Columns); column++ {
+		// In SQL a null has to be given, or a default would take its place.
+		if !t.Columns[column].Generated && (to.SQL || e.stored[column] != nil) &&
+			!slices.ContainsFunc(e.changes, func(c change) bool { return c.column == column }) {
+			whole.changes = append(whole.changes, change{cell{column, e.stored[column]}, t.DefaultTTL})
+		}
+	}
+	if err := effect.add(from.Table, participant.Write{Table: from.Name, Version: from.Version, Key: e.key, Clear: true}); err != nil {
+		return err
+	}
+	return effect.add(to.Table, whole.write(to.Table, to.Positions))
 }
 
 func checkSize(t *catalog.Table, w *participant.Write) error {

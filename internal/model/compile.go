@@ -47,6 +47,8 @@ func (c *compiler) addTables() {
 			c.add(spec.name.line, "%s", problem.From(err).Message)
 		case strings.HasPrefix(found.Name, helperPrefix):
 			c.add(spec.name.line, "tables named %s… are Lockstep's own", helperPrefix)
+		case found.KeyLen() == 0:
+			c.add(spec.name.line, "table %s has no primary key, so its rows could not be kept in step", found.Name)
 		case c.writes[found]:
 			c.add(spec.name.line, "table %s is here twice: for a union, give it a list of views", found.Name)
 		default:
@@ -98,7 +100,7 @@ func (c *compiler) checkTable(t *Table) {
 			t.Plain = append(t.Plain, column)
 		case total != nil:
 			t.Totals, t.Distinct = append(t.Totals, column), t.Distinct || !t.Columns[column].Static
-		default:
+		case !t.Columns[column].Generated:
 			t.Unmapped = append(t.Unmapped, column)
 		}
 	}

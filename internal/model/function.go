@@ -84,19 +84,22 @@ func newFunction(c call, argument, want schema.Type) (function, error) {
 		}}, nil
 	}
 
-	if !slices.Contains([]schema.Kind{schema.Timestamp, schema.Date, schema.TimeUUID}, argument.Kind) {
+	if !slices.Contains([]schema.Kind{schema.Timestamp, schema.Microstamp, schema.Date, schema.TimeUUID}, argument.Kind) {
 		return function{}, errors.New(c.name + " needs a timestamp, a date or a timeuuid")
 	}
 	p := periods[c.name]
-	if want.Kind != schema.Timestamp && want.Kind != schema.Date {
+	if want.Kind != schema.Timestamp && want.Kind != schema.Microstamp && want.Kind != schema.Date {
 		return numeric(want, func(v value.Value) int64 { return int64(p.number(instant(argument.Kind, v))) }), nil
 	}
 	return function{result: want, apply: func(v value.Value) (value.Value, error) {
 		t := instant(argument.Kind, v)
 		parts := [4]int{0, 1, 1, 0}
 		copy(parts[:p.keeps], []int{t.Year(), int(t.Month()), t.Day(), t.Hour()})
-		if want.Kind == schema.Timestamp {
-			return value.Int64(time.Date(parts[0], time.Month(parts[1]), parts[2], parts[3], 0, 0, 0, time.UTC).UnixMilli()), nil
+		switch start := time.Date(parts[0], time.Month(parts[1]), parts[2], parts[3], 0, 0, 0, time.UTC); want.Kind {
+		case schema.Timestamp:
+			return value.Int64(start.UnixMilli()), nil
+		case schema.Microstamp:
+			return value.Int64(start.UnixMicro()), nil
 		}
 		midnight := time.Date(parts[0], time.Month(parts[1]), parts[2], 0, 0, 0, 0, time.UTC)
 		return binary.BigEndian.AppendUint32(nil, uint32(midnight.Unix()/secondsPerDay+epochDay)), nil
@@ -132,6 +135,8 @@ func instant(kind schema.Kind, v value.Value) time.Time {
 		ticks := int64(binary.BigEndian.Uint64([]byte{v[6] & 0x0f, v[7], v[4], v[5], v[0], v[1], v[2], v[3]})) - epochTicks
 		const perSecond = int64(time.Second / tick)
 		return time.Unix(ticks/perSecond, ticks%perSecond*int64(tick)).UTC()
+	case kind == schema.Microstamp:
+		return time.UnixMicro(v.Int64()).UTC()
 	default:
 		return time.UnixMilli(v.Int64()).UTC()
 	}

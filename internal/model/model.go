@@ -131,7 +131,7 @@ type Table struct {
 	Helper   bool
 	Source   bool
 	Distinct bool
-	// Plain, Totals and Unmapped divide up the columns outside the key.
+	// Plain, Totals and Unmapped divide up the columns outside the key that can be written.
 	Plain, Totals, Unmapped []int
 	// Support is where a row's number of matches is kept: in a column of the table
 	// itself, or of a helper with the same key. It is nil if a row has only one match,

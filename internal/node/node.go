@@ -53,6 +53,7 @@ type Settings struct {
 	StoreTimeout     time.Duration
 	OutcomeRetention time.Duration
 	KeyRetention     time.Duration
+	ImportRetention  time.Duration
 	MaxKeys          int
 	SnapshotEntries  uint64
 }
@@ -65,6 +66,7 @@ func (s Settings) WithDefaults() Settings {
 		StoreTimeout:     cmp.Or(s.StoreTimeout, 10*time.Second),
 		OutcomeRetention: cmp.Or(s.OutcomeRetention, 15*time.Minute),
 		KeyRetention:     cmp.Or(s.KeyRetention, 24*time.Hour),
+		ImportRetention:  cmp.Or(s.ImportRetention, 400*24*time.Hour),
 		MaxKeys:          cmp.Or(s.MaxKeys, 4_000_000),
 		SnapshotEntries:  cmp.Or(s.SnapshotEntries, 8192),
 	}
@@ -115,7 +117,7 @@ func New(config Config) (*Node, error) {
 		Now: config.Now, Logger: config.Logger, OnEntry: metrics.Entry,
 		Disk: config.Disk, OnRestore: func() { config.Trace(coordinator.StepRestored) },
 		ElectionTimeout: config.ElectionTimeout, SnapshotEntries: config.SnapshotEntries,
-		OutcomeRetention: config.OutcomeRetention, KeyRetention: config.KeyRetention,
+		OutcomeRetention: config.OutcomeRetention, KeyRetention: config.KeyRetention, ImportRetention: config.ImportRetention,
 	})
 	if err != nil {
 		return nil, errors.Join(err, config.Listener.Close())

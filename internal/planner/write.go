@@ -129,6 +129,7 @@ func (w *writer) existence(r *row) (was, is bool) {
 	if t.Support != t.Table {
 		write := participant.Write{Table: t.Support.Name, Version: t.Support.Version, Key: r.key, Clear: matches <= 0}
 		if matches > 0 {
+			write.Live = t.Support.SQL && old <= 0 // there a value alone makes no row
 			write.Cells = []participant.Cell{{Column: t.Support.ColumnNames[t.SupportColumn], Value: value.Int64(matches)}}
 		}
 		w.supports = append(w.supports, write)

@@ -17,10 +17,7 @@ import (
 
 const pingTimeout = time.Second
 
-type adminService struct {
-	*server
-	lockstepv1connect.UnimplementedAdminServiceHandler
-}
+type adminService struct{ *server }
 
 func (s adminService) Ping(context.Context, *connect.Request[pb.PingRequest]) (*connect.Response[pb.Node], error) {
 	return respond(s.self(), nil)
@@ -76,7 +73,7 @@ func (adminService) RemoveStore(ctx context.Context, r *connect.Request[pb.Remov
 }
 
 func (adminService) ApplySchema(ctx context.Context, r *connect.Request[pb.ApplySchemaRequest]) (*connect.Response[pb.ApplySchemaResponse], error) {
-	definitions, err := leaderOf(ctx).ApplySchema(ctx, r.Msg.GetStore(), r.Msg.GetDdl())
+	definitions, err := leaderOf(ctx).ApplySchema(ctx, r.Msg.GetStore(), r.Msg.GetDdl(), r.Msg.GetCql())
 	return respond(&pb.ApplySchemaResponse{Definitions: definitions}, err)
 }
 
@@ -96,6 +93,23 @@ func (adminService) ListModels(ctx context.Context, _ *connect.Request[pb.ListMo
 
 func (adminService) RemoveModel(ctx context.Context, r *connect.Request[pb.RemoveModelRequest]) (*connect.Response[pb.RemoveModelResponse], error) {
 	return respond(&pb.RemoveModelResponse{}, leaderOf(ctx).RemoveModel(ctx, r.Msg.GetStore()))
+}
+
+func (adminService) AddSharding(ctx context.Context, r *connect.Request[pb.Sharding]) (*connect.Response[pb.Sharding], error) {
+	return respond(leaderOf(ctx).AddSharding(ctx, r.Msg))
+}
+
+func (adminService) ListShardings(ctx context.Context, _ *connect.Request[pb.ListShardingsRequest]) (*connect.Response[pb.ListShardingsResponse], error) {
+	shardings, err := leaderOf(ctx).Shardings()
+	return respond(&pb.ListShardingsResponse{Shardings: shardings}, err)
+}
+
+func (adminService) RemoveSharding(ctx context.Context, r *connect.Request[pb.RemoveShardingRequest]) (*connect.Response[pb.RemoveShardingResponse], error) {
+	return respond(&pb.RemoveShardingResponse{}, leaderOf(ctx).RemoveSharding(r.Msg.GetTable()))
+}
+
+func (adminService) CheckSharding(ctx context.Context, r *connect.Request[pb.CheckShardingRequest]) (*connect.Response[pb.CheckShardingResponse], error) {
+	return respond(leaderOf(ctx).CheckSharding(ctx, r.Msg))
 }
 
 func (adminService) Plan(ctx context.Context, r *connect.Request[pb.PlanRequest]) (*connect.Response[pb.PlanResponse], error) {

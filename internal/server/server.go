@@ -54,7 +54,7 @@ func New(config Config) http.Handler {
 		connect.WithCodec(strictJSON{"json"}), connect.WithCodec(strictJSON{"json; charset=utf-8"}),
 	)
 	transactionsPath, transactions := lockstepv1connect.NewTransactionServiceHandler(transactionService{s}, options)
-	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{server: s}, options)
+	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{s}, options)
 
 	mux := http.NewServeMux()
 	mux.Handle(transactionsPath, s.onLeader(transactions, http.HandlerFunc(s.refuse)))

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
 )
@@ -11,6 +12,12 @@ import (
 func (c Catalog) find(name string) (int, bool) {
 	return slices.BinarySearchFunc(c.Stores, name, func(s Store, name string) int { return strings.Compare(s.Name, name) })
 }
+
+func (c Catalog) withStores(stores []Store) Catalog {
+	return Catalog{Version: c.Version + 1, Stores: stores, Shardings: c.Shardings}
+}
+
+var errCatalogChanged = problem.New(problem.Interrupted, "the catalog changed meanwhile: try again")
 
 // putStore adds a store, or changes the URL of one that is there.
 func (s *state) putStore(store Store) error {
@@ -33,7 +40,7 @@ func (s *state) putStore(store Store) error {
 	} else {
 		return nil
 	}
-	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: stores}
+	s.catalog = s.catalog.withStores(stores)
 	return nil
 }
 
@@ -47,7 +54,12 @@ func (s *state) removeStore(name string) error {
 			return problem.New(problem.Locked, "store %s has unfinished transactions: see `lockstep tx list`", name)
 		}
 	}
-	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: slices.Delete(slices.Clone(s.catalog.Stores), i, i+1)}
+	for _, sharding := range s.catalog.Shardings {
+		if slices.Contains(sharding.Stores, name) {
+			return problem.New(problem.Invalid, "store %s holds a shard of %s: run `lockstep shard remove %[2]s` first", name, sharding.Table)
+		}
+	}
+	s.catalog = s.catalog.withStores(slices.Delete(slices.Clone(s.catalog.Stores), i, i+1))
 	return nil
 }
 
@@ -55,12 +67,20 @@ func (s *state) setModel(change *logpb.SetModel) error {
 	i, found := s.catalog.find(change.GetStore())
 	switch {
 	case !found || change.GetCatalog() != s.catalog.Version:
-		return problem.New(problem.Interrupted, "the catalog changed meanwhile: try again")
+		return errCatalogChanged
 	case change.GetModel() == nil && s.catalog.Stores[i].Model == nil:
 		return problem.New(problem.NotFound, "store %s has no model", change.GetStore())
 	}
 	stores := slices.Clone(s.catalog.Stores)
 	stores[i].Model = decodeModel(change.GetModel())
-	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: stores}
+	s.catalog = s.catalog.withStores(stores)
+	return nil
+}
+
+func (s *state) setShardings(change *logpb.SetShardings) error {
+	if change.GetCatalog() != s.catalog.Version {
+		return errCatalogChanged
+	}
+	s.catalog = Catalog{Version: s.catalog.Version + 1, Stores: s.catalog.Stores, Shardings: codec.Each(change.GetShardings(), decodeSharding)}
 	return nil
 }

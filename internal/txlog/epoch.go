@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/group"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
@@ -86,6 +87,7 @@ func (l *Log) open(term context.Context) *Epoch {
 		Retention: &logpb.Retention{
 			Outcomes: uint64(l.config.OutcomeRetention / time.Second),
 			Keys:     uint64(l.config.KeyRetention / time.Second),
+			Imports:  uint64(l.config.ImportRetention / time.Second),
 		},
 	}})
 	if answer.err != nil {
@@ -246,6 +248,13 @@ func (e *Epoch) PutStore(store Store) error {
 // SetModel gives a store a model, or none, unless the catalog has left a version.
 func (e *Epoch) SetModel(store string, model *Model, catalog uint64) error {
 	_, err := e.propose(&logpb.Record{Kind: &logpb.Record_SetModel{SetModel: &logpb.SetModel{Store: store, Model: model.encode(), Catalog: catalog}}})
+	return err
+}
+
+// SetShardings replaces the sharded tables, unless the catalog has left a version.
+func (e *Epoch) SetShardings(shardings []Sharding, catalog uint64) error {
+	change := &logpb.SetShardings{Shardings: codec.Each(shardings, Sharding.encode), Catalog: catalog}
+	_, err := e.propose(&logpb.Record{Kind: &logpb.Record_SetShardings{SetShardings: change}})
 	return err
 }
 

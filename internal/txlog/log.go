@@ -38,9 +38,10 @@ type Config struct {
 	Logger *slog.Logger
 	// ElectionTimeout is the silence after which a leader is replaced.
 	ElectionTimeout time.Duration
-	// OutcomeRetention and KeyRetention hold for the cluster while this node leads.
+	// The retentions hold for the cluster while this node leads.
 	OutcomeRetention time.Duration
 	KeyRetention     time.Duration
+	ImportRetention  time.Duration
 	// SnapshotEntries is how many entries make a snapshot due. Half as many are
 	// kept behind it, for followers that lag.
 	SnapshotEntries uint64

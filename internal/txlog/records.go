@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
@@ -44,6 +45,10 @@ type Decision struct {
 	SpareKey bool
 	// WriteTime is the latest that the transaction read. It commits above it.
 	WriteTime int64
+	// Branches, if set, replaces those of the context, whose chunks were not counted yet.
+	Branches []Branch
+	// Import, if set, is checked against the ledger as a Key would be, and entered there.
+	Import *Import
 }
 
 // Key is the hash of an idempotency key, or nil for none.
@@ -112,10 +117,21 @@ type Model struct {
 	Tables [][]byte
 }
 
-// Catalog is the stores, in name order. Nobody changes one in place.
+// Sharding is a logical table. It has either Key and Rule, or Parent and On.
+type Sharding struct {
+	Table     string
+	Stores    []string
+	Key, Rule string
+	Parent    string
+	On        []string
+}
+
+// Catalog is the stores, in name order, and the sharded tables, each after its parent.
+// Nobody changes one in place.
 type Catalog struct {
-	Version uint64
-	Stores  []Store
+	Version   uint64
+	Stores    []Store
+	Shardings []Sharding
 }
 
 func (c Context) encode() *logpb.Context {
@@ -123,9 +139,7 @@ func (c Context) encode() *logpb.Context {
 		Id: c.ID[:], Epoch: c.Attempt.Epoch, Seq: c.Attempt.Seq,
 		LockKeys: make([]uint64, len(c.Locks)), LockModes: make([]byte, len(c.Locks)),
 		Catalog: c.Catalog, Started: c.Started.UnixMicro(), Timestamp: c.Timestamp,
-	}
-	for _, branch := range c.Branches {
-		record.Branches = append(record.Branches, &logpb.Context_Branch{Store: branch.Store, Chunks: uint32(branch.Chunks)})
+		Branches: codec.Each(c.Branches, Branch.encode),
 	}
 	for i, l := range c.Locks {
 		record.LockKeys[i], record.LockModes[i] = uint64(l.Key), byte(l.Mode)
@@ -139,9 +153,7 @@ func decodeContext(cluster uint64, record *logpb.Context) Context {
 		Attempt: participant.Attempt{Cluster: cluster, Epoch: record.GetEpoch(), Seq: record.GetSeq()},
 		Locks:   make([]lock.Lock, len(record.GetLockKeys())),
 		Catalog: record.GetCatalog(), Started: time.UnixMicro(record.GetStarted()), Timestamp: record.GetTimestamp(),
-	}
-	for _, branch := range record.GetBranches() {
-		c.Branches = append(c.Branches, Branch{Store: branch.GetStore(), Chunks: int(branch.GetChunks())})
+		Branches: codec.Each(record.GetBranches(), decodeBranch),
 	}
 	for i, key := range record.GetLockKeys() {
 		c.Locks[i] = lock.Lock{Key: lock.Key(key), Mode: lock.Mode(record.GetLockModes()[i])}
@@ -152,7 +164,24 @@ func decodeContext(cluster uint64, record *logpb.Context) Context {
 func (d Decision) encode() *logpb.Decision {
 	return &logpb.Decision{
 		Id: d.ID[:], Seq: d.Seq, Reason: uint32(d.Abort), Key: d.Key, SpareKey: d.SpareKey, WriteTime: d.WriteTime,
+		Branches: codec.Each(d.Branches, Branch.encode), Import: d.Import.encode(),
 	}
+}
+
+func (b Branch) encode() *logpb.Context_Branch {
+	return &logpb.Context_Branch{Store: b.Store, Chunks: uint32(b.Chunks)}
+}
+
+func decodeBranch(record *logpb.Context_Branch) Branch {
+	return Branch{Store: record.GetStore(), Chunks: int(record.GetChunks())}
+}
+
+func (s Sharding) encode() *logpb.Sharding {
+	return &logpb.Sharding{Table: s.Table, Stores: s.Stores, Key: s.Key, Rule: s.Rule, Parent: s.Parent, On: s.On}
+}
+
+func decodeSharding(r *logpb.Sharding) Sharding {
+	return Sharding{Table: r.GetTable(), Stores: r.GetStores(), Key: r.GetKey(), Rule: r.GetRule(), Parent: r.GetParent(), On: r.GetOn()}
 }
 
 func (s Store) encode() *logpb.Store {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
 )
 
@@ -17,6 +18,7 @@ import (
 type image struct {
 	head    *logpb.Snapshot
 	shelves []*logpb.Shelf // those of the outcomes, then those of the keys
+	imports []*Import
 }
 
 func (s *state) contexts() []Context {
@@ -29,7 +31,9 @@ func (s *state) image() *image {
 	img := &image{head: &logpb.Snapshot{
 		Cluster: s.cluster, Epoch: s.epoch, Seq: s.seq, Clock: s.clock, Timestamp: s.timestamp, Retention: s.retention,
 		OutcomeHorizon: s.outcomes.horizon, KeyHorizon: s.keys.horizon, Catalog: s.catalog.Version,
-	}}
+		Shardings: codec.Each(s.catalog.Shardings, Sharding.encode),
+	}, imports: s.ledger.all()}
+	img.head.Imports = uint32(len(img.imports))
 	for _, store := range s.catalog.Stores {
 		img.head.Stores = append(img.head.Stores, store.encode())
 	}
@@ -61,6 +65,11 @@ func (img *image) writeTo(w io.Writer) error {
 			return err
 		}
 	}
+	for _, entry := range img.imports {
+		if _, err := protodelim.MarshalTo(w, entry.encode()); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -84,7 +93,7 @@ func readState(from io.Reader) (*state, error) {
 	s.cluster, s.epoch, s.seq = head.GetCluster(), head.GetEpoch(), head.GetSeq()
 	s.clock, s.timestamp, s.retention = head.GetClock(), head.GetTimestamp(), head.GetRetention()
 	s.outcomes.horizon, s.keys.horizon = head.GetOutcomeHorizon(), head.GetKeyHorizon()
-	s.catalog.Version = head.GetCatalog()
+	s.catalog.Version, s.catalog.Shardings = head.GetCatalog(), codec.Each(head.GetShardings(), decodeSharding)
 	for _, store := range head.GetStores() {
 		s.catalog.Stores = append(s.catalog.Stores, decodeStore(store))
 	}
@@ -104,6 +113,13 @@ func readState(from io.Reader) (*state, error) {
 			s.keys.shelves[record.GetLabel()] = shelf{records: records}
 			s.keys.count += len(records) / keyRecordBytes
 		}
+	}
+	for i := range head.GetImports() {
+		var record logpb.Import
+		if err := unbounded.UnmarshalFrom(r, &record); err != nil {
+			return nil, fmt.Errorf("import %d: %w", i, err)
+		}
+		s.ledger.add(decodeImport(&record))
 	}
 	return s, nil
 }

@@ -1,10 +1,12 @@
 package txlog
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
@@ -33,6 +35,7 @@ type state struct {
 	unfinished map[txid.ID]Context
 	outcomes   outcomes
 	keys       keys
+	ledger     ledger
 }
 
 // result answers one record.
@@ -42,7 +45,9 @@ type result struct {
 }
 
 func newState() *state {
-	return &state{unfinished: map[txid.ID]Context{}, outcomes: outcomes{shelves: map[uint64]*shelf{}}}
+	return &state{
+		unfinished: map[txid.ID]Context{}, outcomes: outcomes{shelves: map[uint64]*shelf{}}, ledger: ledger{byKey: map[string]*Import{}},
+	}
 }
 
 // apply returns the result of each record, or an error if the entry is void.
@@ -72,6 +77,8 @@ func (s *state) apply(entry *logpb.Entry) ([]result, error) {
 			results[i].err = s.removeStore(kind.RemoveStore)
 		case *logpb.Record_SetModel:
 			results[i].err = s.setModel(kind.SetModel)
+		case *logpb.Record_SetShardings:
+			results[i].err = s.setShardings(kind.SetShardings)
 		}
 	}
 	return results, nil
@@ -100,6 +107,7 @@ func (s *state) advance(clock int64) {
 	now := seconds(s.clock)
 	s.outcomes.expire(now-min(now, s.retention.GetOutcomes()), now, limits.Outcomes)
 	s.keys.expire(now - min(now, s.retention.GetKeys()))
+	s.ledger.expire(now - min(now, s.retention.GetImports()))
 }
 
 func (s *state) begin(c Context) {
@@ -116,15 +124,23 @@ func (s *state) begin(c Context) {
 func (s *state) decide(d *logpb.Decision, wall int64) Verdict {
 	id := txid.ID(d.GetId())
 	original, used := s.keys.get(d.GetKey())
+	abort, entry := pb.Reason(d.GetReason()), decodeImport(d.GetImport())
+	if entry != nil {
+		earlier, refusal := s.ledger.judge(entry)
+		if abort = cmp.Or(refusal, abort); earlier != nil {
+			original, used = earlier.ID, true
+		}
+	}
 	verdict := s.lookup(id)
 	c, begun := s.unfinished[id]
 	switch {
 	case verdict.State != Unseen && verdict.State != Undecided:
+		entry = nil
 	case used:
 		verdict = Verdict{State: Duplicate}
 		s.end(id, codeDuplicate)
-	case d.GetReason() != 0:
-		verdict = Verdict{State: Aborted, Reason: pb.Reason(d.GetReason())}
+	case abort != 0:
+		verdict = Verdict{State: Aborted, Reason: abort}
 		s.end(id, byte(verdict.Reason))
 	case d.GetSeq() != c.Attempt.Seq || begun && c.Catalog != s.catalog.Version:
 		verdict = Verdict{State: Aborted, Reason: problem.Interrupted}
@@ -132,6 +148,9 @@ func (s *state) decide(d *logpb.Decision, wall int64) Verdict {
 	default:
 		if begun {
 			c.Timestamp = s.stamp(wall, d.GetWriteTime())
+			if len(d.GetBranches()) > 0 {
+				c.Branches = codec.Each(d.GetBranches(), decodeBranch)
+			}
 			s.unfinished[id] = c
 		}
 		verdict = Verdict{State: Committed, Timestamp: c.Timestamp}
@@ -139,6 +158,10 @@ func (s *state) decide(d *logpb.Decision, wall int64) Verdict {
 		if len(d.GetKey()) > 0 && !d.GetSpareKey() {
 			s.keys.put(d.GetKey(), id, seconds(s.clock))
 		}
+	}
+	if entry != nil && !used {
+		entry.ID, entry.Abort, entry.second = id, verdict.Reason, seconds(s.clock)
+		s.ledger.add(entry)
 	}
 	if verdict.State == Duplicate && used {
 		verdict.Original, verdict.Timestamp = original, s.unfinished[original].Timestamp

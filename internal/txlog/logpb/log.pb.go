@@ -162,6 +162,7 @@ type Retention struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Outcomes      uint64                 `protobuf:"varint,1,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
 	Keys          uint64                 `protobuf:"varint,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	Imports       uint64                 `protobuf:"varint,3,opt,name=imports,proto3" json:"imports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +211,13 @@ func (x *Retention) GetKeys() uint64 {
 	return 0
 }
 
+func (x *Retention) GetImports() uint64 {
+	if x != nil {
+		return x.Imports
+	}
+	return 0
+}
+
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -221,6 +229,7 @@ type Record struct {
 	//	*Record_PutStore
 	//	*Record_RemoveStore
 	//	*Record_SetModel
+	//	*Record_SetShardings
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -326,6 +335,15 @@ func (x *Record) GetSetModel() *SetModel {
 	return nil
 }
 
+func (x *Record) GetSetShardings() *SetShardings {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_SetShardings); ok {
+			return x.SetShardings
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -360,6 +378,10 @@ type Record_SetModel struct {
 	SetModel *SetModel `protobuf:"bytes,7,opt,name=set_model,json=setModel,proto3,oneof"`
 }
 
+type Record_SetShardings struct {
+	SetShardings *SetShardings `protobuf:"bytes,8,opt,name=set_shardings,json=setShardings,proto3,oneof"`
+}
+
 func (*Record_Begin) isRecord_Kind() {}
 
 func (*Record_Decide) isRecord_Kind() {}
@@ -373,6 +395,8 @@ func (*Record_PutStore) isRecord_Kind() {}
 func (*Record_RemoveStore) isRecord_Kind() {}
 
 func (*Record_SetModel) isRecord_Kind() {}
+
+func (*Record_SetShardings) isRecord_Kind() {}
 
 // Context is what a new leader needs to finish a transaction. It holds no user data.
 type Context struct {
@@ -499,7 +523,10 @@ type Decision struct {
 	// Look the key up, but do not use it.
 	SpareKey bool `protobuf:"varint,5,opt,name=spare_key,json=spareKey,proto3" json:"spare_key,omitempty"`
 	// The latest write time that the transaction read.
-	WriteTime     int64 `protobuf:"varint,6,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	WriteTime int64 `protobuf:"varint,6,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	// The chunks, if the context was logged before their number was known.
+	Branches      []*Context_Branch `protobuf:"bytes,7,rep,name=branches,proto3" json:"branches,omitempty"`
+	Import        *Import           `protobuf:"bytes,8,opt,name=import,proto3" json:"import,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -576,6 +603,263 @@ func (x *Decision) GetWriteTime() int64 {
 	return 0
 }
 
+func (x *Decision) GetBranches() []*Context_Branch {
+	if x != nil {
+		return x.Branches
+	}
+	return nil
+}
+
+func (x *Decision) GetImport() *Import {
+	if x != nil {
+		return x.Import
+	}
+	return nil
+}
+
+// Import is an entry of the ledger.
+type Import struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Of its rows.
+	Digest  []byte         `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	Sources []string       `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
+	Parts   []*Import_Part `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
+	// The leader's wall clock, in microseconds.
+	Started int64 `protobuf:"varint,5,opt,name=started,proto3" json:"started,omitempty"`
+	// The log sets the rest: the transaction, why it aborted, and the second of its decision.
+	Id            []byte `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
+	Reason        uint32 `protobuf:"varint,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	Second        uint64 `protobuf:"varint,8,opt,name=second,proto3" json:"second,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Import) Reset() {
+	*x = Import{}
+	mi := &file_log_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Import) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Import) ProtoMessage() {}
+
+func (x *Import) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Import.ProtoReflect.Descriptor instead.
+func (*Import) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Import) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Import) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *Import) GetSources() []string {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *Import) GetParts() []*Import_Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Import) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *Import) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Import) GetReason() uint32 {
+	if x != nil {
+		return x.Reason
+	}
+	return 0
+}
+
+func (x *Import) GetSecond() uint64 {
+	if x != nil {
+		return x.Second
+	}
+	return 0
+}
+
+// Sharding has either a key and a rule, or a parent and the columns on which it follows.
+type Sharding struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Stores        []string               `protobuf:"bytes,2,rep,name=stores,proto3" json:"stores,omitempty"`
+	Key           string                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Rule          string                 `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	Parent        string                 `protobuf:"bytes,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	On            []string               `protobuf:"bytes,6,rep,name=on,proto3" json:"on,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sharding) Reset() {
+	*x = Sharding{}
+	mi := &file_log_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sharding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sharding) ProtoMessage() {}
+
+func (x *Sharding) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sharding.ProtoReflect.Descriptor instead.
+func (*Sharding) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Sharding) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Sharding) GetStores() []string {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+func (x *Sharding) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Sharding) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Sharding) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Sharding) GetOn() []string {
+	if x != nil {
+		return x.On
+	}
+	return nil
+}
+
+// SetShardings replaces them all, unless the catalog has left the version given.
+type SetShardings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each parent comes before its followers.
+	Shardings     []*Sharding `protobuf:"bytes,1,rep,name=shardings,proto3" json:"shardings,omitempty"`
+	Catalog       uint64      `protobuf:"varint,2,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetShardings) Reset() {
+	*x = SetShardings{}
+	mi := &file_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetShardings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetShardings) ProtoMessage() {}
+
+func (x *SetShardings) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetShardings.ProtoReflect.Descriptor instead.
+func (*SetShardings) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SetShardings) GetShardings() []*Sharding {
+	if x != nil {
+		return x.Shardings
+	}
+	return nil
+}
+
+func (x *SetShardings) GetCatalog() uint64 {
+	if x != nil {
+		return x.Catalog
+	}
+	return 0
+}
+
 type Store struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -592,7 +876,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_log_proto_msgTypes[6]
+	mi := &file_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +888,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[6]
+	mi := &file_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +901,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{6}
+	return file_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Store) GetName() string {
@@ -668,7 +952,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_log_proto_msgTypes[7]
+	mi := &file_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +964,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[7]
+	mi := &file_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +977,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{7}
+	return file_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Model) GetSource() string {
@@ -730,7 +1014,7 @@ type SetModel struct {
 
 func (x *SetModel) Reset() {
 	*x = SetModel{}
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1026,7 @@ func (x *SetModel) String() string {
 func (*SetModel) ProtoMessage() {}
 
 func (x *SetModel) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1039,7 @@ func (x *SetModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModel.ProtoReflect.Descriptor instead.
 func (*SetModel) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{8}
+	return file_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SetModel) GetStore() string {
@@ -780,7 +1064,7 @@ func (x *SetModel) GetCatalog() uint64 {
 }
 
 // Snapshot is the head of a snapshot. It is stored behind the format version,
-// length-delimited, and followed by its shelves in the same way.
+// length-delimited, and followed by its shelves and its imports in the same way.
 type Snapshot struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Cluster   uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -790,20 +1074,22 @@ type Snapshot struct {
 	Timestamp int64                  `protobuf:"varint,5,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	Retention *Retention             `protobuf:"bytes,6,opt,name=retention,proto3" json:"retention,omitempty"`
 	// Ids issued before these seconds have expired, and their keys.
-	OutcomeHorizon uint64     `protobuf:"varint,7,opt,name=outcome_horizon,json=outcomeHorizon,proto3" json:"outcome_horizon,omitempty"`
-	KeyHorizon     uint64     `protobuf:"varint,8,opt,name=key_horizon,json=keyHorizon,proto3" json:"key_horizon,omitempty"`
-	Catalog        uint64     `protobuf:"varint,9,opt,name=catalog,proto3" json:"catalog,omitempty"`
-	Stores         []*Store   `protobuf:"bytes,10,rep,name=stores,proto3" json:"stores,omitempty"`
-	Unfinished     []*Context `protobuf:"bytes,11,rep,name=unfinished,proto3" json:"unfinished,omitempty"`
-	OutcomeShelves uint32     `protobuf:"varint,12,opt,name=outcome_shelves,json=outcomeShelves,proto3" json:"outcome_shelves,omitempty"`
-	KeyShelves     uint32     `protobuf:"varint,13,opt,name=key_shelves,json=keyShelves,proto3" json:"key_shelves,omitempty"`
+	OutcomeHorizon uint64      `protobuf:"varint,7,opt,name=outcome_horizon,json=outcomeHorizon,proto3" json:"outcome_horizon,omitempty"`
+	KeyHorizon     uint64      `protobuf:"varint,8,opt,name=key_horizon,json=keyHorizon,proto3" json:"key_horizon,omitempty"`
+	Catalog        uint64      `protobuf:"varint,9,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	Stores         []*Store    `protobuf:"bytes,10,rep,name=stores,proto3" json:"stores,omitempty"`
+	Unfinished     []*Context  `protobuf:"bytes,11,rep,name=unfinished,proto3" json:"unfinished,omitempty"`
+	OutcomeShelves uint32      `protobuf:"varint,12,opt,name=outcome_shelves,json=outcomeShelves,proto3" json:"outcome_shelves,omitempty"`
+	KeyShelves     uint32      `protobuf:"varint,13,opt,name=key_shelves,json=keyShelves,proto3" json:"key_shelves,omitempty"`
+	Shardings      []*Sharding `protobuf:"bytes,14,rep,name=shardings,proto3" json:"shardings,omitempty"`
+	Imports        uint32      `protobuf:"varint,15,opt,name=imports,proto3" json:"imports,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1101,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1114,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{9}
+	return file_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Snapshot) GetCluster() uint64 {
@@ -922,6 +1208,20 @@ func (x *Snapshot) GetKeyShelves() uint32 {
 	return 0
 }
 
+func (x *Snapshot) GetShardings() []*Sharding {
+	if x != nil {
+		return x.Shardings
+	}
+	return nil
+}
+
+func (x *Snapshot) GetImports() uint32 {
+	if x != nil {
+		return x.Imports
+	}
+	return 0
+}
+
 // Shelf is a sorted run of fixed-width records: the outcomes of the ids issued
 // in one second, or the idempotency keys whose hashes start alike.
 type Shelf struct {
@@ -934,7 +1234,7 @@ type Shelf struct {
 
 func (x *Shelf) Reset() {
 	*x = Shelf{}
-	mi := &file_log_proto_msgTypes[10]
+	mi := &file_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1246,7 @@ func (x *Shelf) String() string {
 func (*Shelf) ProtoMessage() {}
 
 func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[10]
+	mi := &file_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1259,7 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
 func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{10}
+	return file_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Shelf) GetLabel() uint64 {
@@ -986,7 +1286,7 @@ type Context_Branch struct {
 
 func (x *Context_Branch) Reset() {
 	*x = Context_Branch{}
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1298,7 @@ func (x *Context_Branch) String() string {
 func (*Context_Branch) ProtoMessage() {}
 
 func (x *Context_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,6 +1328,66 @@ func (x *Context_Branch) GetChunks() uint32 {
 	return 0
 }
 
+type Import_Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Store         string                 `protobuf:"bytes,2,opt,name=store,proto3" json:"store,omitempty"`
+	Rows          uint64                 `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Import_Part) Reset() {
+	*x = Import_Part{}
+	mi := &file_log_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Import_Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Import_Part) ProtoMessage() {}
+
+func (x *Import_Part) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Import_Part.ProtoReflect.Descriptor instead.
+func (*Import_Part) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *Import_Part) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Import_Part) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *Import_Part) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
 var File_log_proto protoreflect.FileDescriptor
 
 const file_log_proto_rawDesc = "" +
@@ -1041,10 +1401,11 @@ const file_log_proto_rawDesc = "" +
 	"\arecords\x18\x05 \x03(\v2\x14.lockstep.log.RecordR\arecords\"W\n" +
 	"\x04Open\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x125\n" +
-	"\tretention\x18\x02 \x01(\v2\x17.lockstep.log.RetentionR\tretention\";\n" +
+	"\tretention\x18\x02 \x01(\v2\x17.lockstep.log.RetentionR\tretention\"U\n" +
 	"\tRetention\x12\x1a\n" +
 	"\boutcomes\x18\x01 \x01(\x04R\boutcomes\x12\x12\n" +
-	"\x04keys\x18\x02 \x01(\x04R\x04keys\"\xb7\x02\n" +
+	"\x04keys\x18\x02 \x01(\x04R\x04keys\x12\x18\n" +
+	"\aimports\x18\x03 \x01(\x04R\aimports\"\xfa\x02\n" +
 	"\x06Record\x12-\n" +
 	"\x05begin\x18\x01 \x01(\v2\x15.lockstep.log.ContextH\x00R\x05begin\x120\n" +
 	"\x06decide\x18\x02 \x01(\v2\x16.lockstep.log.DecisionH\x00R\x06decide\x12\x1a\n" +
@@ -1052,7 +1413,8 @@ const file_log_proto_rawDesc = "" +
 	"\x06finish\x18\x04 \x01(\fH\x00R\x06finish\x122\n" +
 	"\tput_store\x18\x05 \x01(\v2\x13.lockstep.log.StoreH\x00R\bputStore\x12#\n" +
 	"\fremove_store\x18\x06 \x01(\tH\x00R\vremoveStore\x125\n" +
-	"\tset_model\x18\a \x01(\v2\x16.lockstep.log.SetModelH\x00R\bsetModelB\x06\n" +
+	"\tset_model\x18\a \x01(\v2\x16.lockstep.log.SetModelH\x00R\bsetModel\x12A\n" +
+	"\rset_shardings\x18\b \x01(\v2\x1a.lockstep.log.SetShardingsH\x00R\fsetShardingsB\x06\n" +
 	"\x04kind\"\xc1\x02\n" +
 	"\aContext\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
@@ -1067,7 +1429,7 @@ const file_log_proto_rawDesc = "" +
 	"\ttimestamp\x18\t \x01(\x03R\ttimestamp\x1a6\n" +
 	"\x06Branch\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x16\n" +
-	"\x06chunks\x18\x02 \x01(\rR\x06chunks\"\x92\x01\n" +
+	"\x06chunks\x18\x02 \x01(\rR\x06chunks\"\xfa\x01\n" +
 	"\bDecision\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
@@ -1075,7 +1437,32 @@ const file_log_proto_rawDesc = "" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x1b\n" +
 	"\tspare_key\x18\x05 \x01(\bR\bspareKey\x12\x1d\n" +
 	"\n" +
-	"write_time\x18\x06 \x01(\x03R\twriteTime\"~\n" +
+	"write_time\x18\x06 \x01(\x03R\twriteTime\x128\n" +
+	"\bbranches\x18\a \x03(\v2\x1c.lockstep.log.Context.BranchR\bbranches\x12,\n" +
+	"\x06import\x18\b \x01(\v2\x14.lockstep.log.ImportR\x06import\"\x9f\x02\n" +
+	"\x06Import\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x18\n" +
+	"\asources\x18\x03 \x03(\tR\asources\x12/\n" +
+	"\x05parts\x18\x04 \x03(\v2\x19.lockstep.log.Import.PartR\x05parts\x12\x18\n" +
+	"\astarted\x18\x05 \x01(\x03R\astarted\x12\x0e\n" +
+	"\x02id\x18\x06 \x01(\fR\x02id\x12\x16\n" +
+	"\x06reason\x18\a \x01(\rR\x06reason\x12\x16\n" +
+	"\x06second\x18\b \x01(\x04R\x06second\x1aF\n" +
+	"\x04Part\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
+	"\x05store\x18\x02 \x01(\tR\x05store\x12\x12\n" +
+	"\x04rows\x18\x03 \x01(\x04R\x04rows\"\x86\x01\n" +
+	"\bSharding\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06stores\x18\x02 \x03(\tR\x06stores\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
+	"\x04rule\x18\x04 \x01(\tR\x04rule\x12\x16\n" +
+	"\x06parent\x18\x05 \x01(\tR\x06parent\x12\x0e\n" +
+	"\x02on\x18\x06 \x03(\tR\x02on\"^\n" +
+	"\fSetShardings\x124\n" +
+	"\tshardings\x18\x01 \x03(\v2\x16.lockstep.log.ShardingR\tshardings\x12\x18\n" +
+	"\acatalog\x18\x02 \x01(\x04R\acatalog\"~\n" +
 	"\x05Store\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x0e\n" +
@@ -1089,7 +1476,7 @@ const file_log_proto_rawDesc = "" +
 	"\bSetModel\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12)\n" +
 	"\x05model\x18\x02 \x01(\v2\x13.lockstep.log.ModelR\x05model\x12\x18\n" +
-	"\acatalog\x18\x03 \x01(\x04R\acatalog\"\xc9\x03\n" +
+	"\acatalog\x18\x03 \x01(\x04R\acatalog\"\x99\x04\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -1108,7 +1495,9 @@ const file_log_proto_rawDesc = "" +
 	"unfinished\x12'\n" +
 	"\x0foutcome_shelves\x18\f \x01(\rR\x0eoutcomeShelves\x12\x1f\n" +
 	"\vkey_shelves\x18\r \x01(\rR\n" +
-	"keyShelves\"7\n" +
+	"keyShelves\x124\n" +
+	"\tshardings\x18\x0e \x03(\v2\x16.lockstep.log.ShardingR\tshardings\x12\x18\n" +
+	"\aimports\x18\x0f \x01(\rR\aimports\"7\n" +
 	"\x05Shelf\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\x04R\x05label\x12\x18\n" +
 	"\arecords\x18\x02 \x01(\fR\arecordsB6Z4github.com/lockstep-tx/lockstep/internal/txlog/logpbb\x06proto3"
@@ -1125,7 +1514,7 @@ func file_log_proto_rawDescGZIP() []byte {
 	return file_log_proto_rawDescData
 }
 
-var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_log_proto_goTypes = []any{
 	(*Entry)(nil),          // 0: lockstep.log.Entry
 	(*Open)(nil),           // 1: lockstep.log.Open
@@ -1133,12 +1522,16 @@ var file_log_proto_goTypes = []any{
 	(*Record)(nil),         // 3: lockstep.log.Record
 	(*Context)(nil),        // 4: lockstep.log.Context
 	(*Decision)(nil),       // 5: lockstep.log.Decision
-	(*Store)(nil),          // 6: lockstep.log.Store
-	(*Model)(nil),          // 7: lockstep.log.Model
-	(*SetModel)(nil),       // 8: lockstep.log.SetModel
-	(*Snapshot)(nil),       // 9: lockstep.log.Snapshot
-	(*Shelf)(nil),          // 10: lockstep.log.Shelf
-	(*Context_Branch)(nil), // 11: lockstep.log.Context.Branch
+	(*Import)(nil),         // 6: lockstep.log.Import
+	(*Sharding)(nil),       // 7: lockstep.log.Sharding
+	(*SetShardings)(nil),   // 8: lockstep.log.SetShardings
+	(*Store)(nil),          // 9: lockstep.log.Store
+	(*Model)(nil),          // 10: lockstep.log.Model
+	(*SetModel)(nil),       // 11: lockstep.log.SetModel
+	(*Snapshot)(nil),       // 12: lockstep.log.Snapshot
+	(*Shelf)(nil),          // 13: lockstep.log.Shelf
+	(*Context_Branch)(nil), // 14: lockstep.log.Context.Branch
+	(*Import_Part)(nil),    // 15: lockstep.log.Import.Part
 }
 var file_log_proto_depIdxs = []int32{
 	1,  // 0: lockstep.log.Entry.open:type_name -> lockstep.log.Open
@@ -1146,19 +1539,25 @@ var file_log_proto_depIdxs = []int32{
 	2,  // 2: lockstep.log.Open.retention:type_name -> lockstep.log.Retention
 	4,  // 3: lockstep.log.Record.begin:type_name -> lockstep.log.Context
 	5,  // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
-	6,  // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
-	8,  // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
-	11, // 7: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
-	7,  // 8: lockstep.log.Store.model:type_name -> lockstep.log.Model
-	7,  // 9: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
-	2,  // 10: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
-	6,  // 11: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
-	4,  // 12: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	9,  // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
+	11, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
+	8,  // 7: lockstep.log.Record.set_shardings:type_name -> lockstep.log.SetShardings
+	14, // 8: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
+	14, // 9: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
+	6,  // 10: lockstep.log.Decision.import:type_name -> lockstep.log.Import
+	15, // 11: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
+	7,  // 12: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
+	10, // 13: lockstep.log.Store.model:type_name -> lockstep.log.Model
+	10, // 14: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
+	2,  // 15: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
+	9,  // 16: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
+	4,  // 17: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
+	7,  // 18: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }
@@ -1174,6 +1573,7 @@ func file_log_proto_init() {
 		(*Record_PutStore)(nil),
 		(*Record_RemoveStore)(nil),
 		(*Record_SetModel)(nil),
+		(*Record_SetShardings)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1181,7 +1581,7 @@ func file_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_log_proto_rawDesc), len(file_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,130 @@
+package catalog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// AppendID tells keys apart as the stores do. In Cassandra that is partitions by their
+// bytes, and rows within one by value, so that 1.0 and 1.00 are two partitions but one row.
+func (t *Table) AppendID(id []byte, key []value.Value) []byte {
+	for i, v := range key {
+		if i < t.PartitionKey && !t.SQL {
+			id = append(binary.AppendUvarint(id, uint64(len(v))), v...)
+		} else {
+			id = AppendIdentity(id, &t.Columns[i], v)
+		}
+	}
+	return id
+}
+
+// AppendIdentity gives values the same bytes if the store is sure to take them for equal.
+func AppendIdentity(id []byte, c *schema.Column, v value.Value) []byte {
+	if c.Equality&schema.IgnoresPadding != 0 && len(v) > 0 {
+		v = v[:len(bytes.TrimRight(v, " "))]
+	}
+	if c.Equality&schema.IgnoresCase != 0 {
+		v = slices.Clone(v)
+		for i, b := range v {
+			v[i] = lower(b)
+		}
+	}
+	return value.AppendKey(id, c.Type, v)
+}
+
+// Compare orders values of a column by their identities.
+func Compare(c *schema.Column, a, b value.Value) int {
+	var left, right [64]byte
+	return bytes.Compare(AppendIdentity(left[:0], c, a), AppendIdentity(right[:0], c, b))
+}
+
+// Same reports whether the store is sure to take two values of a column for equal.
+func Same(c *schema.Column, a, b value.Value) bool { return Compare(c, a, b) == 0 }
+
+// AppendLockName gives values the same bytes if the store may take them for equal. It
+// returns false for one that may equal any other, which only a wider lock covers.
+func AppendLockName(name []byte, c *schema.Column, v value.Value) ([]byte, bool) {
+	if c.Equality == 0 {
+		return value.AppendKey(name, c.Type, v), true
+	}
+	// No table here could follow what each collation makes of the rest of Unicode.
+	if c.Equality&schema.Opaque != 0 || slices.ContainsFunc(v, func(b byte) bool { return b < ' ' || b > '~' }) &&
+		c.Equality&^schema.IgnoresPadding != 0 {
+		return name, false
+	}
+	if c.Equality&schema.Collated == 0 {
+		return AppendIdentity(name, c, v), true
+	}
+	for _, b := range v {
+		switch b = lower(b); {
+		case b == 'j':
+			name = append(name, 'i')
+		case b == 'v' || b == 'w':
+			name = append(name, 'u')
+		case 'a' <= b && b <= 'z' || '1' <= b && b <= '9':
+			name = append(name, b)
+		}
+	}
+	return append(name, 0), true
+}
+
+func lower(b byte) byte {
+	if 'A' <= b && b <= 'Z' {
+		return b + 'a' - 'A'
+	}
+	return b
+}
+
+var integerBytes = map[schema.Kind]int{schema.TinyInt: 1, schema.SmallInt: 2, schema.Int: 4, schema.BigInt: 8}
+
+// Convertible reports whether [Convert] takes values of one type to another.
+func Convertible(from, to schema.Type) bool {
+	return from.Equal(to) || integerBytes[from.Kind] > 0 && integerBytes[to.Kind] > 0
+}
+
+// Convert returns v as a value of a convertible type, or nil if that has none like it.
+func Convert(v value.Value, to schema.Type) value.Value {
+	size := integerBytes[to.Kind]
+	if size == 0 || size == len(v) || v == nil {
+		return v
+	}
+	if converted := value.Int64(v.Int64())[8-size:]; converted.Int64() == v.Int64() {
+		return converted
+	}
+	return nil
+}
+
+// CheckKey refuses a key that no store takes, and returns the column at fault.
+func (t *Table) CheckKey(key []value.Value) (column int, err error) {
+	size := 0
+	for i, v := range key {
+		if i == t.PartitionKey {
+			size = 0
+		}
+		if size += len(v); size > limits.KeyBytes {
+			return i, fmt.Errorf("the key has %d bytes, and the limit is %d", size, limits.KeyBytes)
+		}
+		if size == 0 && i == 0 && t.PartitionKey == 1 && !t.SQL {
+			return i, errors.New("it is the partition key, and cannot be empty")
+		}
+	}
+	return 0, nil
+}
+
+// SpellKey returns a key as col=value pairs, for a message.
+func (t *Table) SpellKey(key []value.Value) string {
+	pairs := make([]string, len(key))
+	for i, v := range key {
+		pairs[i] = t.ColumnNames[i] + "=" + literal.Brief(t.Columns[i].Type, v)
+	}
+	return strings.Join(pairs, " ")
+}

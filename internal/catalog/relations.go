@@ -1,0 +1,139 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Relations is a SQL table's constraints, with their names resolved.
+type Relations struct {
+	// Neighbours holds the table and all others of its store.
+	Neighbours *Tables
+	// Keys holds its unique keys, the primary one too, unless that is its only constraint.
+	Keys []*Key
+	// Parents holds its own foreign keys, and Children those that refer to it.
+	Parents, Children []*Link
+	// Rank is above that of each of its parents, except in a cycle.
+	Rank int
+}
+
+// Key is a set of columns in which no two rows agree.
+type Key struct {
+	Table   *Table
+	Columns []int
+	// Lock stands for all values of a key but the primary one, whose locks are the rows'.
+	Lock    lock.Key
+	Primary bool
+}
+
+// Link is a foreign key.
+type Link struct {
+	Child, Parent *Table
+	// Key is the parent's, and Columns the child's in the same order. Both are nil if
+	// the child's values do not tell which row of the parent they refer to.
+	Key      *Key
+	Columns  []int
+	Cascades bool
+}
+
+// Related reports whether a write to the table depends on more than its own row.
+func (r *Relations) Related() bool { return len(r.Keys)+len(r.Parents)+len(r.Children) > 0 }
+
+func (ts *Tables) relate() {
+	tables := slices.DeleteFunc(ts.All(), func(t *Table) bool { return !t.SQL })
+	for _, t := range tables {
+		t.Neighbours = ts
+		for _, names := range t.Unique {
+			if columns := t.positions(names); columns != nil {
+				t.Keys = append(t.Keys, &Key{Table: t, Columns: columns, Lock: t.TableLock.Child([]byte("unique " + strings.Join(names, ",")))})
+			}
+		}
+	}
+	for _, t := range tables {
+		for _, reference := range t.References {
+			if parent, found := ts.Exact(reference.Parent); found {
+				link := t.link(parent, reference)
+				t.Parents, parent.Children = append(t.Parents, link), append(parent.Children, link)
+			}
+		}
+	}
+	for _, t := range tables {
+		if t.rank(); t.Related() {
+			t.keyOf(t.positions(t.ColumnNames[:t.KeyLen()]))
+		}
+	}
+}
+
+// positions returns nil if any of the columns is missing.
+func (t *Table) positions(names []string) (columns []int) {
+	for _, name := range names {
+		columns = append(columns, t.Index(name))
+	}
+	if slices.Contains(columns, -1) {
+		return nil
+	}
+	return columns
+}
+
+// keyOf returns the unique key that has these columns, in any order, or nil.
+func (t *Table) keyOf(columns []int) *Key {
+	columns = slices.Sorted(slices.Values(columns))
+	has := func(k *Key) bool { return slices.Equal(slices.Sorted(slices.Values(k.Columns)), columns) }
+	if i := slices.IndexFunc(t.Keys, has); i >= 0 {
+		return t.Keys[i]
+	}
+	if primary := (&Key{Table: t, Columns: t.positions(t.ColumnNames[:t.KeyLen()]), Primary: true}); columns != nil && has(primary) {
+		t.Keys = append(t.Keys, primary)
+		return primary
+	}
+	return nil
+}
+
+func (t *Table) link(parent *Table, reference schema.Reference) *Link {
+	link := &Link{Child: t, Parent: parent, Cascades: reference.Cascades}
+	own, theirs := t.positions(reference.Columns), parent.positions(reference.ParentColumns)
+	key := parent.keyOf(theirs)
+	if key == nil || len(own) != len(theirs) {
+		return link
+	}
+	var columns []int
+	for _, column := range key.Columns {
+		mine := own[slices.Index(theirs, column)]
+		if from, to := t.Columns[mine], parent.Columns[column]; !Convertible(from.Type, to.Type) || from.Equality&^to.Equality != 0 {
+			return link
+		}
+		columns = append(columns, mine)
+	}
+	link.Key, link.Columns = key, columns
+	return link
+}
+
+func (t *Table) rank() int {
+	if t.Rank == 0 {
+		t.Rank = 1 // which ends a cycle
+		for _, link := range t.Parents {
+			if link.Parent != t {
+				t.Rank = max(t.Rank, link.Parent.rank()+1)
+			}
+		}
+	}
+	return t.Rank
+}
+
+// Cascade returns the tables to which deleting or changing a row may write.
+func (t *Table) Cascade() []*Table {
+	var reached []*Table
+	for from, next := t, 0; ; from, next = reached[next], next+1 {
+		for _, link := range from.Children {
+			if link.Cascades && !slices.Contains(reached, link.Child) {
+				reached = append(reached, link.Child)
+			}
+		}
+		if next == len(reached) {
+			return reached
+		}
+	}
+}

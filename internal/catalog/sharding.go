@@ -1,0 +1,207 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/shard"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Sharding says how the rows of one logical table lie in the tables of several stores.
+type Sharding struct {
+	Shards []Shard
+	// Column is the one whose value chooses the shard. It is -1 if only the parent's row can tell.
+	Column int
+	// Parent is the table whose rows these follow, if any, and On holds its primary key.
+	Parent *Table
+	On     []int
+	// Followers holds the tables that follow this one, and have no Column.
+	Followers []*Table
+
+	table *Table
+	rule  shard.Rule
+	// ruled is the type for which the rule was written.
+	ruled schema.Type
+}
+
+// Shard is one of the tables behind a logical one. Their keys are in the same order.
+type Shard struct {
+	*Table
+	// Positions holds its column for each of the logical table's.
+	Positions []int
+}
+
+// NewSharded returns a logical table whose rows lie by a rule on one column.
+func NewSharded(name string, shards []*Table, key, rule string) (*Table, error) {
+	t, err := unite(name, shards)
+	if err != nil {
+		return nil, err
+	}
+	s := t.Sharding
+	if s.Column, err = t.Column(key); err != nil {
+		return nil, err
+	}
+	s.ruled = t.Columns[s.Column].Type
+	if s.rule, err = shard.Parse(rule, t.Columns[s.Column], len(shards)); err != nil {
+		return nil, problem.New(problem.Invalid, "sharded table %s: %v", name, err)
+	}
+	return t, s.check()
+}
+
+// NewFollower returns a logical table each of whose rows lies with a row of the parent.
+func NewFollower(name string, shards []*Table, parent *Table, on []string) (*Table, error) {
+	t, err := unite(name, shards)
+	if err != nil {
+		return nil, err
+	}
+	if len(on) != parent.KeyLen() || len(on) == 0 {
+		return nil, problem.New(problem.Invalid, "sharded table %s needs a column for each part of the primary key of %s, which is (%s)",
+			name, parent.Name, strings.Join(parent.ColumnNames[:parent.KeyLen()], ", "))
+	}
+	s, above := t.Sharding, parent.Sharding
+	s.Parent, s.Column = parent, -1
+	for i, columnName := range on {
+		column, err := t.Column(columnName)
+		if err != nil {
+			return nil, err
+		}
+		if from, to := t.Columns[column], parent.Columns[i]; !Convertible(from.Type, to.Type) {
+			return nil, problem.New(problem.Invalid, "sharded table %s: column %s has the type %s, but %s of %s has %s",
+				name, from.Name, from.Type, to.Name, parent.Name, to.Type)
+		}
+		if s.On = append(s.On, column); i == above.Column {
+			s.Column, s.rule, s.ruled = column, above.rule, above.ruled
+		}
+	}
+	if s.Column < 0 {
+		above.Followers = append(above.Followers, t)
+	}
+	return t, s.check()
+}
+
+// unite returns the table that all shards are, and refuses shards that differ.
+func unite(name string, shards []*Table) (*Table, error) {
+	first := shards[0]
+	t := NewTable("", schema.Table{
+		Name: name, Columns: slices.Clone(first.Columns), PartitionKey: first.PartitionKey, ClusteringKey: first.ClusteringKey, DefaultTTL: first.DefaultTTL,
+	})
+	t.FullName, t.Sharding = name, &Sharding{table: t}
+	for _, other := range shards {
+		differ := func(format string, args ...any) error {
+			return problem.New(problem.Invalid, "tables %s and %s cannot be shards of one: %s", first.FullName, other.FullName, fmt.Sprintf(format, args...))
+		}
+		if other.PartitionKey != t.PartitionKey || other.ClusteringKey != t.ClusteringKey || other.DefaultTTL != t.DefaultTTL {
+			return nil, differ("they differ in their primary keys, or their default TTLs")
+		}
+		member := Shard{Table: other}
+		for i := range t.Columns {
+			c := &t.Columns[i]
+			at, err := other.Column(c.Name)
+			if err != nil {
+				return nil, differ("only the first has a column %s", c.Name)
+			}
+			theirs := &other.Columns[at]
+			if !theirs.Type.Equal(c.Type) {
+				return nil, differ("column %s is %s in one and %s in the other", c.Name, c.Type, theirs.Type)
+			}
+			if min(i, at) < t.KeyLen() && i != at || theirs.Static != c.Static || theirs.Descending != c.Descending {
+				return nil, differ("column %s has another place in the primary key", c.Name)
+			}
+			c.Required, c.Generated, c.Default = c.Required || theirs.Required, c.Generated || theirs.Generated, c.Default && theirs.Default
+			c.Equality &= theirs.Equality
+			member.Positions = append(member.Positions, at)
+		}
+		for at, name := range other.ColumnNames {
+			if !slices.Contains(member.Positions, at) {
+				return nil, differ("only the second has a column %s", name)
+			}
+		}
+		t.SQL = t.SQL || other.SQL
+		t.Sharding.Shards = append(t.Sharding.Shards, member)
+	}
+	return t, nil
+}
+
+func (s *Sharding) check() error {
+	switch t := s.table; {
+	case (t.HasStatic() || t.HasCounters()) && (s.Column < 0 || s.Column >= t.PartitionKey):
+		return problem.New(problem.Invalid, "table %s has static columns or counters, which cannot move: shard it by a column of its partition key", t.Name)
+	case s.Column >= t.KeyLen() && t.Columns[s.Column].Generated:
+		return problem.New(problem.Invalid, "table %s cannot be sharded by %s, which only the store can work out", t.Name, t.ColumnNames[s.Column])
+	case s.Column < 0 && t.KeyLen() == 0:
+		return problem.New(problem.Invalid, "table %s has no primary key, so its rows could not move with those of %s", t.Name, s.Parent.Name)
+	default:
+		return nil
+	}
+}
+
+// Fixed reports whether the primary key tells a row's shard, so that no row ever moves.
+func (s *Sharding) Fixed() bool { return s.Column >= 0 && s.Column < s.table.KeyLen() }
+
+// Of returns the shard for a value of Column.
+func (s *Sharding) Of(v value.Value) (int, error) { return s.rule.Shard(Convert(v, s.ruled)) }
+
+// Holding returns the range of shards that may have rows under the start of a key.
+func (s *Sharding) Holding(key []value.Value) (from, to int) {
+	if s.Column >= 0 && s.Column < len(key) {
+		if at, err := s.Of(key[s.Column]); err == nil {
+			return at, at + 1
+		}
+	}
+	return 0, len(s.Shards)
+}
+
+// ParentKey returns the key of the row that a row follows, or nil if it names none.
+func (s *Sharding) ParentKey(get func(column int) value.Value) []value.Value {
+	key := make([]value.Value, len(s.On))
+	for i, column := range s.On {
+		if key[i] = Convert(get(column), s.Parent.Columns[i].Type); key[i] == nil {
+			return nil
+		}
+	}
+	return key
+}
+
+// Depth counts the tables that a row's shard depends on.
+func (s *Sharding) Depth() int {
+	if s.Parent == nil {
+		return 0
+	}
+	return 1 + s.Parent.Sharding.Depth()
+}
+
+// CheckMove refuses to move a row off a shard where its going would take other rows with it.
+func (s *Sharding) CheckMove(from int) error {
+	for _, link := range s.Shards[from].Children {
+		follows := func(f *Table) bool {
+			child := f.Sharding.Shards[from]
+			return child.Table == link.Child && slices.EqualFunc(f.Sharding.On, link.Columns, func(on, column int) bool { return child.Positions[on] == column })
+		}
+		if link.Cascades && !slices.ContainsFunc(s.Followers, follows) {
+			return fmt.Errorf("it cannot move to another shard, since deleting it would cascade to table %s: have that follow it, with `lockstep shard add %s --with %s`",
+				link.Child.FullName, link.Child.Name, s.table.Name)
+		}
+	}
+	return nil
+}
+
+// Tables returns the shards of a logical table, and any other table itself.
+func (t *Table) Tables() []*Table {
+	if t.Sharding == nil {
+		return []*Table{t}
+	}
+	tables := make([]*Table, len(t.Sharding.Shards))
+	for i, member := range t.Sharding.Shards {
+		tables[i] = member.Table
+	}
+	return tables
+}
+
+// Home returns the shard from which a row of a logical table was read. It comes
+// after the row's columns.
+func Home(row participant.Row) int { return int(row[len(row)-1][0]) }

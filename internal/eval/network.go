@@ -1,0 +1,134 @@
+package eval
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// network is how the steps in one SQL store depend on one another and on other rows,
+// through the values of unique keys.
+type network struct {
+	claims []claim
+	// whole holds the tables that are among the claims.
+	whole map[use]bool
+	nodes map[nodeID]*node
+	// waits holds, for each step, the nodes that it waits for.
+	waits [][]wait
+}
+
+type nodeID struct {
+	key    *catalog.Key
+	values string
+}
+
+// node is one value of a unique key, and the steps that change its part.
+type node struct {
+	// Some give it to a row, some take it from one, and some stop referring to it.
+	givers, takers, leavers []int
+}
+
+// wait is a list of a node's steps that come first.
+type wait *[]int
+
+func newNetwork(steps int) *network {
+	return &network{whole: map[use]bool{}, nodes: map[nodeID]*node{}, waits: make([][]wait, steps)}
+}
+
+func (n *network) claimWhole(t *catalog.Table, mode lock.Mode) {
+	if u := (use{t, mode}); !n.whole[u] {
+		n.whole[u], n.claims = true, append(n.claims, u.whole())
+	}
+}
+
+// touch claims a value, and returns its node, or nil if there is none or it is not known.
+func (n *network) touch(key *catalog.Key, t tuple, mode lock.Mode) *node {
+	if t.values == nil {
+		return nil
+	}
+	if n.claims = append(n.claims, t.claim(key, mode)); t.unknown {
+		return nil
+	}
+	var values []byte
+	for i, v := range t.values {
+		values = catalog.AppendIdentity(values, &key.Table.Columns[key.Columns[i]], v)
+	}
+	id := nodeID{key, string(values)}
+	if n.nodes[id] == nil {
+		n.nodes[id] = &node{}
+	}
+	return n.nodes[id]
+}
+
+func unchanged(before, after tuple) bool {
+	return !after.unknown && slices.EqualFunc(before.values, after.values, func(a, b value.Value) bool { return bytes.Equal(a, b) })
+}
+
+func (n *network) add(i int, s *step) {
+	t := s.table
+	takes := s.Clear && s.old != nil
+	for _, key := range t.Keys {
+		before, after := s.before(key.Columns, key), s.after(key.Columns, key)
+		if unchanged(before, after) || key.Primary && s.old != nil && !s.Clear {
+			continue
+		}
+		if old := n.touch(key, before, lock.Exclusive); old != nil {
+			old.takers, n.waits[i] = append(old.takers, i), append(n.waits[i], &old.leavers)
+			takes = takes || slices.ContainsFunc(t.Children, func(l *catalog.Link) bool { return l.Key == key })
+		}
+		if next := n.touch(key, after, lock.Exclusive); next != nil {
+			next.givers, n.waits[i] = append(next.givers, i), append(n.waits[i], &next.takers)
+		}
+	}
+	// A trigger may change any column, and a link without a key refer to any.
+	if takes || !s.New && len(t.Children) > 0 && (t.Entangled || slices.ContainsFunc(t.Children, func(l *catalog.Link) bool { return l.Key == nil })) {
+		for _, reached := range t.Cascade() {
+			n.claimWhole(reached, lock.Exclusive)
+		}
+	}
+
+	for _, link := range t.Parents {
+		if link.Key == nil {
+			n.claimWhole(link.Parent, lock.Shared)
+			continue
+		}
+		before, after := s.before(link.Columns, link.Key), s.after(link.Columns, link.Key)
+		if unchanged(before, after) {
+			continue
+		}
+		if old := n.touch(link.Key, before, lock.Shared); old != nil {
+			old.leavers = append(old.leavers, i)
+		}
+		// A parent that goes does so first too, so that the store refuses the child,
+		// and does not delete it in a cascade.
+		if next := n.touch(link.Key, after, lock.Shared); next != nil {
+			n.waits[i] = append(n.waits[i], &next.takers, &next.givers)
+		}
+	}
+}
+
+// sort moves each step's prerequisites ahead of it. A cycle is left for the store to
+// judge, which takes it if the constraints are deferred.
+func (n *network) sort(steps []step) []step {
+	sorted, seen := make([]step, 0, len(steps)), make([]bool, len(steps))
+	var visit func(i int)
+	visit = func(i int) {
+		if seen[i] {
+			return
+		}
+		seen[i] = true
+		for _, earlier := range n.waits[i] {
+			for _, j := range *earlier {
+				visit(j)
+			}
+		}
+		sorted = append(sorted, steps[i])
+	}
+	for i := range steps {
+		visit(i)
+	}
+	return sorted
+}

@@ -1,0 +1,216 @@
+package eval
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// checkNames refuses operations that reach one table by two names, and so would not see one another.
+func checkNames(ops []Op) error {
+	var logical map[*catalog.Table]*catalog.Table
+	var cover func(t *catalog.Table)
+	cover = func(t *catalog.Table) {
+		for _, shard := range t.Sharding.Shards {
+			logical[shard.Table] = t
+		}
+		for _, follower := range t.Sharding.Followers {
+			cover(follower)
+		}
+	}
+	for i := range ops {
+		t := ops[i].Table
+		if t.Sharding == nil || logical[t.Sharding.Shards[0].Table] != nil {
+			continue
+		}
+		for t.Sharding.Column < 0 {
+			t = t.Sharding.Parent
+		}
+		if logical == nil {
+			logical = map[*catalog.Table]*catalog.Table{}
+		}
+		cover(t)
+	}
+	for i := 0; logical != nil && i < len(ops); i++ {
+		for shard, t := range logical {
+			if op := &ops[i]; op.Table == shard || op.concept != nil && op.concept.Model.Writes(shard) {
+				return problem.Blame(invalid(shard, "the transaction also reaches it as the sharded table %s: use one name for it", t.FullName), op.number)
+			}
+		}
+	}
+	return nil
+}
+
+// router finds the shard of each row that a draft leaves in a sharded table.
+type router struct {
+	*draft
+	read  Reader
+	guard *guard
+	// dragged holds the rows whose parent has moved.
+	dragged map[*entry]bool
+}
+
+// route fills in d.shards. It takes parents before their followers, and adds to the
+// draft the rows that have to move with them.
+func (d *draft) route(ctx context.Context, read Reader, g *guard) error {
+	var tables []*catalog.Table
+	for _, e := range d.order {
+		if e.table.Sharding != nil && !slices.Contains(tables, e.table) {
+			tables = append(tables, e.table)
+		}
+	}
+	if tables == nil {
+		return nil
+	}
+	r := router{d, read, g, map[*entry]bool{}}
+	for d.shards = map[*entry]int{}; len(tables) > 0; {
+		t := slices.MinFunc(tables, func(a, b *catalog.Table) int { return a.Sharding.Depth() - b.Sharding.Depth() })
+		tables = slices.DeleteFunc(tables, func(other *catalog.Table) bool { return other == t })
+		moved, err := r.place(ctx, t)
+		if err != nil {
+			return err
+		}
+		for i := 0; len(moved) > 0 && i < len(t.Sharding.Followers); i++ {
+			follower := t.Sharding.Followers[i]
+			if err := r.drag(ctx, follower, moved); err != nil {
+				return err
+			}
+			tables = append(tables, follower)
+		}
+	}
+	return nil
+}
+
+// place chooses shards in one table, and returns the keys of the rows that move.
+func (r *router) place(ctx context.Context, t *catalog.Table) (moved [][]value.Value, err error) {
+	s := t.Sharding
+	var rows []*entry
+	for _, e := range r.order {
+		if e.table == t && (e.keyless || len(e.key) == t.KeyLen()) {
+			if r.settle(e); (e.live || e.changes != nil || r.dragged[e]) && e.exists() {
+				rows = append(rows, e)
+			}
+		}
+	}
+	// A row that is there stays, unless what chooses its shard is written.
+	stays := func(e *entry) bool {
+		return e.stored != nil && !r.dragged[e] && !slices.ContainsFunc(e.changes, func(c change) bool {
+			return c.column == s.Column || slices.Contains(s.On, c.column)
+		})
+	}
+	if s.Column < 0 {
+		if err := r.loadParents(ctx, slices.DeleteFunc(slices.Clone(rows), stays)); err != nil {
+			return nil, err
+		}
+	}
+	for _, e := range rows {
+		if stays(e) {
+			r.shards[e] = catalog.Home(e.stored)
+		} else if r.shards[e], err = r.choose(e); err != nil {
+			return nil, problem.Blame(err, e.changedBy)
+		}
+		if e.original != nil && catalog.Home(e.original) != r.shards[e] {
+			if err := s.CheckMove(catalog.Home(e.original)); err != nil {
+				return nil, problem.Blame(invalid(t, "row %s: %v", t.SpellKey(e.key), err), e.changedBy)
+			}
+			moved = append(moved, e.key)
+		}
+	}
+	return moved, nil
+}
+
+func (r *router) loadParents(ctx context.Context, rows []*entry) error {
+	var needed []*entry
+	var claims []claim
+	for _, e := range rows {
+		s := e.table.Sharding
+		if key := s.ParentKey(e.get); key != nil && checkKey(s.Parent, key) == nil {
+			needed = r.entry(s.Parent, key).want(needed)
+		}
+	}
+	for _, parent := range needed {
+		claims = append(claims, claim{table: parent.table, mode: lock.Shared, key: parent.key})
+	}
+	if err := r.guard.claim(escalate(claims)); err != nil {
+		return err
+	}
+	return r.read.load(ctx, needed)
+}
+
+func (r *router) choose(e *entry) (int, error) {
+	t, s := e.table, e.table.Sharding
+	if s.Column >= 0 {
+		at, err := s.Of(e.get(s.Column))
+		if err != nil {
+			return 0, invalidColumn(t, s.Column, "%v", err)
+		}
+		return at, nil
+	}
+	key := s.ParentKey(e.get)
+	if key == nil {
+		return 0, invalidColumn(t, s.On[0], "it must name the row of %s with which this one lies", s.Parent.FullName)
+	}
+	parent := r.entry(s.Parent, key)
+	if at, placed := r.shards[parent]; placed {
+		return at, nil
+	}
+	if r.settle(parent); parent.stored == nil {
+		return 0, problem.New(problem.NotFound, "table %s has no row %s, with which a row of %s is to lie", s.Parent.FullName, s.Parent.SpellKey(key), t.FullName)
+	}
+	return catalog.Home(parent.stored), nil
+}
+
+// drag marks the stored rows of a follower whose parents have moved.
+func (r *router) drag(ctx context.Context, t *catalog.Table, parents [][]value.Value) error {
+	if err := r.guard.claim([]claim{{table: t, mode: lock.Exclusive}}); err != nil {
+		return err
+	}
+	return r.read.Followers(ctx, t, parents, func(row participant.Row, _ int) error {
+		e := r.entry(t, row[:t.KeyLen()])
+		if !e.wanted {
+			e.know(row)
+		}
+		if r.dragged[e] = true; len(r.dragged) > limits.SelectedRows {
+			return invalid(t, "more than %d rows would move with their parents, which is the limit", limits.SelectedRows)
+		}
+		return nil
+	})
+}
+
+// Followers passes on each stored row of a table that follows one of some parents, with the
+// position of that parent.
+func (r Reader) Followers(ctx context.Context, t *catalog.Table, parents [][]value.Value, use func(row participant.Row, parent int) error) error {
+	s := t.Sharding
+	first := condition{column: s.On[0], comparison: comparison{equal: true}}
+	column := &t.Columns[first.column]
+	wanted := map[place]int{}
+	for i, key := range parents {
+		wanted[placeOf(s.Parent, key)] = i
+		if v := catalog.Convert(key[0], column.Type); v != nil {
+			first.values = append(first.values, v)
+		}
+	}
+	slices.SortFunc(first.values, func(a, b value.Value) int { return catalog.Compare(column, a, b) })
+	read := scanOf(t, nil)
+	if w := (where{conditions: []condition{first}}); column.Equality == s.Parent.Columns[0].Equality {
+		read = scanOf(t, w.fixedKey(t))
+		read.Span.Filters = w.filters(t)
+	}
+	return r.Scan(ctx, read, func(page participant.Page) error {
+		for _, row := range page.Rows {
+			key := s.ParentKey(func(column int) value.Value { return row[column] })
+			if i, found := wanted[placeOf(s.Parent, key)]; found {
+				if err := use(row, i); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
