@@ -33,32 +33,43 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 		return nil, err
 	}
 	outcome, err := l.outcome(ctx, id, f.verdict, f.cause)
-	if err == nil && f.verdict.State == txlog.Committed {
-		outcome.Selected = f.selected
+	if err != nil {
+		return nil, err
 	}
-	return outcome, err
+	if outcome.Selected = f.selected; request.GetImport() != nil {
+		outcome.Import = l.reportImport(f, request.GetKey(), outcome)
+	}
+	return outcome, nil
 }
 
 // commit is the commit path. When the epoch ends under it, it just stops, with
 // its locks held: the next leader reads in the log how far it came.
 func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
-	decision := txlog.Decision{ID: f.id, Key: txlog.HashKey(request.GetKey()), SpareKey: request.GetCheckOnly()}
-	t := &transaction{scope: l.newScope(w, f.id.String()), id: f.id}
+	decision := txlog.Decision{ID: f.id, SpareKey: request.GetCheckOnly()}
+	if request.GetImport() == nil { // whose key is in the ledger
+		decision.Key = txlog.HashKey(request.GetKey())
+	}
+	t := l.newPipeline(f, request, w)
 
 	// Lock, check and reduce. Nothing is durable yet.
+	var logged txlog.Context
 	failure := l.screen(request, decision)
 	if failure == nil {
-		failure = t.evaluate(l.ctx, request)
+		if failure = t.evaluate(l.ctx, &decision); failure == nil {
+			logged = t.context()
+		}
 	}
 
 	// Stage and vote, while the context goes to the log. From Begin on, the stores
 	// may hold chunks. The sweep removes them once the log shows that it may.
-	var logged txlog.Context
-	if failure == nil && len(t.effect.Writes) > 0 {
+	if len(logged.Branches) > 0 {
 		l.config.Trace(StepLocked)
-		if logged, failure = l.epoch.Begin(t.context()); failure == nil {
-			decision.Seq, decision.WriteTime = logged.Attempt.Seq, t.effect.WriteTime
-			failure = l.stage(f, t, logged)
+		if logged, failure = l.epoch.Begin(logged); failure == nil {
+			decision.Seq = logged.Attempt.Seq
+			f.track(logged.Branches)
+			if failure = t.stage(logged, &decision); failure == nil {
+				l.config.Trace(StepStaged)
+			}
 		}
 	}
 
@@ -69,12 +80,12 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
 		cause = abortCause(failure)
 		decision.Abort = cause.Reason
 	}
-	f.selected = rowCounts(t.effect.Selected)
 	verdict, err := l.epoch.Decide(decision)
 	l.load.free(w)
 	if err != nil {
 		return
 	}
+	t.conclude(verdict)
 	if verdict.State != txlog.Committed || decision.Seq == 0 {
 		if verdict.State == txlog.Aborted {
 			l.config.Trace(StepAborted)

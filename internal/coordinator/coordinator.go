@@ -7,6 +7,7 @@ package coordinator
 import (
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ type Config struct {
 	Log *txlog.Log
 	// OpenStore connects to the store at a URL, whose secrets it resolves.
 	OpenStore func(ctx context.Context, url string) (participant.Participant, error)
+	// Uploads is a directory for the rows of imports, which is emptied at the start.
+	Uploads string
 	// Now is the wall clock.
 	Now     func() time.Time
 	Logger  *slog.Logger
@@ -45,6 +48,9 @@ type Coordinator struct {
 // Start returns a coordinator that runs until its log stops.
 func Start(config Config) *Coordinator {
 	c := &Coordinator{config: config, changed: make(chan struct{})}
+	if err := os.RemoveAll(config.Uploads); err != nil {
+		config.Logger.Warn("uploads were not removed", "error", err)
+	}
 	c.running.Go(c.run)
 	return c
 }

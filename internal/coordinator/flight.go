@@ -17,8 +17,9 @@ type flight struct {
 	decided chan struct{}
 	verdict txlog.Verdict
 	cause   *problem.Error
-	// selected is set by then too.
+	// So are selected, for a where, and report, for an import.
 	selected []*pb.RowCount
+	report   *pb.ImportReport
 	// stuck is closed when a branch first blocks, and landed when nothing is left to do.
 	stuck  chan struct{}
 	landed chan struct{}
@@ -85,6 +86,17 @@ func (f *flight) track(branches []txlog.Branch) {
 	for _, b := range branches {
 		f.branches = append(f.branches, &branch{Branch: b, state: staging, hurry: make(chan chan struct{})})
 	}
+}
+
+// count gives the branches their numbers of chunks, once all are staged, and returns them.
+func (f *flight) count(chunks map[string]int) (branches []txlog.Branch) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.branches {
+		b.Chunks, b.state = chunks[b.Store], staged
+		branches = append(branches, b.Branch)
+	}
+	return branches
 }
 
 // eachBranch runs work for all branches side by side. Only the flight's own

@@ -2,10 +2,13 @@ package coordinator
 
 import (
 	"context"
+	"path/filepath"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/ingest"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
@@ -32,9 +35,12 @@ type Leader struct {
 	locks  *lock.Table
 	stores atomic.Pointer[stores]
 	load   load
+	spool  *ingest.Spool
 
 	mu      sync.Mutex
 	flights map[txid.ID]*flight
+	// imports holds those that have not been decided, by their keys.
+	imports map[string]*importing
 	tasks   sync.WaitGroup
 }
 
@@ -43,7 +49,8 @@ type Leader struct {
 func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	l := &Leader{
 		config: config, epoch: epoch, ctx: epoch.Context(),
-		locks: lock.NewTable(), flights: map[txid.ID]*flight{},
+		locks: lock.NewTable(), flights: map[txid.ID]*flight{}, imports: map[string]*importing{},
+		spool: ingest.NewSpool(filepath.Join(config.Uploads, strconv.FormatUint(epoch.Number(), 10))),
 	}
 	l.config.Logger = config.Logger.With("epoch", epoch.Number())
 	config.Trace(StepElected)
@@ -60,6 +67,7 @@ func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	}
 	config.Trace(StepRelocked)
 	l.spawn(l.tick)
+	l.spawn(l.tidy)
 	return l
 }
 
@@ -93,6 +101,18 @@ func (l *Leader) tick() {
 	}
 }
 
+// tidy is apart from tick, since removing a large upload takes a while.
+func (l *Leader) tidy() {
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-time.After(clockInterval):
+			l.spool.Tidy()
+		}
+	}
+}
+
 // spawn runs a task that ends with the epoch, unless that has ended already.
 func (l *Leader) spawn(task func()) {
 	l.mu.Lock()
@@ -109,6 +129,9 @@ func (l *Leader) retire() {
 	clear(l.flights)
 	l.mu.Unlock()
 	l.tasks.Wait()
+	if err := l.spool.Close(); err != nil {
+		l.config.Logger.Warn("uploads were not removed", "error", err)
+	}
 }
 
 // Context ends with the epoch.

@@ -15,18 +15,42 @@ import (
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
-// transaction is a commit request on its way through the pipeline.
+// pipeline is the part of the commit path that depends on where the rows are. Each step
+// may add to the decision, and any that fails is the reason to abort.
+type pipeline interface {
+	// evaluate locks and checks. Whether or not it fails, what it has taken is held until release.
+	evaluate(ctx context.Context, d *txlog.Decision) error
+	// context returns what the log needs to know. It has no branches if nothing is written.
+	context() txlog.Context
+	// stage returns nil once every chunk is durable and has a yes vote.
+	stage(c txlog.Context, d *txlog.Decision) error
+	// conclude leaves with the flight what its callers are to hear beside the verdict.
+	conclude(verdict txlog.Verdict)
+	abandon(c txlog.Context)
+	release()
+}
+
+func (l *Leader) newPipeline(f *flight, request *pb.CommitRequest, w weight) pipeline {
+	s := l.newScope(w, f.id.String())
+	if request.GetImport() != nil {
+		return &importing{scope: s, flight: f, request: request}
+	}
+	return &transaction{scope: s, flight: f, request: request}
+}
+
+// transaction is the pipeline of a commit that carries its writes.
 type transaction struct {
 	*scope
-	id     txid.ID
-	effect eval.Effect
+	flight  *flight
+	request *pb.CommitRequest
+	effect  eval.Effect
 	// chunks holds each store's writes, cut up.
 	chunks map[string][][]participant.Write
 }
 
-// evaluate runs the pipeline: bind, route, lock, plan, check and reduce. Whether
-// or not it fails, what it has taken is held until release.
-func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) error {
+// evaluate binds, locks, plans, checks, routes and reduces.
+func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
+	request := t.request
 	err := t.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 		ops, err := eval.Bind(resolve, request.GetWrites())
 		if err != nil {
@@ -48,18 +72,29 @@ func (t *transaction) evaluate(ctx context.Context, request *pb.CommitRequest) e
 			"table %s holds a value stamped %s, which would outlast this write: mend the clock or the USING TIMESTAMP of whatever wrote it",
 			t.effect.Latest.FullName, written.UTC().Format(time.RFC3339))
 	}
+	d.WriteTime = t.effect.WriteTime
 	return nil
 }
 
-// context cuts the writes into chunks, and returns what the log needs to know of them.
+func (s *scope) newContext(id txid.ID) txlog.Context {
+	return txlog.Context{ID: id, Locks: s.locks.Locks(), Catalog: s.stores.version, Started: s.leader.config.Now()}
+}
+
+// context also cuts the writes into chunks.
 func (t *transaction) context() txlog.Context {
-	c := txlog.Context{ID: t.id, Locks: t.locks.Locks(), Catalog: t.stores.version, Started: t.leader.config.Now()}
+	c := t.newContext(t.flight.id)
 	t.chunks = make(map[string][][]participant.Write, len(t.effect.Writes))
 	for _, store := range slices.Sorted(maps.Keys(t.effect.Writes)) {
 		t.chunks[store] = cut(t.effect.Writes[store])
 		c.Branches = append(c.Branches, txlog.Branch{Store: store, Chunks: len(t.chunks[store])})
 	}
 	return c
+}
+
+func (t *transaction) conclude(verdict txlog.Verdict) {
+	if verdict.State == txlog.Committed {
+		t.flight.selected = rowCounts(t.effect.Selected)
+	}
 }
 
 func cut(writes []participant.Write) (chunks [][]participant.Write) {

@@ -48,14 +48,7 @@ func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) 
 			return err
 		}
 		s.releaseLocks()
-		changed := false
-		for store, old := range s.tables {
-			// If the store cannot be asked, the first error stands.
-			if fresh, err := store.describe(ctx); err == nil && !fresh.Same(old) {
-				s.tables[store], s.models, s.families, changed = fresh, nil, nil, true
-			}
-		}
-		if changed && try < bindTries {
+		if s.refresh(ctx) && try < bindTries {
 			continue
 		}
 		if stale {
@@ -63,6 +56,17 @@ func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) 
 		}
 		return err
 	}
+}
+
+// refresh describes the scope's stores again, and reports whether any has changed. One
+// that cannot be asked counts as unchanged.
+func (s *scope) refresh(ctx context.Context) (changed bool) {
+	for store, old := range s.tables {
+		if fresh, err := store.describe(ctx); err == nil && !fresh.Same(old) {
+			s.tables[store], s.models, s.families, changed = fresh, nil, nil, true
+		}
+	}
+	return changed
 }
 
 func (s *scope) resolve(ctx context.Context, name string) (target eval.Target, err error) {

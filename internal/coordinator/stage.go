@@ -12,12 +12,11 @@ import (
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
-// stage prepares a transaction in all of its stores side by side. Nil means that
-// every chunk is durable and has a yes vote. The first other answer ends it.
-func (l *Leader) stage(f *flight, t *transaction, c txlog.Context) error {
+// stage prepares a transaction in all of its stores side by side. The first no ends it.
+func (t *transaction) stage(c txlog.Context, _ *txlog.Decision) error {
+	l, f := t.leader, t.flight
 	ctx, fail := context.WithCancelCause(l.ctx)
 	defer fail(nil)
-	f.track(c.Branches)
 	f.eachBranch(func(b *branch) {
 		store := t.stores.byName[b.Store]
 		for index, writes := range t.chunks[b.Store] {
@@ -26,17 +25,12 @@ func (l *Leader) stage(f *flight, t *transaction, c txlog.Context) error {
 				fail(cmp.Or(t.blame(b.Store, writes, violations), err))
 				return
 			}
-			l.config.Trace(StepStaging)
 		}
 		f.advance(b, staged)
 	})
 	// A blocked transaction may wait for long, and the stores have its writes now.
 	t.chunks, t.effect.Writes = nil, nil
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	l.config.Trace(StepStaged)
-	return nil
+	return context.Cause(ctx)
 }
 
 // blame words the first of a store's violations, if it has named any.
@@ -75,6 +69,7 @@ func (l *Leader) prepare(ctx context.Context, store *store, chunk participant.Ch
 	refusal, refused := errors.AsType[*participant.Refusal](err)
 	switch {
 	case err == nil:
+		l.config.Trace(StepStaging)
 		return nil, nil
 	case errors.Is(err, participant.ErrStale):
 		// The client will send the transaction again, to be bound to the new definition.

@@ -5,12 +5,18 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
+
+// CheckNames refuses tables of which two are one.
+func CheckNames(tables []*catalog.Table) error {
+	return checkNames(codec.Each(tables, func(t *catalog.Table) Op { return Op{Table: t} }))
+}
 
 // checkNames refuses operations that reach one table by two names, and so would not see one another.
 func checkNames(ops []Op) error {

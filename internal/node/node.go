@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -127,6 +128,7 @@ func New(config Config) (*Node, error) {
 	n.coordinator = coordinator.Start(coordinator.Config{
 		Log: log, OpenStore: config.OpenStore, Now: config.Now, Logger: config.Logger, Metrics: metrics, Trace: config.Trace,
 		LockTimeout: config.LockTimeout, StoreTimeout: config.StoreTimeout, MaxKeys: config.MaxKeys,
+		Uploads: filepath.Join(config.Dir, "lockstep-uploads"),
 	})
 	n.http = server.NewHTTP(server.New(server.Config{
 		ID: config.ID, Version: config.Version, Peers: config.Peers, Log: log, Coordinator: n.coordinator,

@@ -55,9 +55,11 @@ func New(config Config) http.Handler {
 	)
 	transactionsPath, transactions := lockstepv1connect.NewTransactionServiceHandler(transactionService{s}, options)
 	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{s}, options)
+	importsPath, imports := lockstepv1connect.NewImportServiceHandler(importService{}, options)
 
 	mux := http.NewServeMux()
 	mux.Handle(transactionsPath, s.onLeader(transactions, http.HandlerFunc(s.refuse)))
+	mux.Handle(importsPath, s.onLeader(imports, http.HandlerFunc(s.refuse)))
 	mux.Handle(adminPath, s.onLeader(admin, http.HandlerFunc(s.refuse)))
 	mux.Handle(lockstepv1connect.AdminServiceStatusProcedure, s.onLeader(admin, admin))
 	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)

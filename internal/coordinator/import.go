@@ -1,0 +1,161 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/eval"
+	"github.com/lockstep-tx/lockstep/internal/ingest"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// importing is the pipeline of a commit whose rows were uploaded.
+type importing struct {
+	*scope
+	flight  *flight
+	request *pb.CommitRequest
+	upload  *ingest.Upload
+	// entry is nil until the rows are known to be here.
+	entry *txlog.Import
+	load  atomic.Pointer[ingest.Load]
+}
+
+func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error) {
+	l, request := i.leader, i.request
+	if len(request.GetWrites())+len(request.GetChecks()) > 0 || request.GetCheckOnly() {
+		return problem.New(problem.Invalid, "an import takes no other writes, and no checks")
+	}
+	if i.upload, err = l.spool.Hold(request.GetImport().GetBatches()); err != nil {
+		return err
+	}
+	digest := i.upload.Digest()
+	i.entry = &txlog.Import{
+		Key: cmp.Or(request.GetKey(), "sha256:"+hex.EncodeToString(digest)), Digest: digest, Sources: i.upload.Sources(), Started: l.config.Now(),
+	}
+	d.Import = i.entry
+	if err := i.awaitTurn(ctx); err != nil {
+		return err
+	}
+	if err := i.checkLedger(); err != nil {
+		return err
+	}
+	i.stores = l.stores.Load() // its turn may have been long in coming
+	return i.withCurrentTables(ctx, func(resolve eval.Resolver) error {
+		load, err := ingest.NewLoad(i.upload, request.GetImport().GetUpsert(), tablesOnly(resolve))
+		if err != nil {
+			return err
+		}
+		if _, err = i.Lock(ctx, load.Locks()); err == nil {
+			err = load.Survey(ctx, eval.Reader(i.Read).AcrossShards)
+		}
+		if err != nil {
+			_, _ = load.Close(i.flight.id.String()) // the first failure stands
+			return err
+		}
+		i.load.Store(load)
+		return nil
+	})
+}
+
+// awaitTurn waits for any import with the same key, as a rerun does for the run whose
+// client died. Then the ledger can tell what is left to do.
+func (i *importing) awaitTurn(ctx context.Context) error {
+	for l := i.leader; ; {
+		l.mu.Lock()
+		other := l.imports[i.entry.Key]
+		if other == nil {
+			l.imports[i.entry.Key] = i
+		}
+		l.mu.Unlock()
+		if other == nil {
+			return nil
+		}
+		if err := l.wait(ctx, other.flight.decided, nil); err != nil {
+			return err
+		}
+	}
+}
+
+// checkLedger stops an import that the log is going to overrule.
+func (i *importing) checkLedger() error {
+	log := i.leader.config.Log
+	switch earlier := log.Imported(i.entry.Key); {
+	case earlier != nil:
+		return problem.New(problem.Exists, "other rows were imported under the key %.80q on %s: give these a key of their own",
+			earlier.Key, earlier.Started.UTC().Format(time.RFC3339))
+	case !log.CanImport(i.entry):
+		return problem.New(problem.Overloaded, "the ledger holds %d imports, which is its limit: lower --import-retention", limits.Imports)
+	default:
+		return nil
+	}
+}
+
+func tablesOnly(resolve eval.Resolver) func(name string) (*catalog.Table, error) {
+	return func(name string) (*catalog.Table, error) {
+		target, err := resolve(name)
+		if err == nil && target.Concept != nil {
+			return nil, problem.New(problem.Invalid, "%s %s cannot be imported: only tables can", target.Table.Noun, target.Table.Name)
+		}
+		return target.Table, err
+	}
+}
+
+// context leaves the chunks uncounted. The decision has their numbers.
+func (i *importing) context() txlog.Context {
+	c := i.newContext(i.flight.id)
+	c.Branches = codec.Each(i.load.Load().Stores(), func(store string) txlog.Branch { return txlog.Branch{Store: store} })
+	return c
+}
+
+func (i *importing) stage(c txlog.Context, d *txlog.Decision) error {
+	l, f := i.leader, i.flight
+	chunks, err := i.load.Load().Stage(l.ctx, c.Attempt, func(ctx context.Context, store string, chunk participant.Chunk) ([]participant.Violation, error) {
+		return l.prepare(ctx, i.stores.byName[store], chunk)
+	})
+	if err = cmp.Or(err, i.closeLoad()); err != nil {
+		return err
+	}
+	if i.request.GetImport().GetDryRun() {
+		return problem.Of(problem.DryRun)
+	}
+	d.Branches = f.count(chunks)
+	return nil
+}
+
+// closeLoad returns the reason to abort if any rows were bad.
+func (i *importing) closeLoad() (err error) {
+	if load := i.load.Load(); load != nil && i.flight.report == nil {
+		i.flight.report = &pb.ImportReport{Key: i.entry.Key, Counts: load.Counts()}
+		i.flight.report.Rejects, err = load.Close(i.flight.id.String())
+		i.entry.Parts = codec.Each(load.Counts(), func(c *pb.RowCount) txlog.Part {
+			return txlog.Part{Table: c.GetTable(), Store: c.GetStore(), Rows: c.GetRows()}
+		})
+	}
+	return err
+}
+
+func (i *importing) conclude(verdict txlog.Verdict) {
+	if i.entry == nil {
+		return
+	}
+	l := i.leader
+	if _ = i.closeLoad(); i.flight.report == nil { // it has aborted for another reason, or never began
+		i.flight.report = &pb.ImportReport{Key: i.entry.Key}
+	}
+	// After any other end the client may well try again with the same batches.
+	i.upload.Release(verdict.State == txlog.Committed || verdict.State == txlog.Duplicate)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.imports[i.entry.Key] == i {
+		delete(l.imports, i.entry.Key)
+	}
+}

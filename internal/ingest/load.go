@@ -1,0 +1,248 @@
+package ingest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/eval"
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Load is an upload on its way into the tables, as they are described at one moment.
+type Load struct {
+	upload *Upload
+	upsert bool
+	read   eval.Reader
+	// tables has each parent before its children.
+	tables []*table
+	// marks holds what the survey found out about each row, by its number.
+	marks []mark
+	// repeats holds the first row with the key of some that repeat one.
+	repeats map[uint32]uint32
+	moves   int
+	rejects rejects
+}
+
+// mark is all the memory that a row takes.
+type mark struct {
+	shard uint8
+	flags uint8
+}
+
+const (
+	// placed says that the row's shard is known.
+	placed uint8 = 1 << iota
+	rejected
+	repeated
+	// A row is later in its partition, or in those with its static values, than another.
+	laterInPartition
+	laterWithStatics
+)
+
+// table is what a load writes to one table.
+type table struct {
+	*catalog.Table
+	// shards holds the table itself if it has none, and staged counts the rows sent to each.
+	shards []catalog.Shard
+	staged []atomic.Uint64
+	parts  []part
+	rows   int
+	// moves holds the stored rows that change shards, by their keys.
+	moves map[string]*move
+}
+
+// part is a batch, and the number of its first row.
+type part struct {
+	*stored
+	first uint32
+}
+
+// move is a stored row on its way to another shard.
+type move struct {
+	row      participant.Row
+	from, to int
+	// dragged says that it is not in the import, and only follows its parent.
+	dragged bool
+}
+
+// NewLoad finds the tables of an upload.
+func NewLoad(upload *Upload, upsert bool, resolve func(target string) (*catalog.Table, error)) (*Load, error) {
+	l := &Load{upload: upload, upsert: upsert, repeats: map[uint32]uint32{}, rejects: rejects{spool: upload.spool}}
+	number := 0
+	for _, b := range upload.batches {
+		found, err := resolve(b.target)
+		if err != nil {
+			return nil, err
+		}
+		t := l.include(found)
+		t.parts, t.rows, number = append(t.parts, part{b, uint32(number)}), t.rows+b.rows, number+b.rows
+	}
+	unsorted := l.tables
+	if err := eval.CheckNames(l.catalogTables()); err != nil {
+		return nil, err
+	}
+	l.tables = nil
+	seen := map[*table]bool{}
+	var visit func(t *table)
+	visit = func(t *table) {
+		if seen[t] {
+			return
+		}
+		seen[t] = true
+		for _, other := range unsorted {
+			if t.Sharding != nil && t.Sharding.Parent == other.Table || t.references(other) && !other.follows(t) {
+				visit(other)
+			}
+		}
+		l.tables = append(l.tables, t)
+	}
+	for _, t := range unsorted {
+		visit(t)
+	}
+	return l, nil
+}
+
+// include returns a table's entry. An upsert may move its rows, and so reaches its followers too.
+func (l *Load) include(found *catalog.Table) *table {
+	if t := l.find(found); t != nil {
+		return t
+	}
+	t := &table{Table: found, shards: []catalog.Shard{{Table: found}}, moves: map[string]*move{}}
+	l.tables = append(l.tables, t)
+	for column := range found.Columns {
+		t.shards[0].Positions = append(t.shards[0].Positions, column)
+	}
+	if s := found.Sharding; s != nil {
+		t.shards = s.Shards
+		for i := 0; l.upsert && i < len(s.Followers); i++ {
+			l.include(s.Followers[i])
+		}
+	}
+	t.staged = make([]atomic.Uint64, len(t.shards))
+	return t
+}
+
+func (l *Load) find(found *catalog.Table) *table {
+	if i := slices.IndexFunc(l.tables, func(t *table) bool { return t.Table == found }); i >= 0 {
+		return l.tables[i]
+	}
+	return nil
+}
+
+func (l *Load) catalogTables() []*catalog.Table {
+	return codec.Each(l.tables, func(t *table) *catalog.Table { return t.Table })
+}
+
+// references reports whether any shard has a foreign key to one of another table.
+func (t *table) references(other *table) bool {
+	return slices.ContainsFunc(t.shards, func(shard catalog.Shard) bool {
+		return slices.ContainsFunc(shard.Parents, func(link *catalog.Link) bool { return slices.Contains(other.Tables(), link.Parent) })
+	})
+}
+
+// follows reports whether the table's rows lie with another's, however indirectly.
+func (t *table) follows(other *table) bool {
+	for at := t.Table; at != nil && at.Sharding != nil; at = at.Sharding.Parent {
+		if at.Sharding.Parent == other.Table {
+			return true
+		}
+	}
+	return false
+}
+
+// Locks returns those under which the load is surveyed, staged and promoted.
+func (l *Load) Locks() []lock.Lock { return eval.TableLocks(l.catalogTables(), l.upsert) }
+
+// Stores returns those that the load may write to, in order.
+func (l *Load) Stores() (stores []string) {
+	for _, t := range l.tables {
+		for _, shard := range t.shards {
+			stores = append(stores, shard.Store)
+		}
+	}
+	slices.Sort(stores)
+	return slices.Compact(stores)
+}
+
+// Counts returns the rows that have been sent to each shard so far. Anyone may call it.
+func (l *Load) Counts() (counts []*pb.RowCount) {
+	for _, t := range l.tables {
+		for i := 0; t.parts != nil && i < len(t.shards); i++ {
+			counts = append(counts, &pb.RowCount{Table: t.FullName, Store: t.shards[i].Store, Rows: t.staged[i].Load()})
+		}
+	}
+	return counts
+}
+
+// Close ends the load. If any rows were bad, it keeps their list under the
+// transaction's id, and returns their number and the reason to abort.
+func (l *Load) Close(id string) (bad uint64, err error) {
+	l.marks = nil
+	for _, t := range l.tables {
+		t.moves = nil
+	}
+	return l.rejects.count, l.rejects.close(id)
+}
+
+// each passes on the rows of a batch that have not been rejected, with their numbers.
+func (l *Load) each(ctx context.Context, t *table, p part, wanted func(column int) bool, use func(r *row, number uint32) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	message, err := p.read()
+	if err != nil {
+		return err
+	}
+	b, err := newBinder(message, t.Table, wanted)
+	if err != nil {
+		return err
+	}
+	next := p.first
+	return b.each(func(r *row) error {
+		number := next
+		switch next++; {
+		case next-p.first > uint32(p.rows):
+			return problem.New(problem.Invalid, "a batch of %s has changed on the leader's disk", p.source)
+		case l.marks[number].flags&rejected != 0:
+			return nil
+		case r.faults != nil: // the table has changed since the upload
+			l.marks[number].flags |= rejected
+			l.rejects.add(r.faults...)
+			return nil
+		default:
+			return use(r, number)
+		}
+	})
+}
+
+// origin is where a row came from.
+type origin struct {
+	source string
+	line   uint64
+}
+
+// reject notes what is wrong with a value of a row, or if column is negative with all of it.
+func (l *Load) reject(t *table, at origin, number uint32, column int, v value.Value, reason string) {
+	l.marks[number].flags |= rejected
+	l.rejects.add(newReject(t.Table, at, column, v, reason))
+}
+
+func newReject(t *catalog.Table, at origin, column int, v value.Value, reason string) *pb.Reject {
+	reject := &pb.Reject{Source: at.source, Line: at.line, Reason: strings.ToValidUTF8(reason, "\uFFFD")}
+	if column >= 0 {
+		reject.Column = t.ColumnNames[column]
+	}
+	if column >= 0 && v != nil {
+		reject.Value = literal.Brief(t.Columns[column].Type, v)
+	}
+	return reject
+}

@@ -1,0 +1,190 @@
+// Package ingest turns the batches of an import into staged chunks, in memory that
+// does not grow with the rows but for two bytes each.
+//
+// Batches wait in a [Spool] on the leader's disk, with no locks held. At the commit a
+// [Load] surveys them under table locks, and then streams them to the stores.
+package ingest
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Spool is one epoch's temporary files. None of them has to survive a crash, since the
+// client can send its batches again.
+type Spool struct {
+	dir string
+
+	mu      sync.Mutex
+	closed  bool
+	batches map[[sha256.Size]byte]*stored
+	rejects map[string]*rejects
+	bytes   int64
+}
+
+// stored is a batch whose rows have all been bound.
+type stored struct {
+	path           string
+	size           int64
+	target, source string
+	rows           int
+	sum            rowSum
+
+	// The spool's mutex guards the rest. A batch that is spent goes with its last holder.
+	used    time.Time
+	holders int
+	spent   bool
+}
+
+// NewSpool returns a spool that makes its directory when it first needs it.
+func NewSpool(dir string) *Spool {
+	return &Spool{dir: dir, batches: map[[sha256.Size]byte]*stored{}, rejects: map[string]*rejects{}}
+}
+
+func (s *Spool) create(kind string) (*os.File, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, problem.Of(problem.NoLeader)
+	}
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return nil, diskError(err)
+	}
+	file, err := os.CreateTemp(s.dir, kind)
+	return file, diskError(err)
+}
+
+func diskError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return problem.New(problem.Invalid, "the leader cannot keep the import on its disk: %v", err)
+}
+
+// Has reports whether a batch is there, and renews its lease.
+func (s *Spool) Has(digest []byte) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.find(digest) != nil
+}
+
+func (s *Spool) find(digest []byte) *stored {
+	if len(digest) != sha256.Size {
+		return nil
+	}
+	b := s.batches[[sha256.Size]byte(digest)]
+	if b != nil {
+		b.used = time.Now()
+	}
+	return b
+}
+
+// Put binds a batch to the table that it names, and keeps it unless it has rejects.
+func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*catalog.Table, error)) ([]*pb.Reject, error) {
+	var message pb.Batch
+	digest := sha256.Sum256(request.GetBatch())
+	if !bytes.Equal(digest[:], request.GetDigest()) {
+		return nil, problem.New(problem.Invalid, "the batch does not have the SHA-256 that came with it")
+	}
+	if err := proto.Unmarshal(request.GetBatch(), &message); err != nil {
+		return nil, problem.New(problem.Invalid, "the batch cannot be read: %v", err)
+	}
+	t, err := resolve(message.GetTarget())
+	if err != nil {
+		return nil, err
+	}
+	b := &stored{size: int64(len(request.GetBatch())), target: t.FullName, source: message.GetSource()}
+	found, err := b.examine(&message, t)
+	if err != nil || found != nil {
+		return found, err
+	}
+	file, err := s.create("batch")
+	if err != nil {
+		return nil, err
+	}
+	b.path = file.Name()
+	_, err = file.Write(request.GetBatch())
+	return nil, s.keep(digest, b, diskError(errors.Join(err, file.Close())))
+}
+
+// examine counts and sums the rows, and returns what is wrong with them.
+func (b *stored) examine(message *pb.Batch, t *catalog.Table) (found []*pb.Reject, err error) {
+	binder, err := newBinder(message, t, nil)
+	if err != nil {
+		return nil, err
+	}
+	hasher := newRowHasher(t)
+	err = binder.each(func(r *row) error {
+		if b.rows++; b.rows > 2*limits.BatchRows || r.offset > limits.BatchBytes {
+			return problem.New(problem.Invalid, "a batch ends after %d rows or %d bytes", 2*limits.BatchRows, limits.BatchBytes)
+		}
+		found = append(found, r.faults...)
+		b.sum.add(hasher.hash(r))
+		return nil
+	})
+	return found, err
+}
+
+func (s *Spool) keep(digest [sha256.Size]byte, b *stored, err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && s.bytes+b.size > limits.UploadBytes {
+		err = problem.New(problem.Invalid, "the leader holds %d bytes of uploads, which is its limit: split the import, or wait for others to end", s.bytes)
+	}
+	if err != nil || s.find(digest[:]) != nil {
+		_ = os.Remove(b.path) // or it goes with the directory
+		return err
+	}
+	b.used, s.batches[digest], s.bytes = time.Now(), b, s.bytes+b.size
+	return nil
+}
+
+func (b *stored) read() (*pb.Batch, error) {
+	var message pb.Batch
+	data, err := os.ReadFile(b.path)
+	if err == nil {
+		err = proto.Unmarshal(data, &message)
+	}
+	return &message, diskError(err)
+}
+
+// Tidy removes the files that are spent, or whose lease has run out.
+func (s *Spool) Tidy() {
+	var paths []string
+	s.mu.Lock()
+	for digest, b := range s.batches {
+		if b.holders == 0 && (b.spent || time.Since(b.used) > limits.UploadLease) {
+			delete(s.batches, digest)
+			paths, s.bytes = append(paths, b.path), s.bytes-b.size
+		}
+	}
+	for id, r := range s.rejects {
+		if time.Since(r.made) > limits.UploadLease {
+			delete(s.rejects, id)
+			paths = append(paths, r.file.Name())
+		}
+	}
+	s.mu.Unlock()
+	for _, path := range paths {
+		_ = os.Remove(path) // or it goes with the directory
+	}
+}
+
+// Close removes all files.
+func (s *Spool) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	return os.RemoveAll(s.dir)
+}
