@@ -83,7 +83,9 @@ func (l *ledger) expire(horizon uint64) {
 func (l *ledger) all() []*Import { return slices.Concat(l.committed, l.aborted) }
 
 // Imports returns the ledger as this replica knows it: the commits, and then the aborts.
-func (l *Log) Imports() []*Import { return view(l.machine, func(s *state) []*Import { return s.ledger.all() }) }
+func (l *Log) Imports() []*Import {
+	return view(l.machine, func(s *state) []*Import { return s.ledger.all() })
+}
 
 // Imported returns the import that has committed under a key, or nil.
 func (l *Log) Imported(key string) *Import {
@@ -104,7 +106,9 @@ func (i *Import) encode() *logpb.Import {
 	}
 	return &logpb.Import{
 		Key: i.Key, Digest: i.Digest, Sources: i.Sources, Started: i.Started.UnixMicro(), Id: i.ID[:], Reason: uint32(i.Abort), Second: i.second,
-		Parts: codec.Each(i.Parts, func(p Part) *logpb.Import_Part { return &logpb.Import_Part{Table: p.Table, Store: p.Store, Rows: p.Rows} }),
+		Parts: codec.Each(i.Parts, func(p Part) *logpb.Import_Part {
+			return &logpb.Import_Part{Table: p.Table, Store: p.Store, Rows: p.Rows}
+		}),
 	}
 }
 

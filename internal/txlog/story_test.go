@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
@@ -21,17 +22,17 @@ import (
 // story drives a state by commands. Each of these is one entry, of the current
 // epoch unless it says epoch=N:
 //
-//	open [outcomes=SECONDS] [keys=SECONDS]
+//	open [outcomes=SECONDS] [keys=SECONDS] [imports=SECONDS]
 //	clock SECOND
 //	begin TX [seq=N] [store=NAME]
-//	commit TX [seq=N] [key=KEY] [spare=yes] [read=TIMESTAMP]
-//	abort TX REASON [key=KEY]
+//	commit TX [seq=N] [key=KEY] [spare=yes] [read=TIMESTAMP] [import=KEY rows=DIGEST] [chunks=N]
+//	abort TX REASON [key=KEY] [import=KEY rows=DIGEST]
 //	resolve TX, restamp TX, finish TX
-//	add STORE ID URL, remove STORE
+//	add STORE ID URL, remove STORE, shard TABLE STORE [catalog=VERSION]
 //
 // These write nothing:
 //
-//	wall MICROSECONDS, issue TX, lookup TX, sweep, catalog, memory, # a comment
+//	wall MICROSECONDS, issue TX, lookup TX, sweep, catalog, memory, ledger, branches TX, # a comment
 //
 // A transaction's id is issued when it is first named.
 type story struct {
@@ -76,6 +77,12 @@ func (s *story) do(line string) string {
 		return fmt.Sprintf("up to %d, except %v", sweep.Floor, sweep.Keep)
 	case "catalog":
 		return fmt.Sprintf("%+v", s.state.catalog)
+	case "ledger":
+		return fmt.Sprint(codec.Each(s.state.ledger.all(), func(i *Import) string {
+			return fmt.Sprintf("%s=%s (%s)", i.Key, i.Digest, s.describe(Verdict{State: Committed + State(min(i.Abort, 1)), Reason: i.Abort, Original: i.ID}))
+		}))
+	case "branches":
+		return fmt.Sprint(s.state.unfinished[s.id(c.words[1])].Branches)
 	case "memory":
 		return fmt.Sprintf("outcomes %d, keys %d, unfinished %d", s.state.outcomes.count, s.state.keys.count, len(s.state.unfinished))
 	default:
@@ -89,7 +96,7 @@ func (s *story) write(c command) string {
 	switch c.words[0] {
 	case "open":
 		entry.Epoch, entry.Open = 0, &logpb.Open{Cluster: 0xc1 + s.state.epoch, Retention: &logpb.Retention{
-			Outcomes: s.option(c, "outcomes", 60), Keys: s.option(c, "keys", 600),
+			Outcomes: s.option(c, "outcomes", 60), Keys: s.option(c, "keys", 600), Imports: s.option(c, "imports", 0),
 		}}
 	case "clock":
 		entry.Clock = s.number(c.words[1]) * time.Second.Microseconds()
@@ -123,9 +130,20 @@ func (s *story) record(c command) *logpb.Record {
 		return &logpb.Record{Kind: &logpb.Record_PutStore{PutStore: Store{Name: name, ID: c.words[2], URL: c.words[3]}.encode()}}
 	case "remove":
 		return &logpb.Record{Kind: &logpb.Record_RemoveStore{RemoveStore: name}}
+	case "shard":
+		return &logpb.Record{Kind: &logpb.Record_SetShardings{SetShardings: &logpb.SetShardings{
+			Shardings: []*logpb.Sharding{Sharding{Table: name, Stores: c.words[2:], Key: "id", Rule: "mod"}.encode()},
+			Catalog:   s.option(c, "catalog", s.state.catalog.Version),
+		}}}
 	}
 	id := s.id(name)
 	d := Decision{ID: id, Key: HashKey(c.options["key"]), SpareKey: c.options["spare"] != ""}
+	if key := c.options["import"]; key != "" {
+		d.Import = &Import{Key: key, Digest: []byte(c.options["rows"])}
+	}
+	if chunks := s.option(c, "chunks", 0); chunks > 0 {
+		d.Branches = []Branch{{Store: "main", Chunks: int(chunks)}}
+	}
 	switch verb {
 	case "begin":
 		s.seqs[name] = s.option(c, "seq", s.state.seq+1)
