@@ -1,0 +1,69 @@
+package tabular
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/lockstep-tx/lockstep/internal/suggest"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// columns finds a table's columns by the names that a source gives them.
+type columns struct {
+	table *schema.Table
+	names []string
+	exact map[string]*schema.Column
+	loose map[string][]*schema.Column
+}
+
+func newColumns(table *schema.Table) *columns {
+	c := &columns{table: table, exact: map[string]*schema.Column{}, loose: map[string][]*schema.Column{}}
+	for i := range table.Columns {
+		column, key := &table.Columns[i], loosen(table.Columns[i].Name)
+		c.names, c.exact[column.Name], c.loose[key] = append(c.names, column.Name), column, append(c.loose[key], column)
+	}
+	return c
+}
+
+// loosen drops what tells "Unit Price", unitPrice and unit_price apart.
+func loosen(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '\uFEFF' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFC.String(name))
+}
+
+func (c *columns) has(name string) bool { return len(c.loose[loosen(name)]) > 0 }
+
+func (c *columns) find(name string) (*schema.Column, error) {
+	if column := c.exact[name]; column != nil {
+		return column, nil
+	}
+	name = strings.TrimSpace(name)
+	switch alike := c.loose[loosen(name)]; {
+	case c.exact[name] != nil:
+		return c.exact[name], nil
+	case len(alike) == 1:
+		return alike[0], nil
+	case len(alike) > 1:
+		return nil, fmt.Errorf("%.80q could be column %q or %q: write the exact name", name, alike[0].Name, alike[1].Name)
+	}
+	hint := suggest.Hint(name, c.names)
+	if hint == "" {
+		hint = ": it has " + c.list()
+	}
+	return nil, fmt.Errorf("%s has no column %.80q%s", c.table.Name, name, hint)
+}
+
+func (c *columns) list() string {
+	const most = 20
+	if len(c.names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(c.names[:most], ", "), len(c.names)-most)
+	}
+	return strings.Join(c.names, ", ")
+}

@@ -1,0 +1,124 @@
+package tabular
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/batch"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/literal/spell"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// jsonLines reads one object from each line. A key that a line lacks leaves its column out.
+type jsonLines struct {
+	in      *text
+	lines   *bufio.Scanner
+	table   *columns
+	speller speller
+	line    uint64
+	// names holds the columns that the lines have had so far, and values the current line's.
+	names  []string
+	places map[*schema.Column]int
+	values []*pb.Value
+	fields []byte
+}
+
+func openJSONLines(in *text, table *schema.Table, options Options) (Reader, error) {
+	if bytes.HasPrefix(bytes.TrimSpace(in.sample), []byte("[")) {
+		return nil, in.failure(1, errors.New(`this is a JSON array: write one object on each line, as jq -c '.[]' does`))
+	}
+	j := &jsonLines{in: in, lines: bufio.NewScanner(in), table: newColumns(table), speller: newSpeller(options), places: map[*schema.Column]int{}}
+	j.lines.Buffer(make([]byte, bufferBytes), limits.RecordBytes)
+	return j, nil
+}
+
+func (j *jsonLines) Columns() []string { return j.names }
+func (*jsonLines) Skipped() string     { return "" }
+
+func (j *jsonLines) Next() (Row, error) {
+	// After a failure, the scanner still returns the start of a line.
+	for j.in.rowEnded(); j.lines.Scan() && j.lines.Err() == nil; j.in.rowEnded() {
+		j.line++
+		if text := bytes.TrimSpace(j.lines.Bytes()); len(text) > 0 {
+			return j.pack(text), nil
+		}
+	}
+	switch err := j.lines.Err(); {
+	case err == nil:
+		return Row{}, io.EOF
+	case errors.Is(err, bufio.ErrTooLong):
+		return Row{}, j.in.failure(j.line+1, fmt.Errorf("the line is longer than %d MiB", limits.RecordBytes>>20))
+	default:
+		return Row{}, j.in.failure(j.line+1, err)
+	}
+}
+
+func (j *jsonLines) pack(text []byte) Row {
+	object, err := spell.ParseJSON(text, limits.Depth+1)
+	if err := cmp.Or(j.speller.checkEncoding(string(text)), err); err != nil {
+		return rejected(j.line, "", string(text), err)
+	}
+	if len(object.GetMap().GetEntries()) == 0 {
+		return rejected(j.line, "", string(text), errors.New(`want an object of columns, such as {"id": 1}`))
+	}
+	clear(j.values)
+	for _, entry := range object.GetMap().GetEntries() {
+		column, err := j.table.find(entry.GetKey().GetText())
+		if err != nil {
+			return rejected(j.line, "", "", err)
+		}
+		place := j.place(column)
+		if j.values[place] != nil {
+			return rejected(j.line, column.Name, "", errors.New("two keys name the column"))
+		}
+		if j.values[place], err = j.respell(column, entry.GetValue()); err != nil {
+			return rejected(j.line, column.Name, literal.String(entry.GetValue()), err)
+		}
+	}
+	j.fields = j.fields[:0]
+	for _, value := range j.values {
+		if value == nil {
+			j.fields = batch.AppendAbsent(j.fields)
+		} else if j.fields, err = batch.AppendLiteral(j.fields, value); err != nil {
+			return rejected(j.line, "", "", err)
+		}
+	}
+	return Row{Line: j.line, Fields: j.fields}
+}
+
+func (j *jsonLines) place(column *schema.Column) int {
+	place, known := j.places[column]
+	if !known {
+		place, j.places[column] = len(j.names), len(j.names)
+		j.names, j.values = append(slices.Clip(j.names), column.Name), append(j.values, nil)
+	}
+	return place
+}
+
+// respell treats a string as a field of CSV, and so too a number that stands for
+// a boolean or a date.
+func (j *jsonLines) respell(column *schema.Column, value *pb.Value) (*pb.Value, error) {
+	switch kind := value.GetKind().(type) {
+	case *pb.Value_Text:
+		text, err := j.speller.respell(column, kind.Text)
+		if err == nil {
+			kind.Text = text
+		}
+		return value, err
+	case *pb.Value_Int, *pb.Value_Number:
+		switch column.Type.Kind {
+		case schema.Boolean, schema.Date, schema.Timestamp, schema.Microstamp:
+			text, err := j.speller.respell(column, literal.String(value))
+			return literal.Text(text), err
+		}
+	}
+	return value, nil
+}

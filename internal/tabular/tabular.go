@@ -1,0 +1,94 @@
+// Package tabular reads the rows of CSV, TSV and JSON Lines for a table, in constant
+// memory. It turns what spreadsheets write into the spellings that the leader binds,
+// and refuses whatever has two readings. Its messages name the flags of `lockstep import`.
+package tabular
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Options says what a source itself does not. The zero value assumes nothing.
+type Options struct {
+	// Format, if empty, follows from the source's name, or else from its first character.
+	Format Format
+	// Delimiter, if zero, is the one that divides the header into the table's columns.
+	Delimiter rune
+	// HeaderLine, unless zero, is where the header is. All lines above it are skipped.
+	HeaderLine int
+	// Null, unless empty, is the one text that stands for null in CSV and TSV.
+	Null    string
+	Dates   DateFormat
+	Decimal DecimalMark
+	// Encoding is that of a source with no byte-order mark. Nil is UTF-8.
+	Encoding encoding.Encoding
+}
+
+// Row is one row of a source. It is valid until the next is read.
+type Row struct {
+	// Line is where it starts, counted from 1.
+	Line uint64
+	// Fields holds one for each of Columns, packed as package batch does it.
+	Fields []byte
+	// Reject, if set, is why the row has no fields.
+	Reject *pb.Reject
+}
+
+// Reader reads one source.
+type Reader interface {
+	// Next returns the next row that is not empty, or [io.EOF]. Any other error says
+	// that the source as a whole cannot be trusted.
+	Next() (Row, error)
+	// Columns names the fields of the last row as the table does. More may come with a later row.
+	Columns() []string
+	// Skipped returns the first line of a title that was passed over, or "".
+	Skipped() string
+}
+
+// Open reads a source up to its first row. Errors, and the reader's, start with its name.
+func Open(name string, source io.Reader, table *schema.Table, options Options) (Reader, error) {
+	in, err := openText(name, source, options.Encoding)
+	if err != nil {
+		return nil, err
+	}
+	if options.Format == "" {
+		options.Format = formatOf(name, in.sample)
+	}
+	if options.Format == JSONLines {
+		return openJSONLines(in, table, options)
+	}
+	return openDelimited(in, table, options)
+}
+
+func formatOf(name string, sample []byte) Format {
+	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+	if format, err := ParseFormat(strings.TrimPrefix(extension, ".")); err == nil {
+		return format
+	}
+	if start := bytes.TrimLeft(sample, "[ \t\r\n"); bytes.HasPrefix(start, []byte("{")) {
+		return JSONLines
+	}
+	return CSV
+}
+
+// valueRunes bounds what a reject shows of a value.
+const valueRunes = 80
+
+func rejected(line uint64, column, value string, reason error) Row {
+	return Row{Line: line, Reject: &pb.Reject{
+		Line: line, Column: column,
+		Value:  strings.ToValidUTF8(fmt.Sprintf("%.*s", valueRunes, value), "\uFFFD"),
+		Reason: strings.ToValidUTF8(reason.Error(), "\uFFFD"),
+	}}
+}
+
+var errNotUTF8 = errors.New("it is not UTF-8: name the file's encoding, as in --encoding windows-1252")
