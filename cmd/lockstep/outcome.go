@@ -21,10 +21,10 @@ type outcomeJSON struct {
 	Selected []rowCountJSON `json:"selected,omitempty"`
 }
 
-// reportOutcome prints the answer to a commit or resolve, and returns the error
-// that carries its exit status.
-func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
-	result := outcomeJSON{
+// judge describes the answer to a commit or resolve, and returns the error that carries
+// its exit status. There is no description if nothing was sent.
+func judge(outcome *pb.Outcome, err error) (*outcomeJSON, error) {
+	result := &outcomeJSON{
 		ID: outcome.GetId(), Outcome: "committed", Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate(),
 		Error: outcome.GetProblem().GetMessage(), Selected: each(outcome.GetSelected(), newRowCountJSON),
 	}
@@ -39,12 +39,22 @@ func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
 		result.ID, result.Outcome, result.Error = unknown.ID, "unknown", unknown.Err.Error()
 		err = &exitError{fmt.Errorf("%w\nSettle it with `lockstep tx resolve %s`", err, unknown.ID), exitUnknown}
 	case err != nil:
-		return err
+		return nil, err
 	case outcome.GetState() == pb.Outcome_STATE_ABORTED:
 		result.Outcome = "aborted"
 		err = fmt.Errorf("%s\nThe transaction aborted, and changed nothing", result.Error)
 	case !result.Promoted:
 		err = notPromoted(result.ID, result.Error)
+	}
+	return result, err
+}
+
+// reportOutcome prints the answer to a commit or resolve, and returns the error
+// that carries its exit status.
+func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
+	result, err := judge(outcome, err)
+	if result == nil {
+		return err
 	}
 	printErr := report(a, result, func() error {
 		if result.Duplicate {

@@ -89,7 +89,7 @@ func each[From, To any](items []From, convert func(From) To) []To {
 }
 
 // count spells a number of things.
-func count[N int | uint32](n N, thing string) string {
+func count[N int | uint32 | uint64](n N, thing string) string {
 	if n == 1 {
 		return "1 " + thing
 	}

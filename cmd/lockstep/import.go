@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lockstep-tx/lockstep/internal/importer"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/tabular"
+)
+
+// importFlags holds the flags of import as they were typed.
+type importFlags struct {
+	key, mode, rejects                           string
+	format, delimiter, null, dateFormat, charset string
+	dryRun, decimalComma                         bool
+	expectRows, headerLine                       uint32
+}
+
+// importJob is what a command line asks for.
+type importJob struct {
+	inputs  []importInput
+	config  importer.Config
+	options tabular.Options
+	// rejects is the path of the file for all bad rows, or "".
+	rejects string
+	// expectRows, if set, is how many rows the inputs must have together.
+	expectRows *uint32
+}
+
+type importInput struct{ target, path string }
+
+func (a *app) importCommand() *cobra.Command {
+	var f importFlags
+	command := &cobra.Command{
+		Use:   "import TARGET=FILE...",
+		Short: "Import whole files as one transaction",
+		Long: `Import files of CSV, TSV or JSON Lines, plain or gzip, as one transaction: every row
+lands once, or nothing changes. A TARGET is store.table or a sharded table, and the FILE
+"-" is standard input.
+
+A header names the columns, in any case and order. A bad row commits nothing, and is
+reported as file:line:column. Running an import again is always safe: it resumes one
+that was cut short, and says "already imported" of one that committed.`,
+		Example: `  lockstep import invoice=invoices.csv invoice_line=lines.csv.gz
+  lockstep import local.accounts=- --mode upsert --key accounts-2026-01-31 --expect-rows 5000
+  lockstep import invoice=export.csv --date-format DD/MM/YYYY --decimal-comma --dry-run --rejects bad.csv`,
+		Args: func(_ *cobra.Command, args []string) error {
+			_, err := parseImportInputs(args)
+			return err
+		},
+	}
+	flags := command.Flags()
+	command.RunE = a.action(func(ctx context.Context, args []string) error {
+		job, err := f.job(flags, args)
+		if err != nil {
+			return usagef("%w", err)
+		}
+		return a.runImport(ctx, job)
+	})
+	flags.StringVar(&f.key, "key", "", "the import's name in the ledger (default a digest of its rows)")
+	flags.StringVar(&f.mode, "mode", "insert", "insert refuses a row that exists, and upsert sets its columns")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "make every check, and change nothing")
+	flags.StringVar(&f.rejects, "rejects", "", "write all bad rows to this CSV `file`")
+	flags.Uint32Var(&f.expectRows, "expect-rows", 0, "change nothing unless the files have `N` rows together")
+	flags.StringVar(&f.format, "format", "", "csv, tsv or jsonl (default by each file's name or first character)")
+	flags.StringVar(&f.delimiter, "delimiter", "", "one character, or tab (default by the header)")
+	flags.Uint32Var(&f.headerLine, "header-line", 0, "the header is on line `N`; skip all above it")
+	flags.StringVar(&f.null, "null", "", "the `text` that is null (default the empty field)")
+	flags.StringVar(&f.dateFormat, "date-format", "", "a pattern such as DD/MM/YYYY or MM/DD/20YY, or unix, unix-ms or excel")
+	flags.BoolVar(&f.decimalComma, "decimal-comma", false, "numbers look like 1.234,5; with =false, like 1,234.5")
+	flags.StringVar(&f.charset, "encoding", "", "such as windows-1252 (default UTF-8, or by the byte-order mark)")
+	command.AddCommand(a.importListCommand())
+	return command
+}
+
+func parseImportInputs(args []string) (inputs []importInput, err error) {
+	if len(args) == 0 {
+		return nil, errors.New("TARGET=FILE is missing")
+	}
+	for _, arg := range args {
+		target, path, _ := strings.Cut(arg, "=")
+		input := importInput{target, path}
+		switch {
+		case target == "" || path == "" || !utf8.ValidString(target):
+			return nil, fmt.Errorf("%.80q is not TARGET=FILE, such as local.accounts=accounts.csv", arg)
+		case slices.Contains(inputs, input):
+			return nil, fmt.Errorf("%.80q is given twice", arg)
+		case path == "-" && slices.ContainsFunc(inputs, func(other importInput) bool { return other.path == "-" }):
+			return nil, errors.New("standard input can be read only once")
+		}
+		inputs = append(inputs, input)
+	}
+	return inputs, nil
+}
+
+func (f importFlags) job(flags *pflag.FlagSet, args []string) (job importJob, err error) {
+	switch {
+	case !utf8.ValidString(f.key) || len(f.key) > limits.IdempotencyKeyBytes:
+		return job, fmt.Errorf("--key must be UTF-8 of at most %d bytes", limits.IdempotencyKeyBytes)
+	case f.mode != "insert" && f.mode != "upsert":
+		return job, fmt.Errorf("--mode %.80q: want insert or upsert", f.mode)
+	case f.rejects == "-":
+		return job, errors.New("--rejects needs the name of a file")
+	case flags.Changed("header-line") && f.headerLine == 0:
+		return job, errors.New("--header-line counts from 1")
+	}
+	job.config = importer.Config{Key: f.key, Upsert: f.mode == "upsert", DryRun: f.dryRun}
+	job.rejects = f.rejects
+	if flags.Changed("expect-rows") {
+		job.expectRows = &f.expectRows
+	}
+	o := &job.options
+	o.Null, o.HeaderLine = f.null, int(f.headerLine)
+	if f.decimalComma {
+		o.Decimal = tabular.DecimalComma
+	} else if flags.Changed("decimal-comma") {
+		o.Decimal = tabular.DecimalPoint
+	}
+	job.inputs, err = parseImportInputs(args)
+	err = errors.Join(err,
+		parseFlag("format", f.format, tabular.ParseFormat, &o.Format),
+		parseFlag("delimiter", f.delimiter, tabular.ParseDelimiter, &o.Delimiter),
+		parseFlag("date-format", f.dateFormat, tabular.ParseDateFormat, &o.Dates),
+		parseFlag("encoding", f.charset, tabular.ParseEncoding, &o.Encoding))
+	return job, err
+}
+
+// parseFlag sets an option from a flag that was given.
+func parseFlag[T any](name, text string, parse func(string) (T, error), option *T) (err error) {
+	if text == "" {
+		return nil
+	}
+	if *option, err = parse(text); err != nil {
+		return fmt.Errorf("--%s %.80q: %w", name, text, err)
+	}
+	return nil
+}

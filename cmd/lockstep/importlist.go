@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type ledgerJSON struct {
+	Key     string           `json:"key"`
+	ID      string           `json:"id"`
+	State   string           `json:"state"`
+	Reason  string           `json:"reason,omitempty"`
+	Started time.Time        `json:"started"`
+	Digest  string           `json:"digest"`
+	Files   []string         `json:"files"`
+	Rows    uint64           `json:"rows"`
+	Shards  []ledgerPartJSON `json:"shards"`
+}
+
+type ledgerPartJSON struct {
+	rowCountJSON
+	State string `json:"state"`
+	Error string `json:"error,omitempty"`
+}
+
+func newLedgerJSON(e *pb.ListImportsResponse_Entry) ledgerJSON {
+	result := ledgerJSON{
+		Key: e.GetKey(), ID: e.GetId(), State: e.GetState(), Reason: e.GetReason(), Started: e.GetStarted().AsTime(),
+		Digest: e.GetDigest(), Files: append([]string{}, e.GetSources()...), Shards: []ledgerPartJSON{},
+	}
+	for _, part := range e.GetParts() {
+		result.Rows += part.GetCount().GetRows()
+		result.Shards = append(result.Shards, ledgerPartJSON{newRowCountJSON(part.GetCount()), part.GetState(), part.GetError()})
+	}
+	return result
+}
+
+func (a *app) importListCommand() *cobra.Command {
+	var key string
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List the imports in the ledger, oldest first",
+		Long:    "List the imports in the ledger, oldest first, with the state of each shard. With --key,\nthe exit status is 1 if the ledger has no such import.",
+		Example: "  lockstep import list\n  lockstep import list --key accounts-2026-01-31",
+		Args:    takes(),
+		RunE:    a.action(func(ctx context.Context, _ []string) error { return a.listImports(ctx, key) }),
+	}
+	command.Flags().StringVar(&key, "key", "", "only the import with this key")
+	return command
+}
+
+func (a *app) listImports(ctx context.Context, key string) error {
+	if !utf8.ValidString(key) {
+		return usagef("--key is not UTF-8")
+	}
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	response, err := wire.Imports(ctx, client, importClient.ListImports, &pb.ListImportsRequest{Key: key})
+	if err != nil {
+		return err
+	}
+	entries := each(response.GetImports(), newLedgerJSON)
+	if key != "" && len(entries) == 0 {
+		return fmt.Errorf("the ledger has no import with the key %.80q", key)
+	}
+	return report(a, entries, func() error {
+		if len(entries) == 0 {
+			return a.say("no imports")
+		}
+		rows := [][]string{{"STARTED", "STATE", "ROWS", "IMPORT"}}
+		for _, e := range entries {
+			rows = append(rows, []string{
+				e.Started.Format(time.RFC3339), e.State, strconv.FormatUint(e.Rows, 10),
+				e.Key + " from " + cmp.Or(strings.Join(e.Files, ", "), "no file") + because(e.Reason),
+			})
+			for _, part := range e.Shards {
+				rows = append(rows, []string{"", part.State, strconv.FormatUint(part.Rows, 10), "  " + part.Table + " in " + part.Store + because(part.Error)})
+			}
+		}
+		return a.table(rows)
+	})
+}
+
+func because(reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return ": " + reason
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/importer"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type importJSON struct {
+	// Its Outcome may also be dry_run.
+	*outcomeJSON
+	Key    string         `json:"key,omitempty"`
+	Rows   uint64         `json:"rows"`
+	Shards []rowCountJSON `json:"shards"`
+	// Rejects holds the first hundred of BadRows.
+	BadRows int64        `json:"bad_rows"`
+	Rejects []rejectJSON `json:"rejects"`
+}
+
+type rejectJSON struct {
+	File   string `json:"file"`
+	Line   uint64 `json:"line"`
+	Column string `json:"column"`
+	Value  string `json:"value"`
+	Reason string `json:"reason"`
+}
+
+func newRejectJSON(r *pb.Reject) rejectJSON {
+	return rejectJSON{r.GetSource(), r.GetLine(), r.GetColumn(), r.GetValue(), r.GetReason()}
+}
+
+// report prints how an import ended, and returns the error that carries its exit status.
+func (r *importRun) report(outcome *pb.Outcome, err error) error {
+	rejects := r.im.Rejects()
+	for _, reject := range rejects.First {
+		r.note("%s", oneLine.Replace(printable(importer.Describe(reject))))
+	}
+	result := importJSON{
+		Key: cmp.Or(outcome.GetImport().GetKey(), r.config.Key), Rows: r.rows, Shards: each(outcome.GetImport().GetCounts(), newRowCountJSON),
+		BadRows: rejects.Count, Rejects: each(rejects.First, newRejectJSON),
+	}
+	result.outcomeJSON, err = judge(outcome, err)
+	switch {
+	case result.outcomeJSON == nil:
+		result.outcomeJSON = &outcomeJSON{Outcome: "aborted", Error: err.Error()}
+		err = fmt.Errorf("%w\nNothing was imported", err)
+	case outcome.GetProblem().GetReason() == problem.DryRun:
+		result.outcomeJSON, err = &outcomeJSON{Outcome: "dry_run"}, nil
+	case rejects.Count > 0 && !rejects.Partial:
+		result.Error = r.sumUp(rejects)
+		err = fmt.Errorf("%s\nNothing was imported", result.Error)
+	case result.Outcome == "unknown":
+		err = fmt.Errorf("%w, or run the same import again", err)
+	}
+	if err := report(r.app, result, func() error { return r.print(result) }); err != nil {
+		// The status must tell of the import, not of the pipe.
+		r.note("lockstep: %v", err)
+	}
+	return err
+}
+
+func (r *importRun) sumUp(rejects importer.Rejects) string {
+	text := fmt.Sprintf("%s of %d", count(uint64(rejects.Count), "bad row"), r.rows)
+	switch {
+	case r.rejects != "":
+		text += ", all listed in " + r.rejects
+	case rejects.Count > int64(len(rejects.First)):
+		text += fmt.Sprintf("; those above are the first %d, and --rejects FILE saves them all", len(rejects.First))
+	}
+	return text
+}
+
+func (r *importRun) print(result importJSON) error {
+	var line string
+	switch {
+	case result.Duplicate:
+		line = "already imported"
+	case result.Outcome == "committed":
+		line = "imported " + count(result.Rows, "row")
+	case result.Outcome == "dry_run":
+		line = "dry run: nothing changed, and " + count(result.Rows, "row") + " would be imported"
+	case result.Outcome == "aborted":
+		return nil
+	default:
+		return r.say("%s %s", result.Outcome, result.ID)
+	}
+	if result.ID != "" {
+		line += " as " + result.ID
+	}
+	if result.Key != "" {
+		line += " under key " + oneLine.Replace(printable(result.Key))
+	}
+	return errors.Join(r.printRowCounts("ROWS", result.Shards), r.say("%s", line))
+}
+
+// rejectsFile saves bad rows as CSV. It is made even for none, so that an earlier
+// run's are never taken for this one's.
+type rejectsFile struct {
+	file *os.File
+	csv  *csv.Writer
+}
+
+func createRejectsFile(path string) (*rejectsFile, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, fmt.Errorf("--rejects: %w", err)
+	}
+	f := &rejectsFile{file, csv.NewWriter(file)}
+	f.write("file", "line", "column", "value", "reason")
+	return f, nil
+}
+
+func (f *rejectsFile) add(r *pb.Reject) {
+	f.write(r.GetSource(), strconv.FormatUint(r.GetLine(), 10), r.GetColumn(), r.GetValue(), r.GetReason())
+}
+
+func (f *rejectsFile) write(cells ...string) {
+	_ = f.csv.Write(each(cells, inert)) // close reports it
+}
+
+func (f *rejectsFile) close() error {
+	f.csv.Flush()
+	return errors.Join(f.csv.Error(), f.file.Close())
+}
+
+// inert keeps a spreadsheet from taking a cell for a formula, even one that divides
+// the line at semicolons.
+func inert(cell string) string {
+	parts := strings.Split(oneLine.Replace(printable(cell)), ";")
+	for i, part := range parts {
+		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@") == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}

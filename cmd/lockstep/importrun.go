@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/importer"
+	"github.com/lockstep-tx/lockstep/internal/tabular"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+type importClient = lockstepv1connect.ImportServiceClient
+
+// importRun is one run of an import.
+type importRun struct {
+	*app
+	importJob
+	im       *importer.Import
+	progress *progress
+	// sources holds the names of the inputs read so far, and rows counts their rows.
+	sources []string
+	rows    uint64
+}
+
+func (a *app) runImport(ctx context.Context, job importJob) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	size, err := a.checkFiles(job)
+	if err != nil {
+		return err
+	}
+	tables, err := describeTargets(ctx, client, job.inputs)
+	if err != nil {
+		return err
+	}
+	var file *rejectsFile
+	if job.rejects != "" {
+		if file, err = createRejectsFile(job.rejects); err != nil {
+			return err
+		}
+		job.config.OnReject = file.add
+	}
+	r := &importRun{app: a, importJob: job, im: importer.New(ctx, client, job.config), progress: startProgress(ctx, a.stderr, size)}
+	defer r.im.Close()
+	outcome, err := r.run(ctx, tables)
+	r.progress.stop()
+	if file != nil {
+		if err := file.close(); err != nil {
+			a.note("lockstep: the bad rows could not be saved: %s", printable(err.Error()))
+			r.rejects = ""
+		}
+	}
+	return r.report(outcome, err)
+}
+
+// checkFiles makes sure that the inputs exist, and that the rejects will overwrite none.
+// It returns their size, or 0 if that of one is not known.
+func (a *app) checkFiles(job importJob) (size int64, err error) {
+	rejects, _ := os.Stat(job.rejects) // one that does not exist is no input
+	sized := true
+	for _, input := range job.inputs {
+		var info os.FileInfo
+		if input.path != "-" {
+			info, err = os.Stat(input.path)
+		} else if stdin, ok := a.stdin.(*os.File); ok {
+			info, err = stdin.Stat()
+		}
+		switch {
+		case err != nil:
+			return 0, err
+		case os.SameFile(info, rejects):
+			return 0, usagef("--rejects would overwrite the input %s: name another file", input.path)
+		case info == nil || !info.Mode().IsRegular():
+			sized, size = false, 0
+		case sized:
+			size += info.Size()
+		}
+	}
+	return size, nil
+}
+
+func describeTargets(ctx context.Context, client *wire.Client, inputs []importInput) ([]schema.Table, error) {
+	tables := make([]schema.Table, len(inputs))
+	for i, input := range inputs {
+		table, err := wire.Imports(ctx, client, importClient.DescribeTarget, &pb.DescribeTargetRequest{Target: input.target})
+		if err != nil {
+			return nil, err
+		}
+		tables[i] = codec.DecodeTable(table)
+		tables[i].Name = input.target
+	}
+	return tables, nil
+}
+
+func (r *importRun) run(ctx context.Context, tables []schema.Table) (*pb.Outcome, error) {
+	for i, input := range r.inputs {
+		if err := r.read(ctx, input, &tables[i]); err != nil {
+			_ = r.im.Flush() // for the bad rows so far; the first failure is the one to tell
+			return nil, err
+		}
+	}
+	if err := r.im.Flush(); err != nil {
+		return nil, err
+	}
+	if r.expectRows != nil && r.rows != uint64(*r.expectRows) {
+		return nil, fmt.Errorf("the input has %s, and --expect-rows says %d: check that it is whole", count(r.rows, "row"), *r.expectRows)
+	}
+	r.progress.follow(r.client, r.config.Key, r.sources)
+	return r.im.Commit()
+}
+
+func (r *importRun) read(ctx context.Context, input importInput, table *schema.Table) error {
+	file, name, err := r.open(ctx, input.path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	name = strings.ToValidUTF8(name, "\uFFFD")
+	reader, err := tabular.Open(name, io.TeeReader(file, r.progress), table, r.options)
+	if err != nil {
+		return err
+	}
+	if title := reader.Skipped(); title != "" {
+		r.progress.note(printable(fmt.Sprintf("%s: skipped the title above the header, %.80q", name, title)))
+	}
+	source := r.im.Source(input.target, name)
+	source.SetColumns(reader.Columns())
+	r.sources = append(r.sources, name)
+	for {
+		row, err := reader.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			source.Finish()
+			return nil
+		case err != nil:
+			return err
+		case row.Reject != nil:
+			err = source.Reject(row.Reject)
+		default:
+			source.SetColumns(reader.Columns())
+			err = source.Add(row.Line, row.Fields)
+		}
+		if err != nil {
+			return err
+		}
+		r.rows++
+		r.progress.rows.Store(r.rows)
+	}
+}
