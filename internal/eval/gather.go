@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -87,19 +88,29 @@ func (r Read) logical(at int, rows []participant.Row) []participant.Row {
 	return converted
 }
 
-// moveOn returns a page of a whole table, given that of one shard. If that is empty, it tries the next.
-func (r Reader) moveOn(ctx context.Context, read Read, at int, page participant.Page) (participant.Page, error) {
+// moveOn returns a page of a whole table, given that of one shard. While there is room it
+// goes on with the next, so that a small table is one page, and so of one moment.
+func (r Reader) moveOn(ctx context.Context, read Read, at int, page participant.Page) (joined participant.Page, _ error) {
 	last := len(read.Table.Sharding.Shards) - 1
-	for read.Span.After = nil; len(page.Rows) == 0 && at < last; {
+	for size := 0; ; {
+		joined.Rows, joined.WriteTime = append(joined.Rows, read.logical(at, page.Rows)...), max(joined.WriteTime, page.WriteTime)
+		for _, row := range page.Rows {
+			for _, v := range row {
+				size += len(v)
+			}
+		}
+		read.Span.After, read.Span.Limit = nil, read.Span.Limit-len(page.Rows)
+		if page.More || at == last || read.Span.Limit == 0 || size > limits.PageBytes/2 {
+			joined.More = page.More || at < last
+			return joined, nil
+		}
 		at++
 		pages, err := r(ctx, []Read{read.inShard(at)})
 		if err != nil {
-			return page, err
+			return joined, err
 		}
 		page = pages[0]
 	}
-	page.Rows, page.More = read.logical(at, page.Rows), page.More || at < last
-	return page, nil
 }
 
 // merge joins the pages that shards have of one partition, as far as all of them reach.

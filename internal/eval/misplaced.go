@@ -3,6 +3,7 @@ package eval
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
@@ -31,7 +32,10 @@ func CheckShards(ctx context.Context, host Host, t *catalog.Table, cursor []byte
 	if err != nil || len(rows) == 0 {
 		return response, err
 	}
-	home := catalog.Home(rows[0]) // a page is of one shard
+	home := catalog.Home(rows[0])
+	if end := slices.IndexFunc(rows, func(row participant.Row) bool { return catalog.Home(row) != home }); end > 0 {
+		rows, last = rows[:end], q.cursor(rows[end-1]) // the next shard gets a page of its own
+	}
 	response.Checked = []*pb.RowCount{{Table: t.FullName, Store: s.Shards[home].Store, Rows: uint64(len(rows))}}
 	report := func(row participant.Row, belongs, reason string) {
 		response.Misplaced = append(response.Misplaced, &pb.CheckShardingResponse_Misplaced{
