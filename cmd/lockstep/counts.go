@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strconv"
 
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -24,7 +25,8 @@ func (a *app) printRowCounts(heading string, counts []rowCountJSON) error {
 	}
 	rows := [][]string{{"TABLE", "STORE", heading}}
 	for _, c := range counts {
-		rows = append(rows, []string{c.Table, c.Store, strconv.FormatUint(c.Rows, 10)})
+		// A row that the transaction adds has no store until its parent is placed.
+		rows = append(rows, []string{c.Table, cmp.Or(c.Store, "(new)"), strconv.FormatUint(c.Rows, 10)})
 	}
 	return a.table(rows)
 }

@@ -24,8 +24,9 @@ import (
 var update = flag.Bool("update", false, "rewrite the expected output in testdata/cli")
 
 // A scenario file is a series of cases, which share a cluster with an empty store
-// named local. Each has a title after "== ", a script, a line "----" and the
-// expected output, in which "! " marks standard error.
+// named local, or with a, b and c if it shards over those. Each has a title after
+// "== ", a script, a line "----" and the expected output, in which "! " marks
+// standard error.
 //
 // In a script, "$ " starts a command, the lines after it are its input, and "@ "
 // names a fault. A transaction's id is written ID1, ID2 and so on.
@@ -55,7 +56,11 @@ type stage struct {
 // newStage starts one node, or three for a script that takes the store away.
 func newStage(t *testing.T, script string) *stage {
 	if !strings.Contains(script, "@ the store") {
-		c := txtest.New(t, txtest.Stores{"local": ""})
+		stores := txtest.Stores{"local": ""}
+		if strings.Contains(script, "--stores a,b,c") {
+			stores = txtest.Stores{"a": "", "b": "", "c": ""}
+		}
+		c := txtest.New(t, stores)
 		return &stage{t: t, addr: c.Addrs()[0], faults: map[string]func(){
 			"the next commit loses its answer": func() { c.FailNextCommit(txtest.Unknown) },
 			"the next abort loses its answer":  func() { c.FailNextCommit(txtest.UnknownAborted) },

@@ -32,7 +32,7 @@ func (p *planning) expand(ctx context.Context, op *Op) error {
 			return nil
 		}
 		if count++; count > op.where.maxRows && commits && op.where.maxRows < limits.SelectedRows {
-			return problem.New(problem.Condition, "table %s: the where selects more than %d rows, which is its max_rows", t.FullName, op.where.maxRows)
+			return problem.New(problem.Condition, "table %s: the where selects more rows than its max_rows, which is %d", t.FullName, op.where.maxRows)
 		}
 		if p.selectedRows++; p.selectedRows > limits.SelectedRows {
 			return invalid(t, "the transaction selects more than %d rows, which is the limit: narrow the where", limits.SelectedRows)

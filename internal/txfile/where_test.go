@@ -27,19 +27,18 @@ func TestReadAWhere(t *testing.T) {
 
 func TestReadRefusesAWhere(t *testing.T) {
 	for fields, want := range map[string]string{
-		`"where":{}`:                       `"where" is {}; want at least one condition`,
-		`"where":"id < 5"`:                 `"where" is "id < 5"; want at least one condition, as in {"state":"void"`,
-		`"where":null`:                     `delete needs "key"`,
-		`"where":{"a":1,"b":{}}`:           `"where" on "b": {} sets no condition`,
-		`"where":{"a":{"$lt":1}}`:          `"where" on "a": unknown operator "$lt"; want one of = != < <= > >= in`,
-		`"where":{"a":{"in":1}}`:           `"where" on "a": "in" has 1; want a list`,
-		`"where":{"a":{">":1},"a":2}`:      `the key "a" appears twice`,
-		`"where":{"a":1},"key":{"id":1}`:   `delete with "where" does not take "key"; it takes where, max_rows`,
-		`"where":{"a":1},"expect":{"b":1}`: `delete with "where" does not take "expect"`,
-		`"where":{"a":1},"max_rows":-1`:    `"max_rows" is -1; want a whole number, 0 or more`,
-		`"where":{"a":1},"max_rows":1.5`:   `"max_rows" is 1.5; want a whole number`,
-		`"where":{"a":1},"maxRows":1`:      `unknown field "maxRows"; did you mean "max_rows"?`,
-		`"key":{"id":1},"max_rows":1`:      `"max_rows" needs a "where"`,
+		`"where":{}`:                     `"where" is {}; want at least one condition`,
+		`"where":"id < 5"`:               `"where" is "id < 5"; want at least one condition, as in {"state":"void"`,
+		`"where":null`:                   `delete needs "key"`,
+		`"where":{"a":1,"b":{}}`:         `"where" on "b": {} sets no condition`,
+		`"where":{"a":{"$lt":1}}`:        `"where" on "a": unknown operator "$lt"; want one of = != < <= > >= in`,
+		`"where":{"a":{"in":1}}`:         `"where" on "a": "in" has 1; want a list`,
+		`"where":{"a":{">":1},"a":2}`:    `the key "a" appears twice`,
+		`"where":{"a":1},"key":{"id":1}`: `delete with "where" does not take "key"; it takes where, expect, max_rows`,
+		`"where":{"a":1},"max_rows":-1`:  `"max_rows" is -1; want a whole number, 0 or more`,
+		`"where":{"a":1},"max_rows":1.5`: `"max_rows" is 1.5; want a whole number`,
+		`"where":{"a":1},"maxRows":1`:    `unknown field "maxRows"; did you mean "max_rows"?`,
+		`"key":{"id":1},"max_rows":1`:    `"max_rows" needs a "where"`,
 	} {
 		_, err := read(`{"op":"delete","table":"t",` + fields + `}`)
 		require.ErrorContains(t, err, "f:1: "+want)
