@@ -3,27 +3,42 @@ package participanttest
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/cql"
 )
 
 func testDescribe(f *fixture) {
-	statements, err := cql.Parse(commonTables+typeTables(), cql.Known{})
+	statements, err := cql.Parse(f.commonTables(), cql.Known{SQL: f.harness.SQL})
 	require.NoError(f.t, err)
 	var names []string
 	for _, s := range statements {
 		if s.Kind == cql.Table {
 			want, got := s.Table, *f.table(s.Name)
 			want.Version = got.Version // the store chooses it
+			if f.harness.SQL {
+				want.SQL, want.PartitionKey, want.ClusteringKey = true, 1, want.KeyLen()-1
+				got.Columns = inCQL(got)
+			}
 			require.Equal(f.t, want, got)
 			names = append(names, s.Name)
 		}
 	}
 	require.ElementsMatch(f.t, names, slices.Collect(maps.Keys(f.tables)), "the participant's own tables are left out")
+}
+
+// inCQL returns what CQL can say of a table's columns, in its order.
+func inCQL(t schema.Table) []schema.Column {
+	columns := codec.Each(t.Columns, func(c schema.Column) schema.Column {
+		return schema.Column{Name: c.Name, Type: c.Type, Static: c.Static, Descending: c.Descending}
+	})
+	slices.SortFunc(columns[t.KeyLen():], func(a, b schema.Column) int { return strings.Compare(a.Name, b.Name) })
+	return columns
 }
 
 func testIdentity(f *fixture) {
@@ -71,13 +86,21 @@ func testDefineTwice(f *fixture) {
 func testDefineMistake(f *fixture) {
 	const start = "CREATE TYPE early (x int);\nCREATE TABLE early (p text PRIMARY KEY);\nALTER TABLE notes ADD extra int;\n"
 	before := f.describe(f.t).Tables
-	for mistake, place := range map[string]string{
+	mistakes := map[string]string{
 		"CREATE TABLE late (p text PRIMARY KEY, v txet);":      "4:42: ",
 		"CREATE TABLE late (p text);":                          "4:14: ",
 		"CREATE TABLE notes (p text PRIMARY KEY, v int);":      "4:41: ",
 		"CREATE TABLE lockstep_staged (p text PRIMARY KEY);":   "4:14: ",
 		"CREATE TABLE late (p text PRIMARY KEY) WITH ttl = 1;": "4:45: ",
-	} {
+	}
+	if f.harness.SQL {
+		mistakes["CREATE TABLE late (p text PRIMARY KEY, v counter);"] = "4:40: "
+		mistakes["CREATE TABLE late (p text, c int, v int STATIC, PRIMARY KEY (p, c));"] = "4:35: "
+		mistakes["CREATE TABLE late (p text PRIMARY KEY) WITH default_time_to_live = 1;"] = "4:68: "
+	} else {
+		mistakes["CREATE TABLE late (p text PRIMARY KEY, v json);"] = "4:42: "
+	}
+	for mistake, place := range mistakes {
 		_, err := f.store.Define(f.t.Context(), start+mistake)
 		f.requireRefusal(err)
 		require.Regexp(f.t, "^"+place, err.Error())
@@ -110,17 +133,24 @@ func testAddedColumn(f *fixture) {
 	f.commit(f.insert("growing", "1", `"m": "promoted"`))
 	staged := f.stage(f.insert("growing", "2", `"m": "staged"`))
 	oldWrite, oldSpan := f.insert("growing", "3", `"m": "late"`), f.span("growing", "")
+	if f.harness.Locks {
+		f.promote(staged)
+	}
 
-	const alter = "ALTER TABLE growing ADD (z int, a int STATIC)"
+	alter := f.ddl("ALTER TABLE growing ADD (z int, a int STATIC)")
 	require.Equal(f.t, participant.Created, f.define(f.t, alter)[0].Result)
 	require.Equal(f.t, participant.Existed, f.define(f.t, alter)[0].Result)
 	require.NotEqual(f.t, oldSpan.Version, f.table("growing").Version)
-	require.Equal(f.t, schema.Column{Name: "a", Type: schema.Type{Kind: schema.Int}, Static: true}, f.table("growing").Columns[2])
+	require.Equal(f.t, schema.Column{Name: "a", Type: schema.Type{Kind: schema.Int}, Static: !f.harness.SQL}, inCQL(*f.table("growing"))[2])
 	require.ErrorIs(f.t, f.vote(f.chunk(oldWrite)), participant.ErrStale)
 	require.ErrorIs(f.t, f.read(oldSpan).Err, participant.ErrStale)
 
 	f.promote(staged)
-	f.commit(f.set("growing", "", `"a": 7`), f.set("growing", "1", `"z": 9`))
+	if f.harness.SQL {
+		f.commit(f.set("growing", "1", `"a": 7, "z": 9`), f.set("growing", "2", `"a": 7`))
+	} else {
+		f.commit(f.set("growing", "", `"a": 7`), f.set("growing", "1", `"z": 9`))
+	}
 	f.restart()
 	f.requireRows("growing", `c=1 a=7 m="promoted" z=9`, `c=2 a=7 m="staged"`)
 }

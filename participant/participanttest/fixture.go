@@ -1,6 +1,7 @@
 package participanttest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -21,12 +22,14 @@ type fixture struct {
 	*suite
 	t            *testing.T
 	cluster, seq uint64
+	// partition is what it puts in the column p.
+	partition string
 }
 
 func (s *suite) fixture(t *testing.T) *fixture {
 	s.clusters++
 	// Reversing the bits gives ids on both sides of the sign of a bigint.
-	return &fixture{suite: s, t: t, cluster: bits.Reverse64(s.clusters)}
+	return &fixture{suite: s, t: t, cluster: bits.Reverse64(s.clusters), partition: t.Name()}
 }
 
 // run runs a subtest, which has a cluster and partition of its own.
@@ -42,11 +45,46 @@ func (f *fixture) chunk(writes ...participant.Write) participant.Chunk {
 	return participant.Chunk{Attempt: participant.Attempt{Cluster: f.cluster, Epoch: 1 + f.seq/4, Seq: f.seq}, Writes: writes}
 }
 
-func (f *fixture) vote(chunk participant.Chunk) error {
+type writes = []participant.Write
+
+// chunks returns all the chunks of a new attempt.
+func (f *fixture) chunks(parts ...writes) []participant.Chunk {
+	chunks := slices.Repeat([]participant.Chunk{f.chunk()}, len(parts))
+	for i := range chunks {
+		chunks[i].Index, chunks[i].More, chunks[i].Writes = i, i < len(chunks)-1, parts[i]
+	}
+	return chunks
+}
+
+// answers makes a call, and repeats it for the items whose work is under way.
+func answers[Item any](ctx context.Context, call func(context.Context, []Item) []error, items ...Item) []error {
+	results := call(ctx, items)
+	if len(results) != len(items) {
+		return slices.Repeat([]error{fmt.Errorf("%d results for %d items", len(results), len(items))}, len(items))
+	}
+	deadline := time.Now().Add(patience)
+	for i := range results {
+		for errors.Is(results[i], participant.ErrMore) && time.Now().Before(deadline) {
+			if again := call(ctx, items[i:i+1]); len(again) == 1 {
+				results[i] = again[0]
+			}
+		}
+	}
+	return results
+}
+
+func (f *fixture) votes(chunks ...participant.Chunk) []error {
+	return answers(f.t.Context(), f.store.Prepare, chunks...)
+}
+
+func (f *fixture) vote(chunk participant.Chunk) error { return f.votes(chunk)[0] }
+
+// requireYes prepares the chunks of one attempt in turn.
+func (f *fixture) requireYes(chunks ...participant.Chunk) {
 	f.t.Helper()
-	votes := f.store.Prepare(f.t.Context(), []participant.Chunk{chunk})
-	require.Len(f.t, votes, 1)
-	return votes[0]
+	for _, chunk := range chunks {
+		require.NoError(f.t, f.vote(chunk), "chunk %d", chunk.Index)
+	}
 }
 
 // stage prepares a new attempt, and requires a yes.
@@ -92,11 +130,7 @@ func (f *fixture) promoteFrom(timestamp int64, chunks ...participant.Chunk) (int
 }
 
 func (f *fixture) promoteOnce(timestamp int64, chunk participant.Chunk) error {
-	results := f.store.Promote(f.t.Context(), []participant.Commit{commitOf(chunk, timestamp)})
-	if len(results) != 1 {
-		return fmt.Errorf("%d results for one commit", len(results))
-	}
-	return results[0]
+	return answers(f.t.Context(), f.store.Promote, commitOf(chunk, timestamp))[0]
 }
 
 func commitOf(chunk participant.Chunk, timestamp int64) participant.Commit {
@@ -111,6 +145,14 @@ func (f *fixture) requireLost(chunk participant.Chunk) {
 func (f *fixture) sweep(floor uint64, keep ...uint64) {
 	f.t.Helper()
 	require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Floor: floor, Keep: keep}))
+}
+
+// abandon lets others write an attempt's rows. Only a SQL store needs to be told.
+func (f *fixture) abandon(chunk participant.Chunk) {
+	f.t.Helper()
+	if f.harness.SQL {
+		require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Aborted: []uint64{chunk.Attempt.Seq}}))
+	}
 }
 
 // requireStaged requires that this cluster has exactly these chunks' attempts on record.

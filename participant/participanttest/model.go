@@ -26,6 +26,7 @@ const (
 type model struct {
 	random  *rand.Rand
 	version uint64
+	sql     bool
 	rows    map[[gridKey]int]modelRow
 	statics map[[gridPartition]int]value.Value
 }
@@ -36,13 +37,17 @@ type modelRow struct {
 }
 
 func testModel(f *fixture) {
-	f.define(f.t, gridTable)
+	f.define(f.t, f.ddl(gridTable))
 	m := &model{
-		random: rand.New(rand.NewPCG(1, 2)), version: f.table("grid").Version,
+		random: rand.New(rand.NewPCG(1, 2)), version: f.table("grid").Version, sql: f.harness.SQL,
 		rows: map[[gridKey]int]modelRow{}, statics: map[[gridPartition]int]value.Value{},
 	}
 	for round := range 12 {
-		f.commit(m.transaction()...)
+		if m.sql {
+			f.commit(m.sqlTransaction()...)
+		} else {
+			f.commit(m.transaction()...)
+		}
 		for range 15 {
 			span, want := m.span()
 			require.Equal(f.t, f.spell("grid", want), f.spell("grid", f.scan(span)), "round %d, %+v", round, span)
@@ -51,7 +56,11 @@ func testModel(f *fixture) {
 		// The store chooses the order of partitions, and keeps it whatever the page size.
 		whole := participant.Span{Table: "grid", Version: m.version, Limit: 1000}
 		got := f.scan(whole)
-		require.Equal(f.t, f.spell("grid", m.inOrderOf(got)), f.spell("grid", got), "round %d", round)
+		if want := f.spell("grid", m.inOrderOf(got)); m.sql {
+			require.ElementsMatch(f.t, want, f.spell("grid", got), "round %d", round)
+		} else {
+			require.Equal(f.t, want, f.spell("grid", got), "round %d", round)
+		}
 		whole.Limit = 3 + round
 		require.Equal(f.t, got, f.scan(whole), "round %d", round)
 	}
@@ -99,6 +108,35 @@ func (m *model) transaction() []participant.Write {
 			w = with(w, "v", m.value(), 0)
 			w.Live = m.oneIn(2)
 			m.rows[key] = modelRow{live: w.Live || m.rows[key].live, v: w.Cells[0].Value}
+		}
+		writes = append(writes, w)
+	}
+	return writes
+}
+
+// sqlTransaction is as transaction, by the rules of SQL tables.
+func (m *model) sqlTransaction() []participant.Write {
+	var writes []participant.Write
+	written := map[[gridKey]int]bool{}
+	for _, length := range append([]int{2, 3, 4}, slices.Repeat([]int{gridKey}, 40)...) {
+		key := m.key()
+		if written[key] {
+			continue
+		}
+		written[key] = true
+		w := participant.Write{Table: "grid", Version: m.version, Key: codec.Each(key[:length], int32Value), Clear: true}
+		if m.oneIn(3) {
+			maps.DeleteFunc(m.rows, func(k [gridKey]int, _ modelRow) bool { return slices.Equal(k[:length], key[:length]) })
+			writes = append(writes, w)
+		}
+		if length < gridKey || m.oneIn(5) {
+			continue
+		}
+		w = with(w, "v", m.value(), 0)
+		w.Clear, w.Live = false, !m.oneIn(3)
+		w.New = w.Live && !m.rows[key].live && m.oneIn(2)
+		if w.Live || m.rows[key].live {
+			m.rows[key] = modelRow{live: true, v: w.Cells[0].Value}
 		}
 		writes = append(writes, w)
 	}

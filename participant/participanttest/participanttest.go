@@ -4,6 +4,7 @@
 package participanttest
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,6 +21,12 @@ type Harness struct {
 	// opens it. The suite closes what it opens, and opens the store again to
 	// imitate a restart.
 	New func(t *testing.T) (open func() (participant.Participant, error))
+	// SQL says that the store is relational, and a [participant.SQLDefiner]. Its tables
+	// have no static columns, counters or TTL, and it is held to their constraints.
+	SQL bool
+	// Locks says that a SQL store holds locks of its own from each vote to its
+	// promotion, so that a table cannot be altered in between.
+	Locks bool
 }
 
 // Run checks every promise of the contract, each in a subtest. It takes a few
@@ -35,12 +42,9 @@ func Run(t *testing.T, h Harness) {
 			require.NoError(t, s.store.Close())
 		}
 	})
-	s.define(t, commonTables+typeTables())
+	s.define(t, s.commonTables())
 
-	for _, c := range []struct {
-		name string
-		run  func(*fixture)
-	}{
+	tests := []test{
 		{"Describe", testDescribe},
 		{"Identity", testIdentity},
 		{"DefineTwice", testDefineTwice},
@@ -68,13 +72,7 @@ func Run(t *testing.T, h Harness) {
 
 		{"Cells", testCells},
 		{"NullAndEmpty", testNullAndEmpty},
-		{"Liveness", testLiveness},
-		{"Clear", testClear},
-		{"Statics", testStatics},
 		{"Collections", testCollections},
-		{"Counters", testCounters},
-		{"TTL", testTTL},
-		{"EqualKeys", testEqualKeys},
 
 		{"Stale", testStale},
 		{"RefusedWrites", testRefusedWrites},
@@ -86,15 +84,69 @@ func Run(t *testing.T, h Harness) {
 		{"Model", testModel},
 
 		{"TypesAsValues", testTypesAsValues},
-		{"TypesAsPartitionKeys", testTypesAsPartitionKeys},
-		{"TypesAsClusteringKeys", testTypesAsClusteringKeys},
-	} {
+	}
+	own := cqlTests
+	if h.SQL {
+		own = sqlTests
+	}
+	for _, c := range append(tests, own...) {
 		t.Run(c.name, func(t *testing.T) { c.run(s.fixture(t)) })
 	}
 }
 
-// commonTables all start their key with p, in which each subtest puts its name.
-const commonTables = `
+type test struct {
+	name string
+	run  func(*fixture)
+}
+
+var cqlTests = []test{
+	{"Liveness", testLiveness},
+	{"Clear", testClear},
+	{"Statics", testStatics},
+	{"Counters", testCounters},
+	{"TTL", testTTL},
+	{"EqualKeys", testEqualKeys},
+	{"TypesAsPartitionKeys", testTypesAsPartitionKeys},
+	{"TypesAsClusteringKeys", testTypesAsClusteringKeys},
+}
+
+var sqlTests = []test{
+	{"Verbs", testVerbs},
+	{"Deletes", testDeletes},
+	{"OrderOfWrites", testOrderOfWrites},
+	{"EqualKeys", testEqualSQLKeys},
+	{"Filters", testFilters},
+	{"TypesAsKeys", testTypesAsSQLKeys},
+
+	{"DefineSQL", testDefineSQL},
+	{"DefineSQLMistake", testDefineSQLMistake},
+	{"Constraints", testConstraints},
+	{"Violations", testViolations},
+	{"ViolationsInAGroup", testViolationsInAGroup},
+	{"ForeignKeys", testForeignKeys},
+	{"Defaults", testDefaults},
+	{"KeyFromTheStore", testKeyFromTheStore},
+	{"NoKey", testNoKey},
+
+	{"ChunksSeeEachOther", testChunksSeeEachOther},
+	{"ViolationsAcrossChunks", testViolationsAcrossChunks},
+	{"RestartBetweenVotes", testRestartBetweenVotes},
+	{"RestartBeforePromotion", testRestartBeforePromotion},
+	{"Aborted", testAborted},
+}
+
+// ddl takes out of CQL what a SQL store lacks.
+func (s *suite) ddl(cql string) string {
+	if !s.harness.SQL {
+		return cql
+	}
+	return strings.NewReplacer(" STATIC", "", " counter", " bigint", " WITH default_time_to_live = 1", "").Replace(cql)
+}
+
+func (s *suite) commonTables() string { return s.ddl(plainTables) + s.typeTables() }
+
+// plainTables all start their key with p, in which each subtest puts its name.
+const plainTables = `
 CREATE TYPE point (x int, label text);
 CREATE TABLE items (
 	p text, a int, b int, owner text STATIC, rank int STATIC, v text, w int, data blob,
@@ -134,11 +186,16 @@ func (s *suite) define(t *testing.T, ddl string) []participant.Definition {
 	t.Helper()
 	definitions, err := s.store.Define(t.Context(), ddl)
 	require.NoError(t, err)
+	s.refresh(t)
+	return definitions
+}
+
+func (s *suite) refresh(t *testing.T) {
+	t.Helper()
 	s.tables = map[string]*schema.Table{}
 	for _, table := range s.describe(t).Tables {
 		s.tables[table.Name] = &table
 	}
-	return definitions
 }
 
 func (s *suite) describe(t *testing.T) participant.Description {

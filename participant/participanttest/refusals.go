@@ -35,17 +35,16 @@ func testRefusedWrites(f *fixture) {
 	}
 	p, one, long := f.key("items", "")[0], int32Value(1), bytes.Repeat([]byte("k"), limits.KeyBytes+1)
 
-	for _, c := range []struct {
+	type refused struct {
 		name    string
 		write   participant.Write
 		mention string
-	}{
+	}
+	common := []refused{
 		{"no key", rekey(f.clear("items", "", "")), "column p"},
-		{"half a partition key", f.clear("prices", "", ""), "column amount"},
 		{"too many key columns", rekey(row(), p, one, one, one), "key"},
 		{"a null partition key", rekey(row(), nil, one, one), "column p"},
 		{"a null clustering key", f.insert("items", "1, null", ""), "column b"},
-		{"an empty partition key", rekey(row(), value.Value{}, one, one), "column p"},
 		{"a long partition key", rekey(row(), long, one, one), "column p"},
 		{"a long clustering key", rekey(f.insert("fleeting", "", ""), p, long), "column c"},
 		{"a malformed key", rekey(row(), p, value.Value{1}, one), "column a"},
@@ -55,19 +54,32 @@ func testRefusedWrites(f *fixture) {
 		{"a malformed number", with(row(), "w", value.Value{1, 2, 3}, 0), "column w"},
 		{"malformed text", with(row(), "v", value.Value{0xff}, 0), "column v"},
 		{"a malformed list", with(f.set("notes", "", ""), "log", value.Value{0, 0, 0, 9}, 0), "column log"},
+		{"a live prefix", f.insert("items", "1", ""), "column b"},
+		{"a large row", with(row(), "data", make(value.Value, limits.RowBytes), 0), "bytes"},
+	}
+	own := []refused{
+		{"half a partition key", f.clear("prices", "", ""), "column amount"},
+		{"an empty partition key", rekey(row(), value.Value{}, one, one), "column p"},
 		{"a static cell under a row", f.set("items", "1, 1", `"rank": 1`), "column rank"},
 		{"a regular cell under a partition", f.set("items", "", `"w": 1`), "column w"},
 		{"a regular cell under a prefix", f.set("items", "1", `"w": 1`), "column w"},
-		{"a live prefix", f.insert("items", "1", ""), "column b"},
 		{"a cleared counter", f.clear("counts", "1", ""), "counter"},
 		{"a live counter", f.insert("counts", "1", `"hits": 1`), "counter"},
 		{"a null counter", f.set("counts", "1", `"hits": null`), "column hits"},
 		{"a counter with a TTL", with(f.set("counts", "1", ""), "hits", value.Int64(1), 60), "column hits"},
-		{"a large row", with(row(), "data", make(value.Value, limits.RowBytes), 0), "bytes"},
 		{"a negative TTL", ttl(row(), -1), "TTL"},
 		{"a TTL over the limit", with(row(), "w", one, maxTTL+1), "column w"},
 		{"a TTL that ends after 2038", ttl(row(), maxTTL), "2038"},
-	} {
+	}
+	if f.harness.SQL {
+		own = []refused{
+			{"a cell under a prefix", f.set("items", "1", `"w": 1`), "key"},
+			{"a row with a TTL", ttl(row(), 60), "TTL"},
+			{"a cell with a TTL", with(row(), "w", one, 60), "TTL"},
+			{"a number of no bytes", with(row(), "w", value.Value{}, 0), "column w"},
+		}
+	}
+	for _, c := range append(common, own...) {
 		f.run(c.name, func(f *fixture) {
 			chunk := f.chunk(f.insert("notes", "", ""), c.write)
 			f.requireRefusal(f.vote(chunk), "table "+c.write.Table, c.mention)

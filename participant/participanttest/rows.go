@@ -1,6 +1,7 @@
 package participanttest
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,7 +41,7 @@ func (f *fixture) bind(t schema.Type, lit *pb.Value) value.Value {
 
 func (f *fixture) key(table, key string) []value.Value {
 	f.t.Helper()
-	values := []value.Value{value.Value(f.t.Name())}
+	values := []value.Value{value.Value(f.partition)}
 	for i, lit := range f.parse("[" + key + "]").GetList().GetValues() {
 		values = append(values, f.bind(f.table(table).Columns[1+i].Type, lit))
 	}
@@ -64,6 +65,22 @@ func (f *fixture) insert(table, key, cells string) participant.Write {
 	f.t.Helper()
 	w := f.set(table, key, cells)
 	w.Live = true
+	return w
+}
+
+// create returns a write to a SQL table that only inserts.
+func (f *fixture) create(table, key, cells string) participant.Write {
+	f.t.Helper()
+	w := f.insert(table, key, cells)
+	w.New = true
+	return w
+}
+
+// put returns the least write that leaves a row with these cells.
+func (f *fixture) put(table, key, cells string) participant.Write {
+	f.t.Helper()
+	w := f.set(table, key, cells)
+	w.Live = f.harness.SQL
 	return w
 }
 
@@ -116,18 +133,25 @@ func (f *fixture) scan(span participant.Span) []participant.Row {
 
 func (f *fixture) spell(table string, rows []participant.Row) []string {
 	f.t.Helper()
-	columns := f.table(table).Columns
+	t := f.table(table)
 	var spelled []string
 	for _, row := range rows {
-		require.Len(f.t, row, len(columns))
+		require.Len(f.t, row, len(t.Columns))
 		var cells []string
-		for i, c := range columns {
-			if row[i] == nil || c.Name == "p" && string(row[i]) == f.t.Name() {
+		keyCells := 0
+		for i, c := range t.Columns {
+			if row[i] == nil || c.Name == "p" && string(row[i]) == f.partition {
 				continue
 			}
 			lit, err := literal.From(c.Type, row[i])
 			require.NoError(f.t, err)
 			cells = append(cells, c.Name+"="+string(literal.AppendJSON(nil, lit)))
+			if i < t.KeyLen() {
+				keyCells++
+			}
+		}
+		if t.SQL { // whose columns are in an order of its own
+			slices.Sort(cells[keyCells:])
 		}
 		spelled = append(spelled, strings.Join(cells, " "))
 	}

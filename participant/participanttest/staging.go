@@ -19,8 +19,8 @@ import (
 func (f *fixture) state(n int) []participant.Write {
 	return []participant.Write{
 		f.insert("items", "1, 1", fmt.Sprintf(`"w": %d`, n)),
-		f.set("notes", "", fmt.Sprintf(`"log": ["a", "%d"]`, n)),
-		f.set("counts", "1", fmt.Sprintf(`"hits": %d`, n)),
+		f.put("notes", "", fmt.Sprintf(`"log": ["a", "%d"]`, n)),
+		f.put("counts", "1", fmt.Sprintf(`"hits": %d`, n)),
 	}
 }
 
@@ -46,7 +46,7 @@ func testStagedIsInvisible(f *fixture) {
 	f.requireState(1)
 	f.requireStaged(first)
 
-	f.stage(f.state(2)...)
+	f.abandon(f.stage(f.state(2)...))
 	f.stage(f.clear("items", "", ""))
 	f.requireState(1)
 	f.sweep(f.seq)
@@ -63,8 +63,7 @@ func testResultsPerItem(f *fixture) {
 		f.chunk(stale),
 		f.chunk(f.insert("items", "4, 4", "")),
 	}
-	votes := f.store.Prepare(f.t.Context(), chunks)
-	require.Len(f.t, votes, 4)
+	votes := f.votes(chunks...)
 	require.NoError(f.t, votes[0])
 	f.requireRefusal(votes[1])
 	require.ErrorIs(f.t, votes[2], participant.ErrStale)
@@ -75,8 +74,7 @@ func testResultsPerItem(f *fixture) {
 	for _, chunk := range chunks {
 		commits = append(commits, commitOf(chunk, f.timestamp()))
 	}
-	results := f.store.Promote(f.t.Context(), commits)
-	require.Len(f.t, results, 4)
+	results := answers(f.t.Context(), f.store.Promote, commits...)
 	require.NoError(f.t, results[0])
 	require.ErrorIs(f.t, results[1], participant.ErrLost)
 	require.ErrorIs(f.t, results[2], participant.ErrLost)
@@ -146,7 +144,7 @@ func testDurability(f *fixture) {
 
 func testRepeatedCalls(f *fixture) {
 	chunk := f.chunk(f.state(5)...)
-	require.Equal(f.t, []error{nil, nil}, f.store.Prepare(f.t.Context(), []participant.Chunk{chunk, chunk}))
+	require.Equal(f.t, []error{nil, nil}, f.votes(chunk, chunk))
 	require.NoError(f.t, f.vote(chunk))
 	timestamp := f.promote(chunk)
 	for range 2 {
@@ -211,15 +209,14 @@ func testLost(f *fixture) {
 
 func testChunks(f *fixture) {
 	f.commit(f.insert("items", "0, 0", `"v": "old"`), f.insert("items", "1, 1", `"v": "old"`))
-	first := f.chunk(f.clear("items", "", ""))
-	chunks := []participant.Chunk{
-		first,
-		{Attempt: first.Attempt, Index: 1, Writes: f.state(3)},
-		{Attempt: first.Attempt, Index: 2, Writes: []participant.Write{f.insert("items", "2, 2", "")}},
+	chunks := f.chunks(writes{f.clear("items", "", "")}, f.state(3), writes{f.insert("items", "2, 2", "")})
+	first := chunks[0]
+	if f.harness.SQL {
+		f.requireYes(chunks...)
+	} else { // With no constraints, they may be prepared in any order.
+		f.requireYes(chunks[2])
+		require.Equal(f.t, []error{nil, nil}, f.votes(chunks[:2]...))
 	}
-	// Chunks may be prepared in any order.
-	require.NoError(f.t, f.vote(chunks[2]))
-	require.Equal(f.t, []error{nil, nil}, f.store.Prepare(f.t.Context(), chunks[:2]))
 	later := f.stage()
 
 	requireDone := func() {
@@ -229,7 +226,9 @@ func testChunks(f *fixture) {
 		f.requireRows("counts", "c=1 hits=3")
 	}
 	timestamp := f.promote(chunks[:2]...)
-	f.requireState(3)
+	if !f.harness.SQL { // which may have promoted the last as well
+		f.requireState(3)
+	}
 	f.restart()
 	_, err := f.promoteFrom(timestamp, chunks...) // a new leader starts again from the first
 	require.NoError(f.t, err)
@@ -288,7 +287,7 @@ func testConcurrentCalls(f *fixture) {
 		timestamp := f.timestamp()
 		for range copies {
 			calls.Go(func() {
-				assert.Equal(f.t, []error{nil}, f.store.Prepare(f.t.Context(), []participant.Chunk{chunk}))
+				assert.NoError(f.t, f.vote(chunk))
 				_, err := f.promoteFrom(timestamp, chunk)
 				assert.NoError(f.t, err)
 				assert.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster}))

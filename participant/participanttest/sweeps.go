@@ -95,6 +95,9 @@ func testFirstSweep(f *fixture) {
 
 func testTwoClusters(f *fixture) {
 	g := f.fixture(f.t)
+	if f.harness.Locks {
+		g.partition += " too"
+	}
 	ours, theirs := f.stage(f.state(1)...), g.stage(g.state(2)...)
 	require.Equal(f.t, ours.Attempt.Seq, theirs.Attempt.Seq)
 	all, err := f.store.Staged(f.t.Context())

@@ -69,22 +69,32 @@ var valueSamples = []sample{
 
 // typeTables has a column for each sample, numbered in order. One wide key serves
 // every type, which spares a store the slow work of defining dozens of tables.
-func typeTables() string {
+func (s *suite) typeTables() string {
 	var columns, keys, descending []string
-	for i, s := range slices.Concat(keySamples, valueSamples) {
+	for i, sample := range s.samples() {
 		name := fmt.Sprintf("c%02d", i)
-		columns = append(columns, name+" "+s.typ)
+		columns = append(columns, name+" "+sample.typ)
 		if i < len(keySamples) {
 			keys, descending = append(keys, name), append(descending, name+" DESC")
 		}
 	}
 	join := func(items []string) string { return strings.Join(items, ", ") }
-	return fmt.Sprintf(`
-		CREATE TABLE typed_values (p text, c int, %[1]s, PRIMARY KEY (p, c));
-		CREATE TABLE typed_partitions (p text, %[2]s, PRIMARY KEY ((p, %[3]s)));
-		CREATE TABLE typed_ascending (p text, %[2]s, PRIMARY KEY (p, %[3]s));
-		CREATE TABLE typed_descending (p text, %[2]s, PRIMARY KEY (p, %[3]s)) WITH CLUSTERING ORDER BY (%[4]s);`,
-		join(columns), join(columns[:len(keys)]), join(keys), join(descending))
+	values := fmt.Sprintf("CREATE TABLE typed_values (p text, c int, %s, PRIMARY KEY (p, c));", join(columns))
+	if s.harness.SQL {
+		return values + sqlKeyTables()
+	}
+	return values + fmt.Sprintf(`
+		CREATE TABLE typed_partitions (p text, %[1]s, PRIMARY KEY ((p, %[2]s)));
+		CREATE TABLE typed_ascending (p text, %[1]s, PRIMARY KEY (p, %[2]s));
+		CREATE TABLE typed_descending (p text, %[1]s, PRIMARY KEY (p, %[2]s)) WITH CLUSTERING ORDER BY (%[3]s);`,
+		join(columns[:len(keys)]), join(keys), join(descending))
+}
+
+func (s *suite) samples() []sample {
+	if s.harness.SQL {
+		return slices.Concat(keySamples, valueSamples, sqlSamples)
+	}
+	return slices.Concat(keySamples, valueSamples)
 }
 
 func (f *fixture) sampleValues(t schema.Type, s sample) []value.Value {
@@ -97,21 +107,24 @@ func (f *fixture) sampleValues(t schema.Type, s sample) []value.Value {
 }
 
 func testTypesAsValues(f *fixture) {
-	for i, s := range slices.Concat(keySamples, valueSamples) {
+	for i, s := range f.samples() {
 		f.run(s.typ, func(f *fixture) {
 			t := f.table("typed_values")
-			column := t.KeyLen() + i
+			column := t.Index(fmt.Sprintf("c%02d", i))
 			var writes []participant.Write
 			var want []participant.Row
 			for c, v := range append(f.sampleValues(t.Columns[column].Type, s), nil) {
 				w := with(f.insert(t.Name, numbers(c), ""), t.Columns[column].Name, v, 0)
+				if f.isExotic(t.Columns[column].Type, v) && f.refuses(w) {
+					continue
+				}
 				row := make(participant.Row, len(t.Columns))
 				copy(row, w.Key)
 				row[column] = v
 				writes, want = append(writes, w), append(want, row)
 			}
 			f.commit(writes...)
-			require.Equal(f.t, want, f.scan(f.span(t.Name, "")))
+			f.requireSame(t, want, f.scan(f.span(t.Name, "")))
 		})
 	}
 }

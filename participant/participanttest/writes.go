@@ -27,8 +27,10 @@ func testNullAndEmpty(f *fixture) {
 	f.requireRows("items", `a=1 b=1 data="0x" w=1`)
 
 	// Old clients wrote numbers of no bytes, and they too differ from null.
-	f.commit(with(f.set("items", "1, 1", ""), "w", value.Value{}, 0))
-	require.Equal(f.t, value.Value{}, f.scan(f.span("items", ""))[0][f.table("items").Index("w")])
+	if !f.harness.SQL {
+		f.commit(with(f.set("items", "1, 1", ""), "w", value.Value{}, 0))
+		require.Equal(f.t, value.Value{}, f.scan(f.span("items", ""))[0][f.table("items").Index("w")])
+	}
 
 	f.commit(f.insert("fleeting", `""`, ""), f.insert("fleeting", `"a"`, ""))
 	f.requireRows("fleeting", `c=""`, `c="a"`)
@@ -119,7 +121,7 @@ func testStatics(f *fixture) {
 }
 
 func testCollections(f *fixture) {
-	f.commit(f.set("notes", "", `"log": ["b", "a", "b"], "tags": [1, 2], "scores": {"a": 1}, "at": {"x": 1, "label": "here"}`))
+	f.commit(f.put("notes", "", `"log": ["b", "a", "b"], "tags": [1, 2], "scores": {"a": 1}, "at": {"x": 1, "label": "here"}`))
 	f.requireRows("notes", `at={"x":1,"label":"here"} log=["b","a","b"] scores={"a":1} tags=[1,2]`)
 
 	// A write replaces the whole value, and merges nothing.

@@ -33,7 +33,7 @@ func checkKey(t *schema.Table, key []value.Value) error {
 		switch {
 		case v == nil:
 			return fmt.Errorf("column %s is in the primary key, so it cannot be null", c.Name)
-		case size == 0 && i == 0:
+		case size == 0 && i == 0 && !t.SQL:
 			return fmt.Errorf("column %s is the partition key, so it cannot be empty", c.Name)
 		case size > limits.KeyBytes:
 			return fmt.Errorf("column %s takes the %s key to %d bytes, and the limit is %d", c.Name, part, size, limits.KeyBytes)

@@ -28,6 +28,8 @@ func checkSpan(t *schema.Table, s *participant.Span) error {
 	switch {
 	case t.View:
 		return errView
+	case t.KeyLen() == 0:
+		return errors.New("it has no primary key, so it cannot be read")
 	case s.Limit < 1:
 		return fmt.Errorf("a page holds at least one row, not %d", s.Limit)
 	case s.Static && (len(s.Key) != t.PartitionKey || bounded || len(s.After) > 0):
@@ -69,10 +71,19 @@ func checkAfter(t *schema.Table, s *participant.Span) error {
 		return err
 	}
 	for i, v := range s.Key {
-		// Partitions differ when their bytes do, and rows when their values do.
-		if !bytes.Equal(v, s.After[i]) && (i < t.PartitionKey || value.Compare(t.Columns[i].Type, v, s.After[i]) != 0) {
+		if !maybeSame(t, i, v, s.After[i]) {
 			return fmt.Errorf("the scan resumes after a row outside it, which differs in column %s", t.Columns[i].Name)
 		}
 	}
 	return nil
+}
+
+// maybeSame reports whether two values of key column i may be one key. Cassandra's
+// partitions differ when their bytes do, and rows when their values do. Under a
+// collation only the server can tell.
+func maybeSame(t *schema.Table, i int, a, b value.Value) bool {
+	if i < t.PartitionKey && !t.SQL {
+		return bytes.Equal(a, b)
+	}
+	return t.Columns[i].Equality != 0 || value.Compare(t.Columns[i].Type, a, b) == 0
 }

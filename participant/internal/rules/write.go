@@ -1,6 +1,6 @@
-// Package rules holds what a store of CQL tables checks before it votes or reads.
-// The rules are Cassandra's, and sharing them makes every such store refuse the
-// same requests in the same words.
+// Package rules holds what a store checks before it votes or reads. The rules are
+// Cassandra's, and sharing them makes every store refuse the same requests in the
+// same words. Of SQL tables it checks only reads.
 package rules
 
 import (
