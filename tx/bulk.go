@@ -22,7 +22,7 @@ type ImportConfig struct {
 	Upsert bool
 	// DryRun makes every check, and then writes nothing and leaves the key unused.
 	DryRun bool
-	// OnReject, if set, is called with each bad row, on the goroutine that writes or imports.
+	// OnReject, if set, is called with each reject, on the goroutine that writes or imports.
 	OnReject func(Reject)
 }
 
@@ -43,7 +43,8 @@ type ShardRows struct {
 
 // Import commits all the rows that fn writes as one transaction, of any size and in
 // constant memory. If fn returns an error, Import writes nothing and returns it. If
-// any row is bad, it writes nothing and returns a [*RejectedError].
+// any row is bad, it writes nothing and returns a [*RejectedError]. Without any row
+// it makes no call, and leaves the key unused.
 //
 // The rows travel to the leader while fn runs, and are also kept in a temporary
 // file, so fn is called once however often the leader changes. Their tables are
@@ -68,6 +69,9 @@ func Import(ctx context.Context, client *Client, config ImportConfig, fn func(ct
 	if err := w.run(ctx, fn); err != nil {
 		return ImportReceipt{}, err
 	}
+	if len(w.tables) == 0 {
+		return ImportReceipt{Receipt: Receipt{Promoted: true}, Key: config.Key}, nil
+	}
 	outcome, err := im.Commit()
 	if _, unknown := errors.AsType[*wire.UnknownError](err); unknown {
 		outcome, err = im.Commit()
@@ -88,7 +92,7 @@ func Import(ctx context.Context, client *Client, config ImportConfig, fn func(ct
 	return r, nil
 }
 
-// Reject is what is wrong with one row of an import.
+// Reject is one fault of a row of an import.
 type Reject struct {
 	Table string
 	// Row counts the writes to the table, from 1.
@@ -108,8 +112,8 @@ func newReject(r *pb.Reject) Reject {
 // Values that do not fit their columns are found first. Only an import without any
 // goes on to find repeated keys, rows that exist and broken constraints.
 type RejectedError struct {
-	// Count is the number of bad rows, and Rejects holds the first hundred in order.
-	// [ImportConfig.OnReject] hears of all.
+	// Count is the number of bad rows, and Rejects holds their first hundred faults in
+	// order. [ImportConfig.OnReject] hears of all.
 	Count   int64
 	Rejects []Reject
 

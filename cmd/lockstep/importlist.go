@@ -86,7 +86,8 @@ func (a *app) listImports(ctx context.Context, key string) error {
 				e.Key + " from " + cmp.Or(strings.Join(e.Files, ", "), "no file") + because(e.Reason),
 			})
 			for _, part := range e.Shards {
-				rows = append(rows, []string{"", part.State, strconv.FormatUint(part.Rows, 10), "  " + part.Table + " in " + part.Store + because(part.Error)})
+				cause := because(strings.TrimPrefix(part.Error, "store "+part.Store+": "))
+				rows = append(rows, []string{"", part.State, strconv.FormatUint(part.Rows, 10), "  " + part.Table + " in " + part.Store + cause})
 			}
 		}
 		return a.table(rows)

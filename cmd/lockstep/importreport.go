@@ -20,7 +20,7 @@ type importJSON struct {
 	Key    string         `json:"key,omitempty"`
 	Rows   uint64         `json:"rows"`
 	Shards []rowCountJSON `json:"shards"`
-	// Rejects holds the first hundred of BadRows.
+	// Rejects holds the first hundred faults of the BadRows.
 	BadRows int64        `json:"bad_rows"`
 	Rejects []rejectJSON `json:"rejects"`
 }
@@ -72,7 +72,7 @@ func (r *importRun) sumUp(rejects importer.Rejects) string {
 	switch {
 	case r.rejects != "":
 		text += ", all listed in " + r.rejects
-	case rejects.Count > int64(len(rejects.First)):
+	case rejects.More:
 		text += fmt.Sprintf("; those above are the first %d, and --rejects FILE saves them all", len(rejects.First))
 	}
 	return text

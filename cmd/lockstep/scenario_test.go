@@ -42,6 +42,8 @@ var (
 	loopback      = regexp.MustCompile(`grpc://127\.0\.0\.1:\d{5}`)
 	// varying matches what differs from run to run, after the label that it keeps.
 	varying = regexp.MustCompile(`(attempt +|started +|"attempt":"|"started":"|"failures":|after )[0-9a-f][^ ",\n]*(?: failures?)?`)
+	// importTime matches when an import started.
+	importTime = regexp.MustCompile(`(?m)(^|" on )\d{4}-\d\d-\d\dT[\d:]{8}Z`)
 	// bulk stands for values that are too long to write out.
 	bulk = strings.NewReplacer("LONG_KEY", strings.Repeat("k", limits.KeyBytes+1), "LONG_VALUE", strings.Repeat("v", limits.RowBytes+1))
 )
@@ -104,6 +106,7 @@ func (s *stage) play(script string) string {
 	}
 	text := transactionID.ReplaceAllStringFunc(out.String(), s.nameOf)
 	text = varying.ReplaceAllString(text, "${1}…")
+	text = importTime.ReplaceAllString(text, "${1}YYYY-MM-DDThh:mm:ssZ")
 	return strings.TrimSpace(loopback.ReplaceAllString(text, "grpc://ADDR"))
 }
 

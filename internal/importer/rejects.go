@@ -15,11 +15,15 @@ const keptRejects = 100
 
 // Rejects sums up the bad rows of an import.
 type Rejects struct {
+	// Count is that of the rows. One may have a reject for each of its columns.
 	Count int64
-	// First holds the first hundred, by source and line.
+	// First holds the first hundred rejects, by source and line. More says that there are others.
 	First []*pb.Reject
+	More  bool
 	// Partial says that the leader found more, and could not be asked for them.
 	Partial bool
+
+	last *pb.Reject
 }
 
 func (im *Import) reject(rejects []*pb.Reject) {
@@ -27,10 +31,14 @@ func (im *Import) reject(rejects []*pb.Reject) {
 		if im.config.OnReject != nil {
 			im.config.OnReject(reject)
 		}
-		im.rejects.Count++
-		first := im.rejects.First
+		r := &im.rejects
+		if r.last == nil || reject.GetLine() != r.last.GetLine() || reject.GetSource() != r.last.GetSource() {
+			r.Count++
+		}
+		first := r.First
+		r.last, r.More = reject, len(first) == keptRejects
 		if at := sort.Search(len(first), func(i int) bool { return im.before(reject, first[i]) }); at < keptRejects {
-			im.rejects.First = slices.Insert(first[:min(len(first), keptRejects-1)], at, reject)
+			r.First = slices.Insert(first[:min(len(first), keptRejects-1)], at, reject)
 		}
 	}
 }

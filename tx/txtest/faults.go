@@ -22,8 +22,8 @@ const (
 	UnknownAborted
 )
 
-// FailNextCommit makes the next commit that has writes fail, from whichever client.
-// Several calls fail as many commits, in order.
+// FailNextCommit makes the next import or commit that has writes fail, from whichever
+// client. Several calls fail as many commits, in order.
 func (c *Cluster) FailNextCommit(fault Fault) {
 	c.faults.mu.Lock()
 	defer c.faults.mu.Unlock()
@@ -53,7 +53,7 @@ type faulty struct {
 
 func (f faulty) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) {
 	var fault Fault
-	if len(request.GetWrites()) > 0 {
+	if len(request.GetWrites()) > 0 || request.GetImport() != nil {
 		fault = f.faults.next()
 	}
 	unknown := &pb.Outcome{Id: request.GetId()}
