@@ -21,8 +21,9 @@ type Harness struct {
 	// opens it. The suite closes what it opens, and opens the store again to
 	// imitate a restart.
 	New func(t *testing.T) (open func() (participant.Participant, error))
-	// SQL says that the store is relational, and a [participant.SQLDefiner]. Its tables
-	// have no static columns, counters or TTL, and it is held to their constraints.
+	// SQL says that the store is relational. Its tables have no static columns, counters
+	// or TTL, and it is held to their constraints. The suite defines those through
+	// [participant.SQLDefiner], which a test adds itself to a store of package remote.
 	SQL bool
 	// Locks says that a SQL store holds locks of its own from each vote to its
 	// promotion, so that a table cannot be altered in between.

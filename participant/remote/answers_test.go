@@ -45,7 +45,7 @@ func (f failing) Read(context.Context, []participant.Span) []participant.Page {
 }
 
 func TestErrorsSurvive(t *testing.T) {
-	sentinels := []error{participant.ErrStale, participant.ErrLost, participant.ErrRestamp, participant.ErrWait}
+	sentinels := []error{participant.ErrStale, participant.ErrLost, participant.ErrRestamp, participant.ErrWait, participant.ErrMore}
 	for _, sent := range append([]error{
 		fmt.Errorf("table t: %w", participant.ErrStale),
 		participant.Refuse("1:2: naïve 100%%\nmistake"),
@@ -120,6 +120,7 @@ func TestMalformedVotes(t *testing.T) {
 		"it has 1 results for 2 items": {{}},
 		"it has 3 results for 2 items": {{}, {}, {}},
 		"failed, and gave no reason":   {{Kind: 99}, {Kind: pb.Failure_KIND_UNKNOWN}},
+		"it blames write 0":            slices.Repeat([]*pb.Failure{{Kind: pb.Failure_KIND_REFUSED, Violations: []*pb.Failure_Violation{{}}}}, 2),
 		"it forgot the kind":           {{Message: "it forgot the kind"}, {Message: "it forgot the kind"}},
 	} {
 		results := stranger{votes: votes}.open(t).Prepare(t.Context(), make([]participant.Chunk, 2))
@@ -142,15 +143,24 @@ func TestMalformedDescriptions(t *testing.T) {
 		deep = &pb.Type{Kind: "tuple", Elems: []*pb.Type{deep}}
 	}
 	for name, spoil := range map[string]spoiler{
-		"no id":                    func(d *pb.DescribeResponse, _ *pb.Table) { d.Id = "" },
-		"a table twice":            func(d *pb.DescribeResponse, t *pb.Table) { d.Tables = append(d.Tables, t) },
-		"no columns":               func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns = nil },
-		"no partition key":         func(_ *pb.DescribeResponse, t *pb.Table) { t.PartitionKey = 0 },
-		"too long a key":           func(_ *pb.DescribeResponse, t *pb.Table) { t.ClusteringKey = 3 },
-		"a negative TTL":           func(_ *pb.DescribeResponse, t *pb.Table) { t.DefaultTtl = -1 },
-		"a column twice":           func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns[1].Name = "id" },
-		"a static key":             func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns[0].Static = true },
-		"a descending value":       func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns[1].Descending = true },
+		"no id":                     func(d *pb.DescribeResponse, _ *pb.Table) { d.Id = "" },
+		"a table twice":             func(d *pb.DescribeResponse, t *pb.Table) { d.Tables = append(d.Tables, t) },
+		"no columns":                func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns = nil },
+		"no partition key":          func(_ *pb.DescribeResponse, t *pb.Table) { t.PartitionKey = 0 },
+		"too long a key":            func(_ *pb.DescribeResponse, t *pb.Table) { t.ClusteringKey = 3 },
+		"a negative TTL":            func(_ *pb.DescribeResponse, t *pb.Table) { t.DefaultTtl = -1 },
+		"a column twice":            func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns[1].Name = "id" },
+		"a static key":              func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns[0].Static = true },
+		"a descending value":        func(_ *pb.DescribeResponse, t *pb.Table) { t.Columns[1].Descending = true },
+		"SQL with a wide partition": func(_ *pb.DescribeResponse, t *pb.Table) { t.Sql, t.PartitionKey = true, 2 },
+		"SQL with a TTL":            func(_ *pb.DescribeResponse, t *pb.Table) { t.Sql, t.DefaultTtl = true, 1 },
+		"triggers without SQL":      func(_ *pb.DescribeResponse, t *pb.Table) { t.Triggers = true },
+		"an unknown unique column": func(_ *pb.DescribeResponse, t *pb.Table) {
+			t.Sql, t.Unique = true, []*pb.Table_Unique{{Columns: []string{"x"}}}
+		},
+		"a lopsided foreign key": func(_ *pb.DescribeResponse, t *pb.Table) {
+			t.Sql, t.References = true, []*pb.Table_Reference{{Columns: []string{"v", "w"}, Parent: "t", ParentColumns: []string{"id"}}}
+		},
 		"no type":                  typed(nil),
 		"an unknown type":          typed(&pb.Type{Kind: "money"}),
 		"a list of nothing":        typed(&pb.Type{Kind: "list"}),

@@ -27,12 +27,21 @@ func checkDescription(d participant.Description) (map[string]*schema.Table, erro
 		}
 		tables[t.Name] = &t
 	}
+	for _, t := range d.Tables {
+		if err := checkConstraints(&t, tables); err != nil {
+			return nil, fmt.Errorf("table %s: %w", t.Name, err)
+		}
+	}
 	return tables, nil
 }
 
 func checkTable(t *schema.Table) error {
 	switch {
-	case t.PartitionKey < 1 || t.ClusteringKey < 0 || t.ClusteringKey > len(t.Columns)-t.PartitionKey:
+	case t.SQL && (len(t.Columns) == 0 || t.PartitionKey != min(t.KeyLen(), 1)):
+		return errors.New("a SQL table has columns, and its partition key is the first of any key")
+	case t.SQL && (t.DefaultTTL != 0 || t.HasStatic() || t.HasCounters()):
+		return errors.New("a SQL table has no TTL, static columns or counters")
+	case t.PartitionKey < 1 && !t.SQL || t.ClusteringKey < 0 || t.ClusteringKey > len(t.Columns)-t.PartitionKey:
 		return fmt.Errorf("a key of %d and %d columns does not fit its %d columns", t.PartitionKey, t.ClusteringKey, len(t.Columns))
 	case t.DefaultTTL < 0:
 		return errors.New("its default TTL is negative")
@@ -53,6 +62,38 @@ func checkTable(t *schema.Table) error {
 			return fmt.Errorf("column %s breaks the rule that counters are all the columns outside the key, or none", c.Name)
 		}
 		seen[c.Name] = true
+	}
+	return nil
+}
+
+// checkConstraints lets a parent be missing, as one that the store may not read is.
+func checkConstraints(t *schema.Table, tables map[string]*schema.Table) error {
+	has := func(t *schema.Table, columns []string) bool {
+		return len(columns) > 0 && !slices.ContainsFunc(columns, func(name string) bool { return t.Index(name) < 0 })
+	}
+	if !t.SQL && (len(t.Unique)+len(t.References) > 0 || t.Entangled || t.Triggers) {
+		return errors.New("only a SQL table has constraints")
+	}
+	for _, columns := range t.Unique {
+		if !has(t, columns) {
+			return fmt.Errorf("the unique key %q is not of its columns", columns)
+		}
+	}
+	for _, r := range t.References {
+		if parent := tables[r.Parent]; !has(t, r.Columns) || len(r.Columns) != len(r.ParentColumns) || parent != nil && !has(parent, r.ParentColumns) {
+			return fmt.Errorf("the foreign key %q does not match columns %q of table %s", r.Columns, r.ParentColumns, r.Parent)
+		}
+	}
+	return nil
+}
+
+func checkVote(chunk *participant.Chunk, vote error) error {
+	if refusal, refused := errors.AsType[*participant.Refusal](vote); refused {
+		for _, v := range refusal.Violations {
+			if v.Write >= len(chunk.Writes) {
+				return fmt.Errorf("it blames write %d of a chunk that has %d", v.Write, len(chunk.Writes))
+			}
+		}
 	}
 	return nil
 }

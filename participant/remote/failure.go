@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -19,6 +20,7 @@ var sentinels = []struct {
 	{pb.Failure_KIND_LOST, participant.ErrLost},
 	{pb.Failure_KIND_RESTAMP, participant.ErrRestamp},
 	{pb.Failure_KIND_WAIT, participant.ErrWait},
+	{pb.Failure_KIND_MORE, participant.ErrMore},
 }
 
 // relayed is one of the sentinels, in the words of the store that returned it.
@@ -30,14 +32,19 @@ type relayed struct {
 func (e *relayed) Error() string { return e.text }
 func (e *relayed) Unwrap() error { return e.sentinel }
 
+// valid mends a string that is not UTF-8, which would fail the answer of the whole group.
+func valid(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
 func encodeFailure(err error) *pb.Failure {
 	if err == nil {
 		return &pb.Failure{}
 	}
-	// A string that is not UTF-8 would fail the answer of the whole group.
-	failure := &pb.Failure{Kind: pb.Failure_KIND_UNKNOWN, Message: strings.ToValidUTF8(err.Error(), "\uFFFD")}
-	if _, refused := errors.AsType[*participant.Refusal](err); refused {
+	failure := &pb.Failure{Kind: pb.Failure_KIND_UNKNOWN, Message: valid(err.Error())}
+	if refusal, refused := errors.AsType[*participant.Refusal](err); refused {
 		failure.Kind = pb.Failure_KIND_REFUSED
+		failure.Violations = codec.Each(refusal.Violations, func(v participant.Violation) *pb.Failure_Violation {
+			return &pb.Failure_Violation{Write: uint32(v.Write), Column: valid(v.Column), Reason: valid(v.Reason), Duplicate: v.Duplicate}
+		})
 	}
 	for _, s := range sentinels {
 		if errors.Is(err, s.err) {
@@ -56,10 +63,15 @@ func decodeFailure(failure *pb.Failure) error {
 		}
 	}
 	switch {
-	case kind == pb.Failure_KIND_NONE && text == "":
+	case kind == pb.Failure_KIND_NONE && text == "" && len(failure.GetViolations()) == 0:
 		return nil
 	case kind == pb.Failure_KIND_REFUSED:
-		return &participant.Refusal{Reason: cmp.Or(text, "the participant refused, and gave no reason")}
+		return &participant.Refusal{
+			Reason: cmp.Or(text, "the participant refused, and gave no reason"),
+			Violations: codec.Each(failure.GetViolations(), func(v *pb.Failure_Violation) participant.Violation {
+				return participant.Violation{Write: int(v.GetWrite()), Column: v.GetColumn(), Reason: v.GetReason(), Duplicate: v.GetDuplicate()}
+			}),
+		}
 	default:
 		return errors.New(cmp.Or(text, "the participant failed, and gave no reason"))
 	}

@@ -75,7 +75,8 @@ func (s service) Promote(ctx context.Context, request *connect.Request[pb.Promot
 }
 
 func (s service) Discard(ctx context.Context, request *connect.Request[pb.DiscardRequest]) (*connect.Response[pb.DiscardResponse], error) {
-	sweep := participant.Sweep{Cluster: request.Msg.GetCluster(), Floor: request.Msg.GetFloor(), Keep: request.Msg.GetKeep(), Since: request.Msg.GetSince()}
+	m := request.Msg
+	sweep := participant.Sweep{Cluster: m.GetCluster(), Floor: m.GetFloor(), Keep: m.GetKeep(), Since: m.GetSince(), Aborted: m.GetAborted()}
 	// A store searches Keep, and would remove a kept attempt if it were out of order.
 	slices.Sort(sweep.Keep)
 	if err := s.store.Discard(ctx, sweep); err != nil {

@@ -63,7 +63,7 @@ func (s *Store) Describe(ctx context.Context) (participant.Description, error) {
 	return d, nil
 }
 
-// Define creates the tables of a schema file.
+// Define creates the tables of a CQL file.
 func (s *Store) Define(ctx context.Context, ddl string) ([]participant.Definition, error) {
 	answer, err := call(ctx, s.client.Define, &pb.DefineRequest{Ddl: ddl})
 	if err != nil {
@@ -127,7 +127,13 @@ func (s *Store) table(ctx context.Context, span *participant.Span) (*schema.Tabl
 // Prepare stages each chunk.
 func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error {
 	answer, err := call(ctx, s.client.Prepare, &pb.PrepareRequest{Chunks: codec.Each(chunks, codec.EncodeChunk)})
-	return s.results(err, len(chunks), answer.GetResults())
+	votes := s.results(err, len(chunks), answer.GetResults())
+	for i, vote := range votes {
+		if err := checkVote(&chunks[i], vote); err != nil {
+			votes[i] = s.malformed(err)
+		}
+	}
+	return votes
 }
 
 // Promote applies each staged chunk to the tables.
@@ -141,7 +147,9 @@ func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []err
 
 // Discard removes what the sweep covers.
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
-	_, err := call(ctx, s.client.Discard, &pb.DiscardRequest{Cluster: sweep.Cluster, Floor: sweep.Floor, Keep: sweep.Keep, Since: sweep.Since})
+	_, err := call(ctx, s.client.Discard, &pb.DiscardRequest{
+		Cluster: sweep.Cluster, Floor: sweep.Floor, Keep: sweep.Keep, Since: sweep.Since, Aborted: sweep.Aborted,
+	})
 	if err != nil {
 		return s.callError(err)
 	}

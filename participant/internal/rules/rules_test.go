@@ -35,6 +35,21 @@ func write(t *schema.Table, keySizes ...int) *participant.Write {
 	return w
 }
 
+func TestSpansOfSQLTables(t *testing.T) {
+	names := table(t, "name text, n text, PRIMARY KEY (name, n)")
+	names.SQL = true
+	span := &participant.Span{Table: "t", Version: names.Version, Key: []value.Value{{}}, Limit: 1}
+	require.NoError(t, rules.CheckSpan(names, span))
+
+	span.Key, span.After = []value.Value{value.Value("ann")}, []value.Value{value.Value("ANN"), {}}
+	require.ErrorContains(t, rules.CheckSpan(names, span), "differs in column name")
+	names.Columns[0].Equality = schema.IgnoresCase
+	require.NoError(t, rules.CheckSpan(names, span))
+
+	names.PartitionKey, names.ClusteringKey = 0, 0
+	assertRefusal(t, rules.CheckSpan(names, span), "table t: it has no primary key, so it cannot be read")
+}
+
 func assertRefusal(t *testing.T, err error, want string) {
 	t.Helper()
 	assert.Equal(t, &participant.Refusal{Reason: want}, err)

@@ -162,7 +162,7 @@ func (s *statement) dropIfNotExists() {
 
 func isOwn(table string) bool {
 	name := table[strings.LastIndexByte(table, '.')+1:]
-	return name == cql.StagedTable || name == cql.FloorTable
+	return name == cql.StagedTable || name == cql.FloorTable || name == StoreTable
 }
 
 // giveName puts a name, which the same definition always gets, before a token.

@@ -29,6 +29,9 @@ const (
 // [Translate] with the other tables, and leaves it out of its description.
 const TypesTable = "lockstep_types"
 
+// StoreTable is where a store keeps its id. No schema file may name it.
+const StoreTable = "lockstep_store"
+
 // Step is one statement of a schema file.
 type Step struct {
 	// Definition has the result Created exactly if there is SQL to run.

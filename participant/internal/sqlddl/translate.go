@@ -39,7 +39,7 @@ func Translate(d Dialect, ddl string, tables []schema.Table) ([]Step, error) {
 			step.Note = "transactions read by primary key; create any index that others need in SQL"
 		case s.Kind == cql.View:
 			step.Note = "a SQL store has no materialized views of this kind, and transactions never read them"
-		case s.Kind != cql.Type && s.Name == TypesTable:
+		case s.Kind != cql.Type && (s.Name == TypesTable || s.Name == StoreTable):
 			return nil, step.Refuse(errors.New("that name is for Lockstep's own use: choose another"))
 		case s.Exists:
 			step.Result = participant.Existed
