@@ -16,8 +16,9 @@ const module = "github.com/lockstep-tx/lockstep/"
 
 var (
 	raft    = []string{"github.com/hashicorp/raft"}
-	drivers = []string{"github.com/gocql/gocql", "go.etcd.io/bbolt"}
-	stores  = []string{module + "participant/bolt", module + "participant/cassandra", module + "participant/remote"}
+	drivers = []string{"github.com/gocql/gocql", "go.etcd.io/bbolt", "github.com/jackc/pgx/v5", "github.com/go-sql-driver/mysql"}
+	stores  = []string{module + "participant/bolt", module + "participant/cassandra", module + "participant/remote",
+		module + "participant/postgres", module + "participant/mysql"}
 	testify = []string{"github.com/stretchr/testify"}
 )
 
@@ -44,17 +45,20 @@ func among(imports, roots []string) []string {
 func TestWhatPackagesLink(t *testing.T) {
 	linked := list(t, "Deps")
 	for name, barred := range map[string][]string{
-		"tx":                   slices.Concat(raft, drivers, stores, []string{module + "internal/coordinator"}),
-		"schema":               {module + "participant", module + "proto"},
-		"participant":          slices.Concat(raft, drivers, []string{module + "proto"}),
-		"participant/bolt":     slices.Concat(raft, []string{"github.com/gocql/gocql"}),
-		"participant/remote":   slices.Concat(raft, drivers),
-		"internal/eval":        slices.Concat(raft, drivers, stores),
-		"internal/planner":     slices.Concat(raft, drivers, stores, []string{module + "internal/eval"}),
-		"internal/oracle":      {module + "internal/model", module + "internal/planner", module + "internal/eval"},
-		"internal/txlog":       slices.Concat(stores, []string{module + "internal/coordinator"}),
-		"internal/coordinator": slices.Concat(stores, []string{"github.com/gocql/gocql", module + "internal/server"}),
-		"cmd/lockstep":         testify,
+		"tx":                            slices.Concat(raft, drivers, stores, []string{module + "internal/coordinator"}),
+		"schema":                        {module + "participant", module + "proto"},
+		"participant":                   slices.Concat(raft, drivers, []string{module + "proto"}),
+		"participant/bolt":              slices.Concat(raft, []string{"github.com/gocql/gocql"}),
+		"participant/remote":            slices.Concat(raft, drivers),
+		"participant/postgres":          slices.Concat(raft, []string{"github.com/go-sql-driver/mysql", "github.com/gocql/gocql"}),
+		"participant/mysql":             slices.Concat(raft, []string{"github.com/jackc/pgx/v5", "github.com/gocql/gocql"}),
+		"participant/internal/sqlstore": slices.Concat(raft, drivers),
+		"internal/eval":                 slices.Concat(raft, drivers, stores),
+		"internal/planner":              slices.Concat(raft, drivers, stores, []string{module + "internal/eval"}),
+		"internal/oracle":               {module + "internal/model", module + "internal/planner", module + "internal/eval"},
+		"internal/txlog":                slices.Concat(stores, []string{module + "internal/coordinator"}),
+		"internal/coordinator":          slices.Concat(stores, []string{"github.com/gocql/gocql", "github.com/jackc/pgx/v5", "github.com/go-sql-driver/mysql", module + "internal/server"}),
+		"cmd/lockstep":                  testify,
 	} {
 		require.Contains(t, linked, name)
 		assert.Empty(t, among(linked[name], barred), "%s links these", name)

@@ -13,6 +13,8 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/participant/cassandra"
+	"github.com/lockstep-tx/lockstep/participant/mysql"
+	"github.com/lockstep-tx/lockstep/participant/postgres"
 	"github.com/lockstep-tx/lockstep/participant/remote"
 )
 
@@ -20,7 +22,10 @@ import (
 // cannot have a node send it the rest of its environment.
 var placeholder = regexp.MustCompile(`^\$\{(LOCKSTEP_SECRET_\w+)\}$`)
 
-const forms = "write cassandra://HOST/KEYSPACE, or grpc://HOST:PORT for a store that `lockstep participant` serves"
+var passwordOption = regexp.MustCompile(`(?i)[?&]\w*(password|passwd|pwd)=`)
+
+const forms = "write cassandra://HOST/KEYSPACE, postgres://HOST/DATABASE, mysql://HOST/DATABASE, " +
+	"or grpc://HOST:PORT for a store that `lockstep participant` serves"
 
 // Opener opens stores. No error of its own quotes a URL, which may hold a password.
 type Opener struct {
@@ -44,6 +49,15 @@ func (o Opener) Open(ctx context.Context, raw string) (participant.Participant, 
 			return nil, err
 		}
 		return store, nil
+	case "postgres", "postgresql", "mysql", "mariadb":
+		resolved, err := o.resolve(u)
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(u.scheme, "postgres") {
+			return postgres.Open(ctx, resolved)
+		}
+		return mysql.Open(ctx, resolved)
 	case "grpc":
 		addr := strings.TrimSuffix(u.rest, "/")
 		if !wire.IsAddress(addr) || u.user != "" || u.hasPassword {
@@ -60,6 +74,10 @@ func (o Opener) Open(ctx context.Context, raw string) (participant.Participant, 
 func (o Opener) resolve(u parts) (string, error) {
 	if strings.Contains(u.rest, "${") {
 		return "", errors.New("a secret can stand only for the user or the password in a URL")
+	}
+	if passwordOption.MatchString(u.rest) {
+		return "", errors.New("the URL has a password among its options, which would enter the log: " +
+			"put it in LOCKSTEP_SECRET_NAME on every node, and write 'USER:${LOCKSTEP_SECRET_NAME}@' before the host")
 	}
 	if u.hasPassword && !placeholder.MatchString(u.password) {
 		return "", errors.New("the URL holds a password, which would enter the log: " +

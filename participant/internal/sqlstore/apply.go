@@ -1,0 +1,266 @@
+package sqlstore
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+const (
+	// copyRows is the number of rows from which COPY is worth its own round trips.
+	copyRows = 32
+	// insertBytes ends an INSERT, well within any server's limit on a statement.
+	insertBytes = 512 << 10
+)
+
+// writer makes changes in a session's open transaction. It gives a run of like changes
+// to one statement, wherever that has the effect of making them in order.
+type writer struct {
+	speller
+	session *Session
+}
+
+func (s *Store) writer(session *Session) *writer { return &writer{speller{Store: s}, session} }
+
+// runLength counts the changes at the start that have this shape.
+func runLength(changes []change, a *shape) (n int) {
+	for n < len(changes) && changes[n].equal(a) {
+		n++
+	}
+	return n
+}
+
+// interleave merges the changes of unrelated attempts so that like ones meet. Those
+// of each attempt stay in order.
+func interleave(attempts [][]change) (merged []change) {
+	for i := range attempts {
+		for len(attempts[i]) > 0 {
+			next := attempts[i][0].shape
+			for j := i; j < len(attempts); j++ {
+				n := runLength(attempts[j], next)
+				merged, attempts[j] = append(merged, attempts[j][:n]...), attempts[j][n:]
+			}
+		}
+	}
+	return merged
+}
+
+// apply makes the changes, or leaves the last of them queued.
+func (w *writer) apply(ctx context.Context, changes []change) error {
+	for len(changes) > 0 {
+		a := changes[0].shape
+		run := changes[:runLength(changes, a)]
+		switch a.verb {
+		case remove:
+			w.remove(a, run)
+		case insert:
+			w.insert(a, run)
+		case update:
+			w.update(a, run)
+		case put:
+			if a.table.Triggers {
+				run = run[:1] // each may add or remove the row of the next
+			}
+			if err := w.put(ctx, a, run); err != nil {
+				return err
+			}
+		}
+		changes = changes[len(run):]
+	}
+	return nil
+}
+
+// ordered reports whether it may matter in which order a server takes these rows.
+func (a *shape) ordered() bool {
+	t := a.table
+	switch {
+	case t.Entangled || t.Triggers:
+		return true
+	case a.verb == remove:
+		return slices.ContainsFunc(t.References, func(r schema.Reference) bool { return r.Parent == t.Name })
+	default:
+		unique := slices.Concat(t.Unique...)
+		return slices.ContainsFunc(a.cells, func(c *Column) bool { return slices.Contains(unique, c.Name) })
+	}
+}
+
+func (w *writer) keysOf(t *Table, run []change) {
+	w.keys(t, len(run), func(i int) []value.Value { return run[i].write.Key })
+}
+
+func (w *writer) remove(a *shape, run []change) {
+	size := keysAtOnce
+	if a.ordered() {
+		size = 1
+	}
+	for part := range slices.Chunk(run, size) {
+		w.deleteFrom(a.table.From)
+		w.keysOf(a.table, part)
+		w.session.Exec(w.take())
+	}
+}
+
+// given returns the value for column i of the key and the cells together.
+func (c change) given(i int) value.Value {
+	if i < len(c.key) {
+		return c.write.Key[i]
+	}
+	return c.write.Cells[i-len(c.key)].Value
+}
+
+func (w *writer) insert(a *shape, run []change) {
+	columns := slices.Concat(a.key, a.cells)
+	switch {
+	case len(columns) == 0:
+		for range run {
+			w.session.Exec("INSERT INTO " + a.table.Into + " " + w.AllDefaults)
+		}
+	case a.table.Copies && len(run) >= copyRows:
+		w.copy(a.table, columns, run)
+	default:
+		for len(run) > 0 {
+			w.add("INSERT INTO ", a.table.Into, " (")
+			w.names(columns)
+			w.add(") VALUES ")
+			for n := 0; len(run) > 0 && (n == 0 || len(w.sql) < insertBytes); n, run = n+1, run[1:] {
+				w.separate(n, ", ")
+				w.tuple(columns, run[0], false)
+			}
+			w.session.Exec(w.take())
+		}
+	}
+}
+
+func (w *writer) tuple(columns []*Column, c change, typed bool) {
+	w.add("(")
+	for i, column := range columns {
+		w.separate(i, ", ")
+		if w.value(column, c.given(i)); typed {
+			w.add("::", column.Cast)
+		}
+	}
+	w.add(")")
+}
+
+// copyEscapes holds the letter after the backslash, for each byte that COPY escapes.
+var copyEscapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
+
+func (w *writer) copy(t *Table, columns []*Column, run []change) {
+	data := make([]byte, 0, min(run[0].write.Size()*len(run), insertBytes))
+	for _, c := range run {
+		for i, column := range columns {
+			data = appendSeparator(data, i, "\t")
+			column, v := column.kept(c.given(i))
+			if v == nil {
+				data = append(data, `\N`...)
+				continue
+			}
+			text, start := w.text(&w.buffer, column, v), 0
+			for at, b := range text {
+				if escape := copyEscapes[b]; escape != 0 {
+					data, start = append(append(data, text[start:at]...), '\\', escape), at+1
+				}
+			}
+			data = append(data, text[start:]...)
+		}
+		data = append(data, '\n')
+	}
+	w.add("COPY ", t.Into, " (")
+	w.names(columns)
+	w.add(") FROM STDIN")
+	w.session.Add(Statement{SQL: w.take(), Copy: data})
+}
+
+func (w *writer) update(a *shape, run []change) {
+	switch {
+	case len(a.cells) == 0:
+	case w.UpdateFrom && len(run) > 1 && a.table.plainKey() && !a.ordered():
+		for len(run) > 0 {
+			run = w.updateFrom(a, run)
+		}
+	default:
+		for _, c := range run {
+			w.add("UPDATE ", a.table.From, w.ByKey, " SET ")
+			for i, column := range a.cells {
+				w.separate(i, ", ")
+				w.add(column.SQL, " = ")
+				w.value(column, c.write.Cells[i].Value)
+			}
+			w.add(" WHERE ")
+			w.key(a.table, c.write.Key)
+			w.session.Exec(w.take())
+		}
+	}
+}
+
+// updateFrom updates rows in one statement, and returns the rest from the first whose key repeats.
+func (w *writer) updateFrom(a *shape, run []change) []change {
+	given := func(i int) string { return "v.column" + strconv.Itoa(i+1) }
+	w.add("UPDATE ", a.table.From, " AS t SET ")
+	for i, column := range a.cells {
+		w.separate(i, ", ")
+		w.add(column.SQL, " = ", given(len(a.key)+i))
+	}
+	w.add(" FROM (VALUES ")
+	columns, seen := slices.Concat(a.key, a.cells), map[string]bool{}
+	for ; len(run) > 0 && len(seen) < keysAtOnce; run = run[1:] {
+		id := string(a.table.appendID(nil, run[0].write.Key))
+		if seen[id] {
+			break
+		}
+		w.separate(len(seen), ", ")
+		w.tuple(columns, run[0], len(seen) == 0)
+		seen[id] = true
+	}
+	w.add(") AS v WHERE ")
+	for i, column := range a.key {
+		w.separate(i, " AND ")
+		w.add("t.", column.SQL, " = ", given(i))
+	}
+	w.session.Exec(w.take())
+	return run
+}
+
+// put asks which rows exist. The servers' own upserts will not do: they check a row
+// that they are not going to insert, and MySQL's may update one with another key.
+func (w *writer) put(ctx context.Context, a *shape, run []change) error {
+	t, exists, size := a.table, map[string]bool{}, 1
+	if t.plainKey() {
+		size = keysAtOnce
+	}
+	for part := range slices.Chunk(run, size) {
+		w.add("SELECT ")
+		for i, column := range a.key {
+			w.separate(i, ", ")
+			w.add(column.Select)
+		}
+		w.add(" FROM ", t.From, w.ByKey, " WHERE ")
+		w.keysOf(t, part)
+		w.add(" ", w.ForUpdate)
+		w.session.Add(Statement{SQL: w.take(), Row: func(fields [][]byte) {
+			key := part[0].write.Key
+			if len(part) > 1 {
+				key, _, _ = w.parseRow(t, fields) // it equals one that was spelled
+			}
+			exists[string(t.appendID(nil, key))] = true
+		}})
+	}
+	if err := w.session.Flush(ctx); err != nil {
+		return err
+	}
+	inserts, updates := &shape{t, insert, a.key, a.cells}, &shape{t, update, a.key, a.cells}
+	run = slices.Clone(run)
+	for i := range run {
+		id := string(t.appendID(nil, run[i].write.Key))
+		if run[i].shape = updates; !exists[id] {
+			run[i].shape, exists[id] = inserts, true
+		}
+	}
+	if !a.ordered() {
+		slices.SortStableFunc(run, func(a, b change) int { return int(a.verb - b.verb) })
+	}
+	return w.apply(ctx, run)
+}

@@ -1,0 +1,134 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// catalog is the tables by name. Once shared, it is never changed.
+type catalog map[string]*Table
+
+func (c catalog) definitions() (tables []schema.Table) {
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		tables = append(tables, c[name].Table)
+	}
+	return tables
+}
+
+// reload describes the tables afresh. Their stamps are taken first, so that a change
+// in between leaves a stamp that is out of date, and never a definition.
+func (s *Store) reload(ctx context.Context, session *Session) (catalog, error) {
+	select {
+	case s.loading <- struct{}{}:
+		defer func() { <-s.loading }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	tables, err := s.dialect.List(ctx, session)
+	if err == nil {
+		tables, err = s.stampAll(ctx, session, tables)
+	}
+	if err == nil {
+		err = s.dialect.Describe(ctx, session, tables)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("describe the tables: %w", err)
+	}
+	c := catalog{}
+	for _, t := range tables {
+		if t.complete() {
+			c[t.Name] = t
+		}
+	}
+	s.catalog.Store(&c)
+	return c, nil
+}
+
+// stampAll leaves out the tables that the server will not show.
+func (s *Store) stampAll(ctx context.Context, session *Session, tables []*Table) ([]*Table, error) {
+	stamps := s.stamp(session, tables)
+	switch err := session.Flush(ctx); {
+	case err == nil:
+		for i, t := range tables {
+			t.stamp = stamps[i].Sum64()
+		}
+		return tables, nil
+	case !definite(err):
+		return nil, err
+	case len(tables) == 1:
+		return nil, nil
+	}
+	left, err := s.stampAll(ctx, session, tables[:len(tables)/2])
+	if err != nil {
+		return nil, err
+	}
+	right, err := s.stampAll(ctx, session, tables[len(tables)/2:])
+	return slices.Concat(left, right), err
+}
+
+func (s *Store) stamp(session *Session, tables []*Table) []xxhash.Digest {
+	stamps := make([]xxhash.Digest, len(tables))
+	for i, t := range tables {
+		stamps[i].Reset()
+		s.dialect.Stamp(session, t, func(text []byte) { _, _ = stamps[i].Write(text) })
+	}
+	return stamps
+}
+
+// quotes holds the tables that a call names, and the versions by which it knows them.
+type quotes []quote
+
+type quote struct {
+	table   string
+	version uint64
+}
+
+func (q *quotes) add(table string, version uint64) {
+	if next := (quote{table, version}); !slices.Contains(*q, next) {
+		*q = append(*q, next)
+	}
+}
+
+// withTables runs work with the definitions of the quoted tables as they are now. It hopes
+// that they are as it knows them, and checks in work's own round trip. If they are not, it
+// rolls back and runs work again. No transaction may be open.
+func (s *Store) withTables(ctx context.Context, session *Session, quoted quotes, work func(catalog) error) error {
+	known := *s.catalog.Load()
+	var tables []*Table
+	for _, q := range quoted {
+		if t := known[q.table]; t != nil && t.Version == q.version {
+			tables = append(tables, t)
+		}
+	}
+	if len(tables) == len(quoted) {
+		stamps := s.stamp(session, tables)
+		err := work(known)
+		if err == nil {
+			err = session.Flush(ctx)
+		}
+		unchanged := true
+		for i, t := range tables {
+			unchanged = unchanged && stamps[i].Sum64() == t.stamp
+		}
+		if unchanged || session.lost || causedBy(err, Trouble, Deadlock) != nil {
+			return err
+		}
+		if err := session.rollback(ctx); err != nil {
+			return err
+		}
+	}
+	fresh, err := s.reload(ctx, session)
+	if err != nil {
+		return err
+	}
+	if err := work(fresh); err != nil {
+		return err
+	}
+	return session.Flush(ctx)
+}

@@ -1,0 +1,34 @@
+package sqlstore
+
+import (
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Declare gives a column the CQL type that its comment notes, if it notes one.
+func (c *Column) Declare(comment string) {
+	declared, noted := sqlddl.Noted(c.Column, comment)
+	if !noted {
+		return
+	}
+	keeper := *c
+	c.Column, c.keeper, c.Elem = declared, &keeper, nil
+	switch kind := declared.Type.Kind; {
+	case kind == keeper.Type.Kind, kind == schema.ASCII, kind == schema.TinyInt, kind == schema.VarInt, kind == schema.Boolean:
+	case kind == schema.TimeUUID && keeper.Type.Kind == schema.Blob:
+	case kind == schema.UUID && keeper.Order != "":
+		c.Order = UUIDOrder(Natural, keeper.Order)
+	default:
+		c.Order = ""
+	}
+}
+
+// kept returns the column as the server knows it, and a spellable value as that keeps it.
+func (c *Column) kept(v value.Value) (*Column, value.Value) {
+	if c.keeper == nil {
+		return c, v
+	}
+	v, _ = sqlddl.Store(c.Type, &c.keeper.Column, v)
+	return c.keeper, v
+}

@@ -1,0 +1,163 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+const (
+	// idleSessions is the most sessions that are kept open with nothing to do.
+	idleSessions = 12
+	// rollbackWait is how long a session gets to roll back, before it is closed instead.
+	rollbackWait = time.Second
+)
+
+var errClosed = errors.New("the store is closed")
+
+// gate bounds the sessions at one kind of work, so that no kind starves another.
+type gate chan struct{}
+
+// gates add up to the most connections that a store has.
+type gates struct {
+	// For whole calls. The chores are sweeps and descriptions.
+	reads, votes, promotes, defines, chores gate
+	// For attempts that are served alone.
+	loneVotes, lonePromotes gate
+	// For attempts of several chunks.
+	trials, replays gate
+	// For sessions that hold a prepared branch.
+	branches gate
+}
+
+func newGates() gates {
+	return gates{
+		reads: make(gate, 3), votes: make(gate, 3), promotes: make(gate, 2), defines: make(gate, 1), chores: make(gate, 2),
+		loneVotes: make(gate, 4), lonePromotes: make(gate, 4),
+		trials: make(gate, 6), replays: make(gate, 2),
+		branches: make(gate, 6),
+	}
+}
+
+// pool opens sessions as they are needed.
+type pool struct {
+	dialect Dialect
+
+	mu     sync.Mutex
+	idle   []*Session
+	closed bool
+}
+
+// get returns a session, which is tagged with the cluster unless that is nil.
+func (p *pool) get(ctx context.Context, g gate, cluster *uint64) (*Session, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	select {
+	case g <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	s, err := p.take(ctx)
+	if err != nil {
+		<-g
+		return nil, err
+	}
+	s.gate = g
+	if cluster != nil && (s.cluster == nil || *s.cluster != *cluster) {
+		if err := s.Run(ctx, p.dialect.Tag(*cluster)); err != nil {
+			p.put(s)
+			return nil, again(s, err)
+		}
+		s.cluster = new(*cluster)
+	}
+	return s, nil
+}
+
+func (p *pool) take(ctx context.Context) (*Session, error) {
+	p.mu.Lock()
+	closed, last := p.closed, len(p.idle)-1
+	if last >= 0 {
+		defer p.mu.Unlock()
+		s := p.idle[last]
+		p.idle = p.idle[:last]
+		return s, nil
+	}
+	p.mu.Unlock()
+	if closed {
+		return nil, errClosed
+	}
+	conn, err := p.dialect.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{conn: conn}, nil
+}
+
+// put takes a session back, and rolls back what it has left open.
+func (p *pool) put(s *Session) {
+	if s.queue = nil; s.undo != nil && !s.lost {
+		ctx, cancel := context.WithTimeout(context.Background(), rollbackWait)
+		_ = s.rollback(ctx) // or else closing does it
+		cancel()
+	}
+	g, unwanted := s.gate, []*Session{s}
+	p.mu.Lock()
+	switch {
+	case s.lost:
+		// If the server has restarted, the others are lost too.
+		unwanted, p.idle = append(p.idle, s), nil
+	case !s.spent && !p.closed && len(p.idle) < idleSessions:
+		unwanted, p.idle = nil, append(p.idle, s)
+	}
+	p.mu.Unlock()
+	for _, s := range unwanted {
+		s.conn.Close()
+	}
+	<-g
+}
+
+// do lends a session to work, which must be safe to repeat.
+func (p *pool) do(ctx context.Context, g gate, cluster *uint64, work func(*Session) error) error {
+	return retry(ctx, func() error {
+		s, err := p.get(ctx, g, cluster)
+		if err != nil {
+			return err
+		}
+		defer p.put(s)
+		return again(s, work(s))
+	})
+}
+
+// passing marks an error that another session may well not meet.
+type passing struct{ error }
+
+func (p passing) Unwrap() error { return p.error }
+
+func again(s *Session, err error) error {
+	if err != nil && s.lost || causedBy(err, Deadlock) != nil {
+		return passing{err}
+	}
+	return err
+}
+
+// retry gives work a second try after a passing error.
+func retry(ctx context.Context, work func() error) error {
+	err := work()
+	if _, passes := errors.AsType[passing](err); passes && ctx.Err() == nil {
+		return work()
+	}
+	return err
+}
+
+// close closes the idle sessions, and the others as they come back.
+func (p *pool) close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle, p.closed = nil, true
+	p.mu.Unlock()
+	for _, s := range idle {
+		s.conn.Close()
+	}
+}

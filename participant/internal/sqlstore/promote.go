@@ -1,0 +1,184 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// errOvertaken rolls back a promotion whose records another has just promoted or removed.
+var errOvertaken = errors.New("another call has promoted or discarded the writes meanwhile")
+
+// Promote makes the staged writes and flips their records, in one transaction. That
+// is what makes a repeated or late promotion harmless, without any timestamp.
+func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []error {
+	answers, items := make([]error, len(commits)), make([]*item, len(commits))
+	for i, commit := range commits {
+		items[i] = &item{place: place{commit.Attempt, commit.Index}, answer: &answers[i]}
+	}
+	var jobs jobs
+	for _, items := range byCluster(items) {
+		s.serve(ctx, &jobs, items, s.gates.promotes, s.promoteTogether)
+	}
+	jobs.collect(ctx, s)
+	return answers
+}
+
+func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*item) (alone []*item, _ error) {
+	entries := s.lookUp(session, placesOf(items), true)
+	if err := session.Flush(ctx); err != nil {
+		return nil, err
+	}
+	var due []*item
+	var quoted quotes
+	writes := map[*item][]participant.Write{}
+	for _, it := range items {
+		switch e, staged := entries[it.place]; {
+		case !staged:
+			*it.answer = it.lost()
+		case e.promoted || e.kind != whole:
+			alone = append(alone, it)
+		default:
+			var chunk participant.Chunk
+			if chunk, *it.answer = codec.UnmarshalStaged(e.record); *it.answer == nil {
+				due, writes[it] = append(due, it), chunk.Writes
+				quoted.addWrites(chunk.Writes)
+			}
+		}
+	}
+	w := s.writer(session)
+	failed, err := sift(ctx, session, due, func(some []*item) error {
+		var flipped []*int
+		err := s.withTables(ctx, session, quoted, func(tables catalog) error {
+			for _, it := range some {
+				var faults []fault
+				if it.changes, faults = s.check(tables, writes[it]); len(faults) > 0 {
+					return &ServerError{Cause: Rejected, Message: faults[0].Reason}
+				}
+			}
+			session.begin()
+			flipped = nil
+			for places := range slices.Chunk(placesOf(some), keysAtOnce) {
+				flipped = append(flipped, s.flip(session, rowsAt(places)))
+			}
+			return w.apply(ctx, changesOf(some))
+		})
+		if err != nil {
+			return err
+		}
+		missing := len(some)
+		for _, count := range flipped {
+			missing -= *count
+		}
+		if missing != 0 {
+			return errOvertaken
+		}
+		return session.finish(ctx, "COMMIT")
+	})
+	return append(alone, failed...), err
+}
+
+// promoteAlone promotes all of an attempt's chunks along with the one that is asked for.
+func (s *Store) promoteAlone(ctx context.Context, l *loner, at place) error {
+	// If either of these fails, the records tell whether it took effect.
+	if t := l.trial; t != nil && t.complete && at.index < t.chunks {
+		err := t.flipAll(ctx, at.Attempt)
+		if err == nil {
+			err = t.session.finish(ctx, "COMMIT")
+		}
+		if s.endTrial(l); err == nil {
+			return nil
+		}
+	}
+	if l.holder != nil && at.index == 0 && s.commitHeld(ctx, l) == nil {
+		return nil
+	}
+
+	var e entry
+	err := s.pool.do(ctx, s.gates.lonePromotes, &at.Cluster, func(session *Session) (err error) {
+		if e, err = s.entryAt(ctx, session, at); err != nil || e.promoted {
+			return err
+		}
+		if e.kind != whole {
+			e.promoted, err = s.commitBranch(ctx, session, l)
+		}
+		return err
+	})
+	if err != nil || e.promoted {
+		return err
+	}
+	s.endTrial(l)
+	g := s.gates.replays
+	if e.kind == whole {
+		g = s.gates.lonePromotes
+	}
+	return s.pool.do(ctx, g, &at.Cluster, func(session *Session) error {
+		if e.kind != whole {
+			s.makePatient(session)
+		}
+		return s.replayAll(ctx, session, at)
+	})
+}
+
+// entryAt returns a chunk's entry, or [participant.ErrLost].
+func (s *Store) entryAt(ctx context.Context, session *Session, at place) (entry, error) {
+	entries := s.lookUp(session, []place{at}, false)
+	if err := session.Flush(ctx); err != nil {
+		return entry{}, err
+	}
+	e, staged := entries[at]
+	switch {
+	case !staged:
+		return e, at.lost()
+	case e.promoted && at.index == 0:
+		// InnoDB shows a commit just before it is on disk. A later commit waits until it is.
+		return e, session.Run(ctx, fmt.Sprintf("UPDATE %s SET promoted = promoted %% 2 + 1 WHERE %s AND promoted > 0", s.StagedTable, rowsAt([]place{at})))
+	default:
+		return e, nil
+	}
+}
+
+// flipAll flips the records of a complete trial.
+func (t *trial) flipAll(ctx context.Context, a participant.Attempt) error {
+	flipped := t.flip(t.session, rowsOf(a))
+	if err := t.session.Flush(ctx); err != nil || *flipped == t.chunks {
+		return err
+	}
+	return errOvertaken
+}
+
+// replayAll promotes an attempt from its records, of which it holds one at a time.
+func (s *Store) replayAll(ctx context.Context, session *Session, at place) error {
+	tables, err := s.reload(ctx, session)
+	if err != nil {
+		return err
+	}
+	session.begin()
+	flipped := s.flip(session, rowsOf(at.Attempt))
+	if err := session.Flush(ctx); err != nil {
+		return err
+	}
+	if *flipped == 0 {
+		if err := session.rollback(ctx); err != nil {
+			return err
+		}
+		if e, err := s.entryAt(ctx, session, at); err != nil || e.promoted {
+			return err
+		}
+		return errOvertaken
+	}
+	w := s.writer(session)
+	for index, more := 0, true; more || index < *flipped; index++ {
+		if more, err = w.replay(ctx, tables, place{at.Attempt, index}); err != nil {
+			return err
+		}
+	}
+	if err := w.settle(ctx); err != nil {
+		return err
+	}
+	return session.finish(ctx, "COMMIT")
+}

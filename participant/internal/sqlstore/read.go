@@ -1,0 +1,146 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/internal/rules"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// reading is one span on its way to a page.
+type reading struct {
+	participant.Span
+	page *participant.Page
+}
+
+// Read answers all spans in one round trip, and those for single rows of one table in one query.
+func (s *Store) Read(ctx context.Context, spans []participant.Span) []participant.Page {
+	pages, readings := make([]participant.Page, len(spans)), make([]reading, len(spans))
+	if len(spans) == 0 {
+		return pages
+	}
+	for i, span := range spans {
+		readings[i] = reading{span, &pages[i]}
+	}
+	if err := s.pool.do(ctx, s.gates.reads, nil, func(session *Session) error { return s.read(ctx, session, readings) }); err != nil {
+		for i := range pages {
+			pages[i] = participant.Page{Err: err}
+		}
+	}
+	return pages
+}
+
+// read finds by halves any span that the server refuses.
+func (s *Store) read(ctx context.Context, session *Session, readings []reading) error {
+	var quoted quotes
+	for _, r := range readings {
+		quoted.add(r.Table, r.Version)
+	}
+	err := s.withTables(ctx, session, quoted, func(tables catalog) error {
+		return (&reader{speller{Store: s}, session}).read(ctx, tables, readings)
+	})
+	switch r, half := readings[0], len(readings)/2; {
+	case !definite(err):
+		return err
+	case half > 0:
+		if err := s.read(ctx, session, readings[:half]); err != nil {
+			return err
+		}
+		return s.read(ctx, session, readings[half:])
+	case len(r.Filters) > 0:
+		r.Filters = nil // one may hold a value that its column lacks
+		return s.read(ctx, session, []reading{r})
+	case causedBy(err, BadValue) != nil && len(r.Key) > 0 && len(r.After) == 0 && r.Lower == nil && r.Upper == nil:
+		*r.page = participant.Page{} // no row has a key that is no value of its column
+	default:
+		*r.page = participant.Page{Err: participant.Refuse("table %s: %v", r.Table, err)}
+	}
+	return nil
+}
+
+type reader struct {
+	speller
+	session *Session
+}
+
+func (q *reader) read(ctx context.Context, tables catalog, readings []reading) error {
+	points := map[*Table][]reading{}
+	var scans []*scan
+	for _, r := range readings {
+		t := tables[r.Table]
+		*r.page = participant.Page{Err: checkSpan(t, r.Span)}
+		switch {
+		case r.page.Err != nil, r.Static, !q.holds(t.Fields, r.Key):
+		case len(r.Key) < t.KeyLen():
+			scans = append(scans, q.scan(t, r))
+		case len(r.After) == 0:
+			points[t] = append(points[t], r)
+		}
+	}
+	for t, readings := range points {
+		size := 1
+		if t.plainKey() {
+			size = keysAtOnce
+		}
+		for some := range slices.Chunk(readings, size) {
+			q.points(t, some)
+		}
+	}
+	if err := q.session.Flush(ctx); err != nil {
+		return err
+	}
+	for _, scan := range scans {
+		scan.finish()
+	}
+	return nil
+}
+
+func checkSpan(t *Table, span participant.Span) error {
+	var definition *schema.Table
+	if t != nil {
+		definition = &t.Table
+	}
+	if t != nil && t.Version == span.Version {
+		if t.KeyLen() == 0 {
+			return refuse(t, errors.New("it has no primary key, so it cannot be read"))
+		}
+		// The server may have spelled the key of the last row otherwise than the span does.
+		span.After = slices.Clone(span.After)
+		for i := range min(len(span.Key), len(span.After), t.KeyLen()) {
+			if c := t.Fields[i]; c.Equality != 0 || value.Compare(c.Type, span.Key[i], span.After[i]) == 0 {
+				span.After[i] = span.Key[i]
+			}
+		}
+	}
+	return rules.CheckSpan(definition, &span)
+}
+
+// points reads rows by their whole keys.
+func (q *reader) points(t *Table, readings []reading) {
+	askers := map[string][]reading{}
+	for _, r := range readings {
+		id := string(t.appendID(nil, r.Key))
+		askers[id] = append(askers[id], r)
+	}
+	q.add("SELECT ", t.selection, " FROM ", t.From, " WHERE ")
+	q.keys(t, len(readings), func(i int) []value.Value { return readings[i].Key })
+	q.session.Add(Statement{SQL: q.take(), Row: func(fields [][]byte) {
+		row, _, err := q.parseRow(t, fields)
+		page, key := participant.Page{Rows: []participant.Row{row}}, row
+		if err != nil {
+			page = participant.Page{Err: err}
+			key, _, _ = q.parseRow(t, fields[:t.KeyLen()])
+		}
+		found := readings
+		if len(readings) > 1 && key != nil {
+			found = askers[string(t.appendID(nil, key[:t.KeyLen()]))]
+		}
+		for _, r := range found {
+			*r.page = page
+		}
+	}})
+}

@@ -1,0 +1,182 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// kind says how a staged chunk is promoted. The numbers are stored.
+type kind int64
+
+const (
+	// whole is an attempt's only chunk, which can be promoted in a group.
+	whole kind = iota
+	// part is one of several, which are promoted together.
+	part
+	// branch is either, but the server may have it prepared, and its row locked.
+	branch
+)
+
+// place names one chunk.
+type place struct {
+	participant.Attempt
+	index int
+}
+
+// entry is a row of lockstep_staged.
+type entry struct {
+	kind     kind
+	promoted bool
+	// record is only read if it is asked for, and the chunk is whole and not promoted.
+	record []byte
+}
+
+func (p place) lost() error {
+	return fmt.Errorf("%w: chunk %d of attempt %s is not on record", participant.ErrLost, p.index, p.Attempt)
+}
+
+func (p place) late() error {
+	return participant.Refuse("attempt %s came too late: the store has been told that it is over", p.Attempt)
+}
+
+// rowsOf returns the condition for the chunks of an attempt.
+func rowsOf(a participant.Attempt) string {
+	return fmt.Sprintf("cluster = %d AND seq = %d AND epoch = %d", int64(a.Cluster), a.Seq, a.Epoch)
+}
+
+// rowsAt returns the condition for some chunks of one cluster. It may take in others of their attempts.
+func rowsAt(places []place) string {
+	var seqs, indexes []int64
+	for _, p := range places {
+		seqs, indexes = append(seqs, int64(p.Seq)), append(indexes, int64(p.index))
+	}
+	return fmt.Sprintf("cluster = %d AND seq IN (%s) AND chunk IN (%s)", int64(places[0].Cluster), list(seqs), list(indexes))
+}
+
+func list(numbers []int64) (text []byte) {
+	slices.Sort(numbers)
+	for i, n := range slices.Compact(numbers) {
+		text = strconv.AppendInt(appendSeparator(text, i, ", "), n, 10)
+	}
+	return text
+}
+
+// lookUp queues the queries that fill in the entries of those chunks of one cluster
+// that are on record. They lock nothing.
+func (s *Store) lookUp(session *Session, places []place, records bool) map[place]entry {
+	entries, record := map[place]entry{}, "NULL"
+	if records {
+		record = fmt.Sprintf("CASE WHEN kind = %d AND promoted = 0 THEN record END", whole)
+	}
+	for some := range slices.Chunk(places, keysAtOnce) {
+		sql := "SELECT epoch, seq, chunk, kind, promoted, " + record + " FROM " + s.StagedTable + " WHERE " + rowsAt(some)
+		session.Add(Statement{SQL: sql, Row: func(f [][]byte) {
+			at := place{participant.Attempt{Cluster: some[0].Cluster, Epoch: uint64(Number(f[0])), Seq: uint64(Number(f[1]))}, int(Number(f[2]))}
+			entries[at] = entry{kind(Number(f[3])), Number(f[4]) != 0, s.parseRecord(f[5])}
+		}})
+	}
+	return entries
+}
+
+// parseRecord leaves it to the record's checksum to tell of any damage.
+func (s *Store) parseRecord(text []byte) []byte {
+	record, _ := s.parse(blob, text)
+	return record
+}
+
+// load returns a staged chunk.
+func (s *Store) load(ctx context.Context, session *Session, at place) (participant.Chunk, error) {
+	var record []byte
+	session.Add(Statement{
+		SQL: fmt.Sprintf("SELECT record FROM %s WHERE %s AND chunk = %d", s.StagedTable, rowsOf(at.Attempt), at.index),
+		Row: func(f [][]byte) { record = s.parseRecord(f[0]) },
+	})
+	if err := session.Flush(ctx); err != nil {
+		return participant.Chunk{}, err
+	}
+	if record == nil {
+		return participant.Chunk{}, at.lost()
+	}
+	return codec.UnmarshalStaged(record)
+}
+
+// readFloor queues a query for the lowest Seq that a cluster may still stage.
+func (s *Store) readFloor(session *Session, cluster uint64, lock string) *uint64 {
+	lowest := new(^uint64(0))
+	session.Add(Statement{
+		SQL:      fmt.Sprintf("SELECT swept FROM %s WHERE cluster = %d %s", s.FloorTable, int64(cluster), lock),
+		Frequent: true,
+		Row:      func(f [][]byte) { *lowest = uint64(Number(f[0])) + 1 },
+	})
+	return lowest
+}
+
+// stage puts chunks of one cluster on record, in one transaction, but for those below
+// the lowest Seq that it returns. It holds the floor still meanwhile. A sweep holds no
+// other lock while it raises the floor, so the two cannot deadlock.
+func (s *Store) stage(ctx context.Context, session *Session, chunks []*participant.Chunk) (lowest uint64, _ error) {
+	session.begin()
+	floor := s.readFloor(session, chunks[0].Attempt.Cluster, s.ForShare)
+	if err := session.Flush(ctx); err != nil {
+		return 0, err
+	}
+	chunks = slices.DeleteFunc(slices.Clone(chunks), func(c *participant.Chunk) bool { return c.Attempt.Seq < *floor })
+	slices.SortFunc(chunks, func(a, b *participant.Chunk) int { return cmp.Compare(a.Attempt.Seq, b.Attempt.Seq) })
+	for len(chunks) > 0 {
+		var insert Statement
+		sql := []byte("INSERT INTO " + s.StagedTable + " (cluster, seq, chunk, epoch, kind, promoted, record) VALUES ")
+		for n := 0; len(chunks) > 0 && n < keysAtOnce && len(sql) < insertBytes; n, chunks = n+1, chunks[1:] {
+			c := chunks[0]
+			record, err := codec.MarshalStaged(*c)
+			if err != nil {
+				return 0, err
+			}
+			sql = fmt.Appendf(appendSeparator(sql, n, ", "), "(%d, %d, %d, %d, %d, 0, ",
+				int64(c.Attempt.Cluster), c.Attempt.Seq, c.Index, c.Attempt.Epoch, s.kindOf(c))
+			sql = append(s.dialect.AppendRecord(sql, &insert, record), ')')
+		}
+		insert.SQL = string(sql) + " " + s.KeepExisting("chunk")
+		session.Add(insert)
+	}
+	return *floor, session.finish(ctx, "COMMIT")
+}
+
+func (s *Store) kindOf(c *participant.Chunk) kind {
+	switch {
+	case s.native:
+		return branch
+	case c.More || c.Index > 0:
+		return part
+	default:
+		return whole
+	}
+}
+
+// flip queues the marking of chunks as promoted, in the transaction that makes their
+// writes. It counts those that were not promoted before, and are now locked.
+func (s *Store) flip(session *Session, rows string) *int {
+	count := new(int)
+	session.Add(Statement{SQL: "UPDATE " + s.StagedTable + s.ByKey + " SET promoted = 1 WHERE " + rows + " AND promoted = 0", Count: count})
+	return count
+}
+
+// Staged lists the attempts on record, by cluster and then by sequence.
+func (s *Store) Staged(ctx context.Context) (attempts []participant.Attempt, _ error) {
+	err := s.pool.do(ctx, s.gates.chores, nil, func(session *Session) error {
+		attempts = nil
+		session.Query("SELECT DISTINCT cluster, epoch, seq FROM "+s.StagedTable, func(f []string) {
+			attempts = append(attempts, participant.Attempt{Cluster: uint64(Number(f[0])), Epoch: uint64(Number(f[1])), Seq: uint64(Number(f[2]))})
+		})
+		return session.Flush(ctx)
+	})
+	slices.SortFunc(attempts, func(a, b participant.Attempt) int {
+		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Seq, b.Seq))
+	})
+	return attempts, err
+}

@@ -1,0 +1,115 @@
+// Package sqlstore is the participant for any SQL server, given its [Dialect].
+//
+// A vote is a trial: the writes are made and rolled back, and then staged in a table
+// of Lockstep's own. A promotion makes them again, in the transaction that flips the
+// staged record. A call serves its whole group in one such transaction.
+//
+// An attempt is served alone, in the background, if it fails in a group, has several
+// chunks, or is prepared natively. The last two keep their trial and commit it, but that
+// only saves work: whenever it is lost, the staged records are promoted as usual.
+package sqlstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// format is the version of the layout of Lockstep's own tables.
+const format = 1
+
+// Store is a [participant.Participant] on a SQL database.
+type Store struct {
+	*Syntax
+	dialect Dialect
+	pool    pool
+	gates   gates
+	id      string
+	// native has the server prepare each attempt.
+	native bool
+
+	catalog atomic.Pointer[catalog]
+	// loading is held while the catalog is replaced.
+	loading gate
+
+	// ctx ends the work in the background.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu       sync.Mutex
+	clusters map[uint64]*cluster
+	loners   map[participant.Attempt]*loner
+}
+
+var _ participant.Participant = (*Store)(nil)
+
+// Open connects to a database, and creates Lockstep's own tables if it lacks them.
+func Open(ctx context.Context, dialect Dialect, native bool) (*Store, error) {
+	s := &Store{
+		dialect: dialect, pool: pool{dialect: dialect}, gates: newGates(), native: native, loading: make(gate, 1),
+		clusters: map[uint64]*cluster{}, loners: map[participant.Attempt]*loner{},
+	}
+	s.catalog.Store(&catalog{})
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	err := s.pool.do(ctx, s.gates.chores, nil, func(session *Session) (err error) {
+		if s.Syntax, err = dialect.Install(ctx, session); err != nil {
+			return err
+		}
+		if s.id, err = s.identify(ctx, session); s.id != "" || err != nil {
+			return err
+		}
+		session.Exec(fmt.Sprintf("INSERT INTO %s (one, format, id) VALUES (1, %d, '%.16s') %s", s.StoreTable, format, rand.Text(), s.KeepExisting("one")))
+		s.id, err = s.identify(ctx, session)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// identify returns the store's id, if it has one yet.
+func (s *Store) identify(ctx context.Context, session *Session) (id string, _ error) {
+	found := int64(format)
+	session.Query("SELECT format, id FROM "+s.StoreTable, func(f []string) { found, id = Number(f[0]), f[1] })
+	if err := session.Flush(ctx); err != nil {
+		return "", fmt.Errorf("read table lockstep_store: %w", err)
+	}
+	if found != format {
+		return "", fmt.Errorf("the tables lockstep_* are in format %d, and this release reads format %d: upgrade Lockstep", found, format)
+	}
+	return id, nil
+}
+
+// Describe reports the store's id, which is made with its own tables, and the user's tables by name.
+func (s *Store) Describe(ctx context.Context) (d participant.Description, _ error) {
+	err := s.pool.do(ctx, s.gates.chores, nil, func(session *Session) (err error) {
+		if d.ID, err = s.identify(ctx, session); err != nil {
+			return err
+		}
+		c, err := s.reload(ctx, session)
+		if err == nil {
+			d.Tables = slices.DeleteFunc(c.definitions(), func(t schema.Table) bool { return t.Name == sqlddl.TypesTable })
+		}
+		return err
+	})
+	return d, err
+}
+
+// Close rolls back the trials that are open. What is staged or prepared stays.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.dismiss(func(participant.Attempt) bool { return true })
+	s.pool.close()
+	return nil
+}

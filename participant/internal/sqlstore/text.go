@@ -1,0 +1,222 @@
+package sqlstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/literal/spell"
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Values travel to and from a server as text, which it can convert to any type.
+
+// spellable returns an error unless the server would read the text of v, which is
+// valid and not null, as just that value.
+func (x *Syntax) spellable(c *Column, v value.Value) error {
+	switch kind := c.Type.Kind; {
+	case len(v) == 0 && kind != schema.Text && kind != schema.ASCII && kind != schema.Blob:
+		return fmt.Errorf("a %s cannot be empty", c.Type)
+	case c.keeper != nil:
+		kept, err := sqlddl.Store(c.Type, &c.keeper.Column, v)
+		if err != nil || kept == nil {
+			return err
+		}
+		return x.spellable(c.keeper, kept)
+	case c.Elem != nil:
+		return eachElem(c, v, x.spellable)
+	case kind == schema.Text:
+		if x.NoNUL && bytes.IndexByte(v, 0) >= 0 {
+			return errors.New("the store's text cannot hold the character U+0000")
+		}
+	case kind == schema.Decimal:
+		if scale := v[:4].Int64(); scale > limits.Digits || scale < -limits.Digits {
+			return spell.ErrDigits
+		}
+	case kind == schema.Date || kind == schema.Timestamp || kind == schema.Microstamp:
+		if year := timeOf(kind, v).Year(); year < 1 || year > x.LastYear {
+			return fmt.Errorf("the store takes the years from 1 to %d", x.LastYear)
+		}
+	case kind == schema.Time:
+		if n := v.Int64(); n < 0 || n >= int64(24*time.Hour) {
+			return spell.ErrClock
+		}
+	}
+	if c.Tick > 0 && time.Duration(timeOf(c.Type.Kind, v).Nanosecond())%c.Tick != 0 {
+		return fmt.Errorf("it would be rounded: the column keeps time to %v", c.Tick)
+	}
+	if c.Refuses != nil {
+		return c.Refuses(v)
+	}
+	return nil
+}
+
+func eachElem(c *Column, v value.Value, check func(*Column, value.Value) error) error {
+	elems, err := value.Split(c.Type, v)
+	for i := 0; i < len(elems) && err == nil; i++ {
+		if err = check(c.Elem, elems[i]); err != nil {
+			err = fmt.Errorf("element %d: %w", i+1, err)
+		}
+	}
+	return err
+}
+
+func timeOf(kind schema.Kind, v value.Value) time.Time {
+	switch kind {
+	case schema.Date:
+		const epoch, day = 1 << 31, 24 * 60 * 60
+		return time.Unix((int64(binary.BigEndian.Uint32(v))-epoch)*day, 0).UTC()
+	case schema.Timestamp:
+		return time.UnixMilli(v.Int64()).UTC()
+	case schema.Microstamp:
+		return time.UnixMicro(v.Int64()).UTC()
+	default:
+		return time.Unix(0, v.Int64()).UTC()
+	}
+}
+
+// Float returns a float or a double.
+func Float(v value.Value) float64 {
+	if len(v) == 4 {
+		return float64(math.Float32frombits(binary.BigEndian.Uint32(v)))
+	}
+	return math.Float64frombits(binary.BigEndian.Uint64(v))
+}
+
+// text returns the text of a spellable value, as its column is kept. It may use the buffer, or be v itself.
+func (x *Syntax) text(buffer *[]byte, c *Column, v value.Value) []byte {
+	if kind := c.Type.Kind; kind == schema.Text || kind == schema.JSON || kind == schema.Blob && !x.HexBlobs {
+		return v
+	}
+	*buffer = x.appendText((*buffer)[:0], c, v)
+	return *buffer
+}
+
+func (x *Syntax) appendText(dst []byte, c *Column, v value.Value) []byte {
+	switch kind := c.Type.Kind; {
+	case c.Elem != nil:
+		return x.appendArray(dst, c, v)
+	case kind == schema.Blob:
+		return hex.AppendEncode(append(dst, `\x`...), v)
+	case kind == schema.Boolean:
+		return append(dst, '0'+min(v[0], 1))
+	case kind == schema.TinyInt, kind == schema.SmallInt, kind == schema.Int, kind == schema.BigInt, kind == schema.VarInt:
+		return appendInteger(dst, v)
+	case kind == schema.Decimal:
+		return appendDecimal(dst, v)
+	case kind == schema.Float, kind == schema.Double:
+		// All the digits of a float, since a server may read it as a double first.
+		return strconv.AppendFloat(dst, Float(v), 'e', -1, 64)
+	case kind == schema.Date:
+		return timeOf(kind, v).AppendFormat(dst, time.DateOnly)
+	case kind == schema.Time:
+		return timeOf(kind, v).AppendFormat(dst, "15:04:05.999999")
+	case kind == schema.Timestamp, kind == schema.Microstamp:
+		start := len(dst)
+		dst = timeOf(kind, v).AppendFormat(dst, time.RFC3339Nano) // which has a fast path
+		dst[start+bytes.IndexByte(dst[start:], 'T')] = ' '
+		return dst[:len(dst)-len("Z")]
+	default:
+		lit, _ := literal.From(c.Type, v)
+		return append(dst, literal.String(lit)...)
+	}
+}
+
+func appendInteger(dst []byte, v value.Value) []byte {
+	if len(v) <= 8 {
+		return strconv.AppendInt(dst, v.Int64(), 10)
+	}
+	return v.VarInt().Append(dst, 10)
+}
+
+// appendDecimal writes no exponent, which MySQL would take for a float.
+func appendDecimal(dst []byte, v value.Value) []byte {
+	start, scale := len(dst), int(v[:4].Int64())
+	if dst = appendInteger(dst, v[4:]); dst[start] == '-' {
+		start++
+	}
+	if scale <= 0 {
+		return append(dst, bytes.Repeat([]byte("0"), -scale)...)
+	}
+	if missing := scale + 1 - (len(dst) - start); missing > 0 {
+		dst = slices.Insert(dst, start, bytes.Repeat([]byte("0"), missing)...)
+	}
+	return slices.Insert(dst, len(dst)-scale, '.')
+}
+
+// parse is the inverse of [Syntax.text]. The value shares no memory with the text.
+func (x *Syntax) parse(c *Column, text []byte) (value.Value, error) {
+	switch kind := c.Type.Kind; {
+	case text == nil:
+		return nil, nil
+	case c.keeper != nil:
+		kept, err := x.parse(c.keeper, text)
+		if err != nil {
+			return nil, err
+		}
+		return sqlddl.Load(c.Type, &c.keeper.Column, kept)
+	case c.Elem != nil:
+		return x.parseArray(c, text)
+	case kind == schema.Blob && x.HexBlobs:
+		return hex.AppendDecode(value.Value{}, bytes.TrimPrefix(text, []byte(`\x`)))
+	case kind == schema.Blob, kind == schema.Text, kind == schema.JSON:
+		return bytes.Clone(text), value.Check(c.Type, text)
+	case kind == schema.Boolean:
+		switch string(text) {
+		case "t", "1":
+			return value.Value{1}, nil
+		case "f", "0":
+			return value.Value{0}, nil
+		}
+		return nil, errors.New("want 0 or 1")
+	case kind == schema.Float:
+		f, err := strconv.ParseFloat(string(text), 32)
+		return binary.BigEndian.AppendUint32(nil, math.Float32bits(float32(f))), err
+	case kind == schema.Double:
+		f, err := strconv.ParseFloat(string(text), 64)
+		if math.IsNaN(f) {
+			return value.Int64(0x7ff8 << 48), nil // and not Go's own, which has a payload
+		}
+		return value.Int64(int64(math.Float64bits(f))), err
+	default:
+		return literal.BindText(c.Type, text)
+	}
+}
+
+// parseRow reads the first columns of a table.
+func (x *Syntax) parseRow(t *Table, fields [][]byte) (row []value.Value, size int, err error) {
+	row = make([]value.Value, len(fields))
+	for i, text := range fields {
+		c := t.Fields[i]
+		if row[i], err = x.parse(c, text); err != nil {
+			return nil, 0, refuse(t, fmt.Errorf("column %s%s holds %.60q, which is no %s to Lockstep (%w): change it with SQL",
+				c.Name, t.place(row[:min(i, t.KeyLen())]), text, c.Type, err))
+		}
+		size += len(row[i])
+	}
+	return row, size, nil
+}
+
+// place names a row by the start of its key, for a message.
+func (t *Table) place(key []value.Value) (place string) {
+	for i, v := range key {
+		if i == 0 {
+			place = " of the row"
+		}
+		place += " " + t.Fields[i].Name + "=" + literal.Brief(t.Fields[i].Type, v)
+	}
+	return place
+}
+
+// blob is the type of a staged record.
+var blob = &Column{Column: schema.Column{Type: schema.Type{Kind: schema.Blob}}}

@@ -1,0 +1,174 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// trialWait bounds the wait for one of the sessions that large attempts keep. Without
+// a bound, those that span two stores could wait for each other.
+const trialWait = 30 * time.Second
+
+// trial is an open transaction in which an attempt's chunks are made as they come.
+type trial struct {
+	*writer
+	// chunks counts those that it has judged, and complete says that the last is among them.
+	chunks   int
+	complete bool
+	// refusal is that of the latest chunk that had one, which is chunk refused. The
+	// trial then serves only to judge the rest.
+	refusal error
+	refused int
+}
+
+func (s *Store) endTrial(l *loner) {
+	if l.trial != nil {
+		s.pool.put(l.trial.session)
+		l.trial = nil
+	}
+}
+
+// voteAlone judges a chunk in its attempt's trial, and stages it if it is sound.
+func (s *Store) voteAlone(ctx context.Context, l *loner, chunk *participant.Chunk) error {
+	var answer error
+	it := &item{place: place{chunk.Attempt, chunk.Index}, answer: &answer, chunk: chunk}
+	var tables catalog
+	var fresh []*item
+	admit := func(session *Session) (err error) {
+		tables, fresh, err = s.admit(ctx, session, []*item{it})
+		return err
+	}
+	if err := s.pool.do(ctx, s.gates.votes, &it.Cluster, admit); err != nil {
+		return err
+	}
+	switch t := l.trial; {
+	case len(fresh) == 0:
+		return answer
+	case t != nil && t.refusal != nil && t.refused == chunk.Index:
+		return t.refusal
+	case t != nil && t.refusal != nil && t.chunks > chunk.Index:
+		return participant.Refuse("chunk %d of attempt %s has been refused before", chunk.Index, chunk.Attempt)
+	}
+
+	err := s.try(ctx, l, tables, chunk)
+	if _, refused := errors.AsType[*participant.Refusal](err); refused {
+		if l.trial != nil && (!chunk.More || l.trial.chunks <= chunk.Index) {
+			s.endTrial(l)
+		}
+		// The trial may have met the writes of this very chunk, which another call has had promoted.
+		if again := s.pool.do(ctx, s.gates.votes, &it.Cluster, admit); again != nil || len(fresh) == 0 {
+			return errors.Join(again, answer)
+		}
+		return err
+	}
+	if err == nil {
+		err = s.pool.do(ctx, s.gates.votes, &it.Cluster, func(session *Session) error { return s.stageItems(ctx, session, fresh) })
+	}
+	if err == nil {
+		err = answer
+	}
+	switch {
+	case err != nil:
+		s.endTrial(l)
+	case chunk.More:
+	case l.trial.refusal != nil || s.kindOf(chunk) == whole:
+		s.endTrial(l)
+	case s.native:
+		err = s.prepareBranch(ctx, l)
+	default:
+		l.trial.complete = true
+	}
+	return err
+}
+
+// try makes a chunk's writes in the trial, which it first opens if need be.
+func (s *Store) try(ctx context.Context, l *loner, tables catalog, chunk *participant.Chunk) (err error) {
+	if l.trial != nil && l.trial.chunks != chunk.Index {
+		s.endTrial(l)
+	}
+	if l.trial == nil {
+		if l.trial, err = s.openTrial(ctx, chunk); err != nil {
+			return err
+		}
+	}
+	t := l.trial
+	// If an earlier trial was lost, the chunks that it had are on record.
+	for ; t.chunks < chunk.Index; t.chunks++ {
+		if _, err := t.replay(ctx, tables, place{chunk.Attempt, t.chunks}); errors.Is(err, participant.ErrLost) {
+			return fmt.Errorf("chunk %d cannot be judged without those before it: %v", chunk.Index, err) //nolint:errorlint // it is not this chunk that is lost
+		} else if err != nil {
+			return again(t.session, err)
+		}
+	}
+	changes, faults := s.check(tables, chunk.Writes)
+	found, err := t.judge(ctx, changes)
+	if err != nil {
+		return again(t.session, err)
+	}
+	t.chunks++
+	if faults = append(faults, found...); len(faults) > 0 {
+		t.refusal, t.refused = refusal(faults), chunk.Index
+		// A trial that sits idle must have nothing left to undo.
+		if err := t.session.Flush(ctx); err != nil {
+			return again(t.session, err)
+		}
+		return t.refusal
+	}
+	if chunk.More {
+		return again(t.session, t.session.Flush(ctx))
+	}
+	return again(t.session, t.settle(ctx))
+}
+
+func (s *Store) openTrial(ctx context.Context, chunk *participant.Chunk) (*trial, error) {
+	g, large := s.gates.loneVotes, chunk.More || chunk.Index > 0
+	if large {
+		g = s.gates.trials
+	}
+	waiting, cancel := context.WithTimeout(ctx, trialWait)
+	defer cancel()
+	session, err := s.pool.get(waiting, g, &chunk.Attempt.Cluster)
+	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
+		return nil, fmt.Errorf("all %d sessions for such transactions have been busy for %v: try again when one has ended", cap(g), trialWait)
+	} else if err != nil {
+		return nil, err
+	}
+	if large {
+		s.makePatient(session)
+	}
+	if s.native {
+		b := s.branchOf(chunk.Attempt)
+		session.Exec(b.Begin...)
+		session.undo = b.Abandon
+	} else {
+		session.begin()
+	}
+	return &trial{writer: s.writer(session)}, nil
+}
+
+func (s *Store) makePatient(session *Session) {
+	session.Exec(s.Patient)
+	session.spent = true
+}
+
+// replay makes the writes of a staged chunk, and reports whether further chunks follow.
+func (w *writer) replay(ctx context.Context, tables catalog, at place) (more bool, _ error) {
+	chunk, err := w.load(ctx, w.session, at)
+	if err != nil {
+		return false, err
+	}
+	changes, faults := w.check(tables, chunk.Writes)
+	if len(faults) == 0 {
+		if faults, err = w.judge(ctx, changes); err != nil {
+			return false, err
+		}
+	}
+	if len(faults) > 0 {
+		return false, participant.Refuse("%v; it was sound at the vote, so the table or its rows have been changed outside Lockstep", refusal(faults))
+	}
+	return chunk.More, nil
+}

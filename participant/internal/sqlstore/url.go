@@ -1,0 +1,85 @@
+package sqlstore
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// URL is what the URL of a SQL store says.
+type URL struct {
+	User, Password string
+	// Hosts is one host or several with commas between, each perhaps with a port.
+	Hosts    string
+	Database string
+	// Options holds the dialect's own.
+	Options map[string]string
+	Native  bool
+}
+
+// URLForm is what the URLs of one kind of server look like.
+type URLForm struct {
+	Server  string
+	Schemes []string
+	Options []string
+}
+
+var (
+	hostsPattern = regexp.MustCompile(`^(([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(,|$))+$`)
+	namePattern  = regexp.MustCompile(`^[A-Za-z_]{1,30}$`)
+)
+
+// Parse does without url.Parse, which quotes the password in its errors. A mistyped
+// URL can put the password anywhere, so nothing is quoted but the name of an option.
+func (f URLForm) Parse(text string) (u URL, _ error) {
+	bad := func(problem string) (URL, error) {
+		return URL{}, fmt.Errorf("the %s URL %s: write %s://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE", f.Server, problem, f.Schemes[0])
+	}
+	scheme, rest, _ := strings.Cut(text, "://")
+	if !slices.Contains(f.Schemes, scheme) {
+		return bad("has another scheme")
+	}
+	if at := strings.LastIndex(rest, "@"); at >= 0 {
+		u.User, u.Password, _ = strings.Cut(rest[:at], ":")
+		rest = rest[at+1:]
+	}
+	rest, query, _ := strings.Cut(rest, "?")
+	u.Hosts, u.Database, _ = strings.Cut(rest, "/")
+	options, err := url.ParseQuery(query)
+	for _, field := range []*string{&u.User, &u.Password, &u.Database} {
+		if err == nil {
+			*field, err = url.PathUnescape(*field)
+		}
+	}
+	switch {
+	case err != nil:
+		return bad("has a malformed option or percent sign")
+	case !hostsPattern.MatchString(u.Hosts) || strings.HasSuffix(u.Hosts, ","):
+		return bad("has a missing or malformed host")
+	case u.Database == "":
+		return bad("names no database")
+	}
+
+	u.Options = map[string]string{}
+	known := slices.Sorted(slices.Values(append([]string{"prepare"}, f.Options...)))
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		switch given := options.Get(name); {
+		case !namePattern.MatchString(name):
+			return bad("has a malformed option")
+		case !slices.Contains(known, name):
+			return URL{}, fmt.Errorf("the %s URL has the unknown option %q: the options are %s", f.Server, name, strings.Join(known, ", "))
+		case len(options[name]) > 1:
+			return URL{}, fmt.Errorf("the %s URL gives the option %q twice", f.Server, name)
+		case name != "prepare":
+			u.Options[name] = given
+		case given != "native" && given != "staged":
+			return URL{}, fmt.Errorf("the option prepare of the %s URL is staged or native", f.Server)
+		default:
+			u.Native = given == "native"
+		}
+	}
+	return u, nil
+}

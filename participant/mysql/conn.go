@@ -1,0 +1,183 @@
+package mysql
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+)
+
+// scriptBytes ends the statements that are sent at once.
+const scriptBytes = 512 << 10
+
+// settings override the server's defaults. The keys of an index are at most 3,072 bytes.
+const settings = `SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, completion_type = 'NO_CHAIN',
+	sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
+	foreign_key_checks = 1, unique_checks = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_select_limit = 18446744073709551615,
+	max_sort_length = 8192`
+
+// waits sets a session's time-outs. Only MariaDB has one for an idle transaction.
+func waits(lock, idle time.Duration) string {
+	return fmt.Sprintf("SET innodb_lock_wait_timeout = %[1]d, lock_wait_timeout = %[1]d /*M!100300 , idle_transaction_timeout = %d */",
+		lock/time.Second, idle/time.Second)
+}
+
+type conn struct {
+	driver.Conn
+	// packetBytes is the most that the server takes at once.
+	packetBytes int
+}
+
+func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
+	raw, err := d.connector.Connect(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect: %w", err)
+	}
+	c := &conn{raw, scriptBytes}
+	err = c.Run(ctx, []sqlstore.Statement{
+		{SQL: settings},
+		{SQL: waits(sqlstore.LockWait, sqlstore.IdleWait)},
+		{SQL: "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"},
+		{SQL: "SELECT @@max_allowed_packet", Row: func(f [][]byte) { c.packetBytes = int(sqlstore.Number(f[0])) }},
+	})
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) Close() { _ = c.Conn.Close() } // the socket is closed in any case
+
+func (c *conn) Run(ctx context.Context, statements []sqlstore.Statement) error {
+	const framing = 64
+	for len(statements) > 0 {
+		var script strings.Builder
+		var queries []func([][]byte)
+		for ; len(statements) > 0; statements = statements[1:] {
+			s := statements[0]
+			if script.Len() > 0 && script.Len()+len(s.SQL)+framing > min(scriptBytes, c.packetBytes) {
+				break
+			}
+			if len(s.SQL)+framing > c.packetBytes {
+				return &sqlstore.ServerError{Cause: sqlstore.BadRow, Message: fmt.Sprintf(
+					"it takes %d bytes to send, and the server's max_allowed_packet is %d", len(s.SQL)+framing, c.packetBytes)}
+			}
+			if script.Len() > 0 {
+				script.WriteString("\n;")
+			}
+			if script.WriteString(s.SQL); s.Row != nil {
+				queries = append(queries, s.Row)
+			} else if s.Count != nil {
+				script.WriteString(";SELECT ROW_COUNT()")
+				queries = append(queries, func(f [][]byte) { *s.Count = int(sqlstore.Number(f[0])) })
+			}
+		}
+		if err := c.send(ctx, script.String(), queries); err != nil {
+			return explain(err)
+		}
+	}
+	return nil
+}
+
+// send runs a script. The driver passes over the statements that are not queries.
+func (c *conn) send(ctx context.Context, script string, queries []func([][]byte)) error {
+	if len(queries) == 0 {
+		_, err := c.Conn.(driver.ExecerContext).ExecContext(ctx, script, nil)
+		return err
+	}
+	rows, err := c.Conn.(driver.QueryerContext).QueryContext(ctx, script, nil)
+	if err != nil {
+		return err
+	}
+	for i := 0; i < len(queries) && err == nil; i++ {
+		if i > 0 {
+			err = rows.(driver.RowsNextResultSet).NextResultSet()
+		}
+		if err == nil {
+			err = eachRow(rows, queries[i])
+		}
+	}
+	if closing := rows.Close(); err == nil {
+		return closing
+	}
+	return err
+}
+
+func eachRow(rows driver.Rows, visit func([][]byte)) error {
+	n := len(rows.Columns())
+	values, fields, numbers := make([]driver.Value, n), make([][]byte, n), make([][]byte, n)
+	for {
+		if err := rows.Next(values); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for i, v := range values {
+			switch v := v.(type) {
+			case nil:
+				fields[i] = nil
+			case []byte:
+				fields[i] = v
+			case int64:
+				numbers[i] = strconv.AppendInt(numbers[i][:0], v, 10)
+				fields[i] = numbers[i]
+			default:
+				fields[i] = fmt.Append(nil, v)
+			}
+		}
+		visit(fields)
+	}
+}
+
+var (
+	// The server names these only within its message.
+	columnMention     = regexp.MustCompile("(?:[Cc]olumn|Field) (?:`[^`]*`\\.`[^`]*`\\.`([^`]*)`|'([^']*)')(?: at row \\d+)?")
+	constraintMention = regexp.MustCompile("(?:CONSTRAINT `([^`]*)`|for key '(?:[^'.]*\\.)?([^']*)'$|^Check constraint '([^']*)')")
+	tableMention      = regexp.MustCompile(" for `[^`]*`\\.`[^`]*`$|`[^`]*`\\.`[^`]*`(\\.|, )| at row \\d+$")
+)
+
+// explain goes by the error's number, and then by its SQLSTATE, which is often only HY000.
+func explain(err error) error {
+	e, ok := errors.AsType[*mysql.MySQLError](err)
+	if !ok {
+		return err
+	}
+	explained := &sqlstore.ServerError{Message: tableMention.ReplaceAllString(e.Message, "")}
+	if m := columnMention.FindStringSubmatch(e.Message); m != nil {
+		explained.Column = m[1] + m[2]
+	}
+	if m := constraintMention.FindStringSubmatch(e.Message); m != nil {
+		explained.Constraint = m[1] + m[2] + m[3]
+	}
+	switch class := string(e.SQLState[:2]); {
+	case class == "08", class == "70", e.Number == 4031: // the server ends the session
+		return err
+	case e.Number == 1213, e.Number == 1614:
+		explained.Cause = sqlstore.Deadlock
+	case e.Number == 1397:
+		explained.Cause = sqlstore.NoBranch
+	case e.Number == 1062, e.Number == 1586:
+		explained.Cause = sqlstore.Duplicate
+	case slices.Contains([]uint16{1022, 1050, 1060, 1061, 1068, 1826, 3822}, e.Number), e.Number == 1005 && strings.Contains(e.Message, "errno: 121"):
+		explained.Cause = sqlstore.Exists
+	case class == "22", slices.Contains([]uint16{1265, 1267, 1270, 1271, 1366, 1525, 3988}, e.Number):
+		explained.Cause = sqlstore.BadValue
+	case class == "23", class == "45", class == "21", slices.Contains([]uint16{1118, 1364, 1526, 1644, 1906, 3105, 3819}, e.Number):
+		explained.Cause = sqlstore.BadRow
+	case e.Number == 1203, e.Number == 1226: // the user's quota
+	case class == "42", slices.Contains([]uint16{1005, 1273, 1442, 1449, 1665, 1822, 1824, 4161}, e.Number):
+		explained.Cause = sqlstore.Rejected
+	}
+	return explained
+}

@@ -1,0 +1,114 @@
+package mysql
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+func (*dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqlstore.Table, _ error) {
+	s.Query(`SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()
+		AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') AND TABLE_NAME NOT IN `+ownTables, func(f []string) {
+		t := &sqlstore.Table{Into: quoteName(f[0]), From: quoteName(f[0])}
+		t.Name = f[0]
+		tables = append(tables, t)
+	})
+	err := s.Flush(ctx)
+	return tables, err
+}
+
+var counter = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, output func([]byte)) {
+	s.Add(sqlstore.Statement{SQL: "SHOW CREATE TABLE " + t.Into, Row: func(f [][]byte) { output(counter.ReplaceAll(f[1], nil)) }})
+	s.Add(sqlstore.Statement{
+		SQL: "SELECT CREATED FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = " + quote(t.Name),
+		Row: func(f [][]byte) { output(f[0]) },
+	})
+}
+
+// description is the work of one Describe.
+type description struct {
+	*sqlstore.Session
+	tables map[string]*sqlstore.Table
+	// moving holds the columns that change with every update.
+	moving []*sqlstore.Column
+}
+
+// each runs a query whose first column names a table, and visits the rows of known ones.
+func (d *description) each(query string, visit func(t *sqlstore.Table, f []string)) {
+	d.Query(query, func(f []string) {
+		if t := d.tables[f[0]]; t != nil {
+			visit(t, f[1:])
+		}
+	})
+}
+
+func (*dialect) Describe(ctx context.Context, s *sqlstore.Session, tables []*sqlstore.Table) error {
+	d := &description{Session: s, tables: map[string]*sqlstore.Table{}}
+	for _, t := range tables {
+		d.tables[t.Name] = t
+	}
+	d.each("SELECT TABLE_NAME, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()", func(t *sqlstore.Table, f []string) {
+		if f[0] != "InnoDB" {
+			t.Unwritable = "its engine is " + f[0] + ", and Lockstep needs the transactions of InnoDB: run ALTER TABLE " + t.Into + " ENGINE = InnoDB"
+		}
+	})
+	d.each("SELECT EVENT_OBJECT_TABLE, ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE()",
+		func(t *sqlstore.Table, f []string) { t.AddTrigger(f[0]) })
+	if err := d.columns(ctx); err != nil {
+		return err
+	}
+	d.indexes()
+	d.references()
+	return d.Flush(ctx)
+}
+
+func (d *description) moves(t *sqlstore.Table, column string) bool {
+	return slices.Contains(d.moving, t.Field(column))
+}
+
+func (d *description) indexes() {
+	d.each(`SELECT TABLE_NAME, INDEX_NAME, SEQ_IN_INDEX, COLUMN_NAME, SUB_PART FROM information_schema.STATISTICS
+		WHERE TABLE_SCHEMA = DATABASE() AND NON_UNIQUE = 0 ORDER BY BINARY TABLE_NAME, INDEX_NAME, SEQ_IN_INDEX`,
+		func(t *sqlstore.Table, f []string) {
+			name, first, column, prefix := f[0], f[1] == "1", f[2], f[3] != ""
+			columns := &t.Key
+			if name != "PRIMARY" {
+				if first || len(t.Unique) == 0 {
+					t.Unique = append(t.Unique, nil)
+				}
+				columns = &t.Unique[len(t.Unique)-1]
+			}
+			// A table that keeps its history has a hidden column at the end of each key.
+			if column != "row_end" || t.Field(column) != nil {
+				*columns = append(*columns, column)
+			}
+			t.Blame(name, *columns)
+			t.Entangled = t.Entangled || prefix || d.moves(t, column)
+		})
+}
+
+func (d *description) references() {
+	cascades := map[string]bool{}
+	d.each(`SELECT TABLE_NAME, CONSTRAINT_NAME, UPDATE_RULE, DELETE_RULE FROM information_schema.REFERENTIAL_CONSTRAINTS
+		WHERE CONSTRAINT_SCHEMA = DATABASE()`, func(t *sqlstore.Table, f []string) {
+		cascades[t.Into+f[0]] = slices.ContainsFunc(f[1:], func(rule string) bool { return rule == "CASCADE" || strings.HasPrefix(rule, "SET") })
+	})
+	d.each(`SELECT TABLE_NAME, CONSTRAINT_NAME, ORDINAL_POSITION, COLUMN_NAME, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME
+		FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA = DATABASE() AND REFERENCED_TABLE_SCHEMA = DATABASE()
+		ORDER BY BINARY TABLE_NAME, CONSTRAINT_NAME, ORDINAL_POSITION`, func(t *sqlstore.Table, f []string) {
+		name, first, column, parent := f[0], f[1] == "1", f[2], f[3]
+		if first || len(t.References) == 0 {
+			t.References = append(t.References, schema.Reference{Parent: parent, Cascades: cascades[t.Into+name]})
+		}
+		r := &t.References[len(t.References)-1]
+		r.Columns, r.ParentColumns = append(r.Columns, column), append(r.ParentColumns, f[4])
+		t.Blame(name, r.Columns)
+		t.Entangled = t.Entangled || d.moves(t, column)
+	})
+}

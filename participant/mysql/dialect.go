@@ -1,0 +1,134 @@
+package mysql
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+type dialect struct {
+	connector driver.Connector
+	// opening tells this store's sessions from those of other leaders.
+	opening  string
+	database string
+}
+
+func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quote(text string) string { return string(appendQuoted(nil, []byte(text))) }
+
+func appendQuoted(dst, text []byte) []byte {
+	dst = append(dst, '\'')
+	start := 0
+	for i, b := range text {
+		if b == '\'' || b == '\\' {
+			dst, start = append(dst, text[start:i+1]...), i
+		}
+	}
+	return append(append(dst, text[start:]...), '\'')
+}
+
+const ownTables = "('lockstep_store', 'lockstep_floor', 'lockstep_staged')"
+
+func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.Syntax, error) {
+	var installed bool
+	ddl := sqlddl.MySQL
+	s.Query("SELECT DATABASE(), COUNT(*), VERSION() FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 'lockstep_store'",
+		func(f []string) {
+			if d.database, installed = f[0], f[1] != "0"; strings.Contains(f[2], "MariaDB") {
+				ddl = sqlddl.MariaDB
+			}
+		})
+	if err := s.Flush(ctx); err != nil {
+		return nil, err
+	}
+	const byKey = " FORCE INDEX (PRIMARY)"
+	x := &sqlstore.Syntax{
+		StoreTable: "lockstep_store", FloorTable: "lockstep_floor", StagedTable: "lockstep_staged",
+		ByKey: byKey, Delete: "DELETE %[1]s FROM %[1]s" + byKey, ForShare: "LOCK IN SHARE MODE", ForUpdate: "FOR UPDATE",
+		KeepExisting: func(column string) string { return "ON DUPLICATE KEY UPDATE " + column + " = " + column },
+		AllDefaults:  "() VALUES ()",
+		Patient:      waits(sqlstore.LargeLockWait, sqlstore.LargeIdleWait),
+		DDL:          ddl, LastYear: 9999, HoldsBranch: true,
+	}
+	if installed {
+		return x, nil
+	}
+	// The one whose presence stands for all comes last.
+	err := s.Run(ctx,
+		"CREATE TABLE IF NOT EXISTS lockstep_floor (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL) ENGINE = InnoDB",
+		`CREATE TABLE IF NOT EXISTS lockstep_staged (cluster bigint, seq bigint, chunk integer, epoch bigint NOT NULL,
+			kind smallint NOT NULL, promoted smallint NOT NULL, record longblob NOT NULL, PRIMARY KEY (cluster, seq, chunk)) ENGINE = InnoDB`,
+		"CREATE TABLE IF NOT EXISTS lockstep_store (one smallint PRIMARY KEY, format integer NOT NULL, id varchar(64) NOT NULL) ENGINE = InnoDB")
+	if err != nil {
+		return nil, fmt.Errorf("create the tables lockstep_*: %w", err)
+	}
+	return x, nil
+}
+
+// AppendLiteral leaves numbers bare, since the server compares a number and a string as floats.
+func (*dialect) AppendLiteral(dst []byte, c *sqlstore.Column, text []byte) []byte {
+	switch c.Type.Kind {
+	case schema.Boolean, schema.TinyInt, schema.SmallInt, schema.Int, schema.BigInt, schema.VarInt, schema.Decimal, schema.Float, schema.Double:
+		return append(dst, text...)
+	case schema.Blob:
+		dst = append(dst, "_binary"...)
+	}
+	return appendQuoted(dst, text)
+}
+
+func (*dialect) AppendRecord(dst []byte, _ *sqlstore.Statement, record []byte) []byte {
+	return appendQuoted(append(dst, "_binary"...), record)
+}
+
+// A session has no name that others can see, so it is tagged with locks that are named
+// for its id: one for the cluster, and one for the opening.
+func lockName(owner, id string) string { return "CONCAT('lockstep " + owner + " ', " + id + ")" }
+
+func (d *dialect) Tag(cluster uint64) string {
+	return fmt.Sprintf("DO RELEASE_ALL_LOCKS(), GET_LOCK(%s, 0), GET_LOCK(%s, 0)",
+		lockName(d.opening, "CONNECTION_ID()"), lockName(fmt.Sprintf("%016x", cluster), "CONNECTION_ID()"))
+}
+
+func (d *dialect) EndOthers(ctx context.Context, s *sqlstore.Session, cluster uint64) error {
+	var ids []string
+	s.Query(fmt.Sprintf(`SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND USER = SUBSTRING_INDEX(USER(), '@', 1)
+		AND IS_USED_LOCK(%s) = ID AND IS_USED_LOCK(%s) IS NULL`, lockName(fmt.Sprintf("%016x", cluster), "ID"), lockName(d.opening, "ID")),
+		func(f []string) { ids = append(ids, f[0]) })
+	if err := s.Flush(ctx); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		// The server refuses if the session has ended by itself.
+		if err := s.Run(ctx, "KILL "+id); err != nil && !errors.As(err, new(*sqlstore.ServerError)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Branch names the database too, which XA RECOVER does not otherwise show to an operator.
+func (d *dialect) Branch(name string) sqlstore.Branch {
+	const mostBytes = 64
+	xid := fmt.Sprintf("%s, X'%x'", quote(name), d.database[:min(len(d.database), mostBytes)])
+	return sqlstore.Branch{
+		Begin: []string{"XA START " + xid}, Abandon: []string{"XA END " + xid, "XA ROLLBACK " + xid},
+		Prepare: []string{"XA END " + xid, "XA PREPARE " + xid}, Commit: "XA COMMIT " + xid, Rollback: "XA ROLLBACK " + xid,
+	}
+}
+
+func (d *dialect) Branches(ctx context.Context, s *sqlstore.Session) (names []string, _ error) {
+	s.Query("XA RECOVER", func(f []string) {
+		if data, split := f[3], min(int(sqlstore.Number(f[1])), len(f[3])); strings.HasPrefix(d.database, data[split:]) {
+			names = append(names, data[:split])
+		}
+	})
+	err := s.Flush(ctx)
+	return names, err
+}

@@ -1,0 +1,162 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// pgType is a row of pg_type.
+type pgType struct {
+	name string
+	// sql names it with no bounds. builtIn tells it from a user's of the same name.
+	sql     string
+	builtIn bool
+	// base is the oid of a domain's type, and elem that of an array's elements.
+	base, elem string
+	// A domain can have these.
+	modifier            int
+	required, defaulted bool
+	labels              []string
+}
+
+// bytewise is the order of UTF-8 text, whatever the database's encoding.
+const bytewise = `convert_to((%[1]s)::text, 'UTF8')`
+
+// sortsBytewise tells whether the collation of the column a is that order already.
+const sortsBytewise = `(SELECT getdatabaseencoding() = 'UTF8' AND (k.collname IN ('C', 'POSIX') OR k.collname = 'default'
+	AND b.datcollate IN ('C', 'POSIX') AND to_jsonb(b) ->> 'datlocprovider' IS DISTINCT FROM 'i')
+	FROM pg_collation k, pg_database b WHERE k.oid = a.attcollation AND b.datname = current_database())`
+
+func (d *description) columns(ctx context.Context) error {
+	types := map[string]pgType{}
+	d.Query(`SELECT t.oid, t.typname, format_type(t.oid, -1), t.typnamespace = 'pg_catalog'::regnamespace,
+			nullif(t.typbasetype, 0), (SELECT e.oid FROM pg_type e WHERE e.oid = t.typelem AND e.typarray = t.oid AND e.typdelim = ','),
+			t.typtypmod, t.typnotnull, t.typdefault IS NOT NULL,
+			(SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
+		FROM pg_type t WHERE t.typrelid = 0`, func(f []string) {
+		types[f[0]] = pgType{f[1], f[2], f[3] == "t", f[4], f[5], int(sqlstore.Number(f[6])), f[7] == "t", f[8] == "t", texts(f[9])}
+	})
+	// collated holds the columns whose equality must be asked for, by what follows a literal like them.
+	collated := map[string][]*sqlstore.Column{}
+	d.each("a.attrelid", `a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, -1), a.attnotnull, a.atthasdef, a.attidentity, a.attgenerated,
+			a.attndims > 1, (SELECT oid::regcollation FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
+			col_description(a.attrelid, a.attnum), `+sortsBytewise+`
+		FROM pg_attribute a JOIN pg_class r ON r.oid = a.attrelid
+		WHERE a.attnum > 0 AND NOT a.attisdropped AND r.relkind IN ('r', 'p') AND NOT r.relispartition AND r.oid >= `+firstUserOID+`
+		ORDER BY a.attrelid, a.attnum`, func(t *sqlstore.Table, f []string) {
+		identity, generated, nested, collation := f[6], f[7] != "", f[8] == "t", f[9]
+		c := &sqlstore.Column{SQL: quoteName(f[0]), Cast: f[3]}
+		c.Name, c.Required, c.Default = f[0], f[4] == "t", f[5] == "t" && !generated || identity != ""
+		c.Generated = generated || identity == "a"
+		base := resolve(c, types, f[1], int(sqlstore.Number(f[2])), !nested)
+		switch {
+		case base.name == "citext":
+			collated["::"+base.sql] = append(collated["::"+base.sql], c)
+		case collation != "" && c.Elem == nil:
+			collated[" COLLATE "+collation] = append(collated[" COLLATE "+collation], c)
+		case collation != "":
+			c.Equality = schema.Opaque
+		case f[11] == "t" && base.builtIn && (base.name == "text" || base.name == "varchar"):
+			c.Order = sqlstore.Natural
+		}
+		c.Declare(f[10])
+		t.Fields = append(t.Fields, c)
+	})
+	if err := d.Flush(ctx); err != nil {
+		return err
+	}
+	for suffix, columns := range collated {
+		equality, err := sqlstore.Probe(ctx, d.Session, func(quoted string) string { return quoted + suffix })
+		if err != nil {
+			return err
+		}
+		for _, c := range columns {
+			c.Equality |= equality | schema.Collated
+		}
+	}
+	return nil
+}
+
+// resolve gives c its type, and returns the one that lies under any domains.
+func resolve(c *sqlstore.Column, types map[string]pgType, oid string, modifier int, list bool) pgType {
+	t := types[oid]
+	for ; t.base != ""; t = types[t.base] {
+		modifier, c.Converted = max(modifier, t.modifier), true
+		c.Required, c.Default = c.Required || t.required, c.Default || t.defaulted
+	}
+	c.Type.Kind, c.Order = schema.Text, bytewise
+	switch {
+	case t.elem != "" && list:
+		c.Elem = &sqlstore.Column{}
+		elem := resolve(c.Elem, types, t.elem, modifier, false)
+		c.Type, c.Order = schema.Type{Kind: schema.List, Frozen: true, Elems: []schema.Type{c.Elem.Type}}, ""
+		if c.Converted = c.Converted || c.Elem.Converted; c.Elem.Equality != 0 || elem.name == "citext" {
+			c.Equality = schema.Opaque
+		}
+	case t.labels != nil:
+		c.Choices = t.labels
+	case t.name == "citext":
+	case !t.builtIn || !builtIn(c, t.name, modifier):
+		c.Equality, c.Converted = schema.Opaque, true
+	}
+	return t
+}
+
+var naturalKinds = map[string]schema.Kind{
+	"bool": schema.Boolean, "int2": schema.SmallInt, "int4": schema.Int, "int8": schema.BigInt, "bytea": schema.Blob, "date": schema.Date,
+}
+
+// builtIn reports whether the type is one that Lockstep knows. Any other is text to it.
+func builtIn(c *sqlstore.Column, name string, modifier int) bool {
+	const header, finest = 4, 6 // a modifier counts the header of a value in; time has microseconds
+	digits := finest
+	if modifier >= 0 {
+		digits = modifier
+	}
+	switch name {
+	case "text", "varchar":
+		c.Length = max(modifier-header, 0)
+	case "bpchar":
+		c.Length, c.Equality, c.Order = max(modifier-header, 0), schema.IgnoresPadding, bytewise
+		if c.SQL != "" {
+			c.Select = c.SQL + "::text" // without the padding
+		}
+	case "name":
+		c.Refuses = sqlstore.AtMost(63)
+	case "char":
+		c.Refuses = sqlstore.AtMost(1)
+	case "numeric":
+		c.Type.Kind, c.Order = schema.Decimal, sqlstore.Natural
+		if modifier -= header; modifier >= 0 {
+			const sign = 1 << 10
+			c.Precision, c.Scale = modifier>>16, (modifier&(2*sign-1)^sign)-sign
+		}
+	case "money":
+		if c.SQL == "" {
+			return false // in an array it keeps its currency sign
+		}
+		c.Type.Kind, c.Order, c.Select, c.Precision, c.Scale = schema.Decimal, sqlstore.Natural, c.SQL+"::numeric", 19, 2
+	case "float4":
+		c.Type.Kind, c.Order, c.Equality = schema.Float, "", schema.Opaque
+	case "float8":
+		c.Type.Kind, c.Order, c.Equality = schema.Double, "", schema.Opaque
+	case "json", "jsonb":
+		c.Type.Kind, c.Order, c.Equality, c.Converted = schema.JSON, "", schema.Opaque, name == "jsonb"
+	case "uuid":
+		c.Type.Kind, c.Order = schema.UUID, sqlstore.UUIDOrder("(%[1]s)::text", `%s COLLATE "C"`)
+	case "timestamp", "timestamptz":
+		c.Order = sqlstore.Natural
+		c.KeepsTime(digits)
+	case "time":
+		c.Type.Kind, c.Order, c.Tick = schema.Time, sqlstore.Natural, sqlstore.Tick(digits)
+	default:
+		kind, known := naturalKinds[name]
+		if known {
+			c.Type.Kind, c.Order = kind, sqlstore.Natural
+		}
+		return known
+	}
+	return true
+}

@@ -1,0 +1,160 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+)
+
+// settings override whatever the server, the database or the user has as defaults.
+var settings = map[string]string{
+	"application_name":                    "lockstep",
+	"default_transaction_isolation":       "read committed",
+	"lock_timeout":                        milliseconds(sqlstore.LockWait),
+	"idle_in_transaction_session_timeout": milliseconds(sqlstore.IdleWait),
+
+	// These fix the text of values.
+	"client_encoding":             "UTF8",
+	"standard_conforming_strings": "on",
+	"timezone":                    "UTC",
+	"datestyle":                   "ISO, YMD",
+	"intervalstyle":               "postgres",
+	"extra_float_digits":          "3",
+	"bytea_output":                "hex",
+	"lc_monetary":                 "C",
+
+	// Rows are only ever sought by key, and statistics cannot know how large a table has
+	// grown within one import, or how many dead rows the staging table has.
+	"enable_seqscan": "off",
+	"jit":            "off",
+}
+
+// durable leaves alone any level that waits for the disk.
+const durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+
+// mostPrepared bounds the prepared statements of a connection.
+const mostPrepared = 64
+
+func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+type conn struct {
+	*pgconn.PgConn
+	// prepared holds the names of statements by their SQL.
+	prepared map[string]string
+}
+
+func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
+	pg, err := pgconn.ConnectConfig(ctx, d.config)
+	if failure, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		// It tells of each try, with TLS and without, on a line of its own.
+		lines := strings.Split(failure.Unwrap().Error(), "\n")
+		return nil, fmt.Errorf("cannot connect: %s", strings.Join(slices.Compact(lines), "; "))
+	} else if err != nil {
+		return nil, err
+	}
+	c := &conn{pg, map[string]string{}}
+	if err := pg.Exec(ctx, durable).Close(); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = c.PgConn.Close(ctx) // the socket is closed in any case
+}
+
+func (c *conn) Run(ctx context.Context, statements []sqlstore.Statement) (err error) {
+	for len(statements) > 0 && err == nil {
+		n := slices.IndexFunc(statements, func(s sqlstore.Statement) bool { return s.Copy != nil })
+		switch n {
+		case 0:
+			_, err = c.CopyFrom(ctx, bytes.NewReader(statements[0].Copy), statements[0].SQL)
+			statements = statements[1:]
+		case -1:
+			statements, err = nil, c.pipeline(ctx, statements)
+		default:
+			statements, err = statements[n:], c.pipeline(ctx, statements[:n])
+		}
+	}
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && !c.IsClosed() {
+		return explain(failure)
+	}
+	return err
+}
+
+func (c *conn) pipeline(ctx context.Context, statements []sqlstore.Statement) error {
+	var batch pgconn.Batch
+	binary := []int16{1}
+	for _, s := range statements {
+		if s.Frequent && c.prepared[s.SQL] == "" && len(c.prepared) < mostPrepared {
+			name := "lockstep" + strconv.Itoa(len(c.prepared))
+			if _, err := c.Prepare(ctx, name, s.SQL, nil); err != nil {
+				return err
+			}
+			c.prepared[s.SQL] = name
+		}
+		if s.Frequent && c.prepared[s.SQL] != "" {
+			batch.ExecPrepared(c.prepared[s.SQL], s.Args, binary, nil)
+		} else {
+			batch.ExecParams(s.SQL, s.Args, nil, binary, nil)
+		}
+	}
+	results := c.ExecBatch(ctx, &batch)
+	for i := 0; i < len(statements) && results.NextResult(); i++ {
+		s, rows := statements[i], results.ResultReader()
+		for s.Row != nil && rows.NextRow() {
+			s.Row(rows.Values())
+		}
+		if tag, err := rows.Close(); err == nil && s.Count != nil {
+			*s.Count = int(tag.RowsAffected())
+		}
+	}
+	return results.Close()
+}
+
+var tableMention = regexp.MustCompile(` (of|for) relation "[^"]*"|^insert or update on table "[^"]*" |^update or delete on table "[^"]*" `)
+
+// explain follows appendix A of the manual, "PostgreSQL Error Codes".
+func explain(e *pgconn.PgError) *sqlstore.ServerError {
+	explained := &sqlstore.ServerError{Column: e.ColumnName, Constraint: e.ConstraintName}
+	explained.Message = tableMention.ReplaceAllString(e.Message, "")
+	if strings.HasPrefix(explained.Message, "violates") {
+		explained.Message = "it " + explained.Message
+	}
+	if e.Detail != "" && !strings.HasPrefix(e.Detail, "Failing row") {
+		explained.Message += fmt.Sprintf(": %.300s", strings.TrimSuffix(e.Detail, "."))
+	}
+	switch class := e.Code[:min(len(e.Code), 2)]; {
+	case e.Code == "40P01":
+		explained.Cause = sqlstore.Deadlock
+	case e.Code == "23505":
+		explained.Cause = sqlstore.Duplicate
+	case slices.Contains([]string{"42P06", "42P07", "42701", "42710"}, e.Code), e.Code == "42P16" && e.Routine == "index_check_primary_key",
+		e.Code == "55000" && e.Routine == "ATExecAddIdentity", e.Code == "42809" && strings.HasSuffix(e.Message, "is already a partition"):
+		explained.Cause = sqlstore.Exists
+	case class == "22", class == "23" && e.DataTypeName != "", e.Code == "42601" && e.Routine != "scanner_yyerror":
+		explained.Cause = sqlstore.BadValue
+	case slices.Contains([]string{"08", "25", "40", "53", "55", "57", "58", "XX"}, class):
+	case e.Routine == "LockGXact" && e.Code == "42704":
+		explained.Cause = sqlstore.NoBranch
+	case e.Routine == "exec_stmt_raise", e.Routine == "ExecWithCheckOptions", e.Code == "428C9",
+		slices.Contains([]string{"09", "21", "23", "27", "2F", "38", "39", "44", "54", "P0"}, class):
+		explained.Cause = sqlstore.BadRow
+	default:
+		explained.Cause = sqlstore.Rejected
+	}
+	return explained
+}

@@ -1,0 +1,165 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// List leaves out partitions, and reaches only a parent's own rows, so that no row has two names.
+func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqlstore.Table, _ error) {
+	s.Query(`SELECT n.nspname, c.relname, c.relkind FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)'
+			AND c.relname NOT IN ('lockstep_store', 'lockstep_floor', 'lockstep_staged') AND has_schema_privilege(n.oid, 'USAGE')
+		ORDER BY n.nspname <> `+quote(d.home), func(f []string) {
+		t := &sqlstore.Table{Into: quoteName(f[0]) + "." + quoteName(f[1])}
+		if t.Name, t.From = f[1], t.Into; f[0] != d.home {
+			t.Name = f[0] + "." + f[1]
+		}
+		if f[2] == "r" {
+			t.From = "ONLY " + t.Into
+		}
+		tables = append(tables, t)
+	})
+	err := s.Flush(ctx)
+	return tables, err
+}
+
+// stampQuery relies on xmin, which changes whenever a row of a catalog does.
+const stampQuery = `SELECT c.oid, c.relrowsecurity, c.relhasrules,
+	ARRAY(SELECT concat(a.xmin, ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = a.atttypid ORDER BY enumsortorder))
+		FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
+	ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = c.oid ORDER BY 1),
+	ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid AND indisunique ORDER BY 1),
+	ARRAY(SELECT concat(g.xmin, ' ', (SELECT xmin FROM pg_proc WHERE oid = g.tgfoid)) FROM pg_trigger g WHERE tgrelid = c.oid ORDER BY tgname)
+	FROM pg_class c WHERE c.oid = to_regclass($1)`
+
+func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, output func([]byte)) {
+	s.Add(sqlstore.Statement{SQL: stampQuery, Args: [][]byte{[]byte(t.Into)}, Frequent: true, Row: func(fields [][]byte) {
+		for _, field := range fields {
+			output(field)
+		}
+	}})
+}
+
+// rootOf names the table, as [sqlstore.Table.Into] does, that a relation is or is a partition of.
+func rootOf(oid string) string {
+	return `(SELECT '"' || replace(nspname, '"', '""') || '"."' || replace(relname, '"', '""') || '"'
+		FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = coalesce(pg_partition_root(` + oid + `), ` + oid + `))`
+}
+
+// columnNames gives a JSON list of the names of a relation's columns with these numbers.
+func columnNames(oid, numbers string) string {
+	return `(SELECT json_agg(attname ORDER BY n) FROM unnest(` + numbers + `) WITH ORDINALITY AS listed (number, n)
+		JOIN pg_attribute ON attrelid = ` + oid + ` AND attnum = number)`
+}
+
+// firstUserOID is the lowest of all that initdb did not make.
+const firstUserOID = "16384"
+
+func texts(list string) (items []string) {
+	_ = json.Unmarshal([]byte(list), &items) // the server made it, or it is null
+	return items
+}
+
+// description is the work of one Describe.
+type description struct {
+	*sqlstore.Session
+	tables map[string]*sqlstore.Table
+}
+
+// each runs a query whose first column is the oid of a relation, and visits the rows of known tables.
+func (d *description) each(oid, rest string, visit func(t *sqlstore.Table, f []string)) {
+	d.Query("SELECT "+rootOf(oid)+", "+rest, func(f []string) {
+		if t := d.tables[f[0]]; t != nil {
+			visit(t, f[1:])
+		}
+	})
+}
+
+func (*dialect) Describe(ctx context.Context, s *sqlstore.Session, tables []*sqlstore.Table) error {
+	d := &description{s, map[string]*sqlstore.Table{}}
+	named := map[string]bool{}
+	for _, t := range tables {
+		if !named[t.Name] { // as "a.b" at home and b in schema a would be
+			d.tables[t.Into], t.Copies, named[t.Name] = t, true, true
+		}
+	}
+	d.indexes()
+	d.references()
+	d.behaviour()
+	return d.columns(ctx)
+}
+
+func (d *description) indexes() {
+	// An index is plain if two rows clash in it just when its columns are equal and not null.
+	d.each("i.indrelid", fmt.Sprintf(`x.relname, i.indisprimary, %s, r.relispartition,
+		NOT i.indisexclusion AND i.indexprs IS NULL AND i.indpred IS NULL
+			AND pg_get_indexdef(i.indexrelid) NOT LIKE '%%NULLS NOT DISTINCT%%'
+			AND NOT EXISTS (SELECT FROM unnest(i.indkey::int2[], i.indclass::oid[], i.indcollation::oid[]) AS k (number, class, coll)
+				JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number JOIN pg_opclass o ON o.oid = k.class
+				WHERE NOT o.opcdefault OR k.coll <> a.attcollation),
+		x.relispartition
+		FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_class r ON r.oid = i.indrelid
+		WHERE (i.indisunique OR i.indisexclusion) AND i.indrelid >= %s AND r.relkind IN ('r', 'p') ORDER BY x.relname`,
+		columnNames("i.indrelid", "(i.indkey::int2[])[0:i.indnkeyatts - 1]"), firstUserOID),
+		func(t *sqlstore.Table, f []string) {
+			name, primary, columns, ofPartition, plain, inherited := f[0], f[1] == "t", texts(f[2]), f[3] == "t", f[4] == "t", f[5] == "t"
+			t.Blame(name, columns)
+			switch {
+			case inherited:
+			case primary && !ofPartition:
+				t.Key, t.Entangled = columns, t.Entangled || !plain
+			case plain && !ofPartition:
+				t.Unique = append(t.Unique, columns)
+			default:
+				t.Entangled = true
+			}
+		})
+}
+
+func (d *description) references() {
+	d.each("k.conrelid", fmt.Sprintf(`k.conname, k.contype, %s, %s, %s, concat(k.confupdtype, k.confdeltype),
+		EXISTS (SELECT FROM pg_class WHERE oid IN (k.conrelid, k.confrelid) AND relispartition)
+		FROM pg_constraint k WHERE k.contype IN ('f', 'c') AND k.conparentid = 0 AND k.conrelid >= %s ORDER BY k.conname`,
+		columnNames("k.conrelid", "k.conkey"), rootOf("k.confrelid"), columnNames("k.confrelid", "k.confkey"), firstUserOID),
+		func(t *sqlstore.Table, f []string) {
+			name, foreign, columns, parent, actions, ofPartition := f[0], f[1] == "f", texts(f[2]), d.tables[f[3]], f[5], f[6] == "t"
+			if t.Blame(name, columns); !foreign || parent == nil {
+				return
+			}
+			r := schema.Reference{Columns: columns, Parent: parent.Name, ParentColumns: texts(f[4])}
+			for _, action := range actions {
+				r.Cascades = r.Cascades || action != 'a' && action != 'r'
+				// To set a default is to depend on a second row of the parent.
+				parent.Entangled = parent.Entangled || action == 'd'
+			}
+			t.References, t.Entangled = append(t.References, r), t.Entangled || ofPartition
+		})
+}
+
+// behaviour finds the code that a write sets off.
+func (d *description) behaviour() {
+	d.each("g.tgrelid", `CASE WHEN l.lanname = 'plpgsql' THEN p.prosrc
+			WHEN l.lanname IN ('internal', 'c') AND p.proname IN
+				('tsvector_update_trigger', 'tsvector_update_trigger_column', 'suppress_redundant_updates_trigger', 'moddatetime') THEN 'new' END
+		FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid JOIN pg_language l ON l.oid = p.prolang
+		WHERE NOT g.tgisinternal AND g.tgenabled <> 'D'`,
+		func(t *sqlstore.Table, f []string) { t.AddTrigger(f[0]) })
+	d.each("c.oid", `c.relhasrules FROM pg_class c WHERE c.relkind IN ('r', 'p') AND (c.relhasrules OR c.relrowsecurity)`,
+		func(t *sqlstore.Table, f []string) { t.Copies, t.Triggers = false, t.Triggers || f[0] == "t" })
+
+	// A check, default or policy may read any table through a function, and a policy by itself too.
+	d.each("o.relation", `NULL FROM (
+			SELECT tableoid, oid, conrelid FROM pg_constraint WHERE contype = 'c'
+			UNION ALL SELECT tableoid, oid, adrelid FROM pg_attrdef
+			UNION ALL SELECT tableoid, oid, polrelid FROM pg_policy) AS o (class, oid, relation)
+		JOIN pg_depend e ON e.classid = o.class AND e.objid = o.oid
+		LEFT JOIN pg_proc p ON e.refclassid = p.tableoid AND e.refobjid = p.oid
+		WHERE p.provolatile <> 'i' AND p.prolang NOT IN (SELECT oid FROM pg_language WHERE lanname IN ('internal', 'c'))
+			OR o.class = 'pg_policy'::regclass AND e.refclassid = 'pg_class'::regclass AND e.refobjid <> o.relation`,
+		func(t *sqlstore.Table, _ []string) { t.Triggers = true })
+}

@@ -1,0 +1,115 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
+	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
+)
+
+type dialect struct {
+	config *pgconn.Config
+	native bool
+	// opening tells this store's sessions from those of other leaders.
+	opening string
+	// home is the schema of Lockstep's own tables, in which the user's go by their bare names.
+	home string
+}
+
+func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+func quote(text string) string { return string(appendQuoted(nil, []byte(text))) }
+
+func appendQuoted(dst, text []byte) []byte {
+	dst = append(dst, '\'')
+	for part := range bytes.SplitAfterSeq(text, []byte("'")) {
+		dst = append(append(dst, part...), '\'')
+	}
+	return dst
+}
+
+// Install looks in every schema, so that a database is one store whoever opens it.
+func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.Syntax, error) {
+	var installed bool
+	var branches string
+	s.Query(`SELECT coalesce(n.nspname, current_schema()), n.nspname IS NOT NULL, current_setting('max_prepared_transactions')
+		FROM (SELECT) AS one LEFT JOIN (pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace) ON c.relname = 'lockstep_store' AND c.relkind = 'r'
+		ORDER BY c.oid LIMIT 1`, func(f []string) { d.home, installed, branches = f[0], f[1] == "t", f[2] })
+	switch err := s.Flush(ctx); {
+	case err != nil:
+		return nil, err
+	case d.home == "":
+		return nil, errors.New("no schema of the search_path exists: create one, or name one with ?search_path=NAME")
+	case d.native && branches == "0":
+		return nil, errors.New("prepare=native needs the server's max_prepared_transactions above 0: set it and restart the server, or leave the option out")
+	}
+	own := quoteName(d.home) + ".lockstep_"
+	x := &sqlstore.Syntax{
+		StoreTable: own + "store", FloorTable: own + "floor", StagedTable: own + "staged",
+		Delete: "DELETE FROM %[1]s", ForShare: "FOR SHARE", ForUpdate: "FOR NO KEY UPDATE",
+		KeepExisting: func(string) string { return "ON CONFLICT DO NOTHING" },
+		AllDefaults:  "DEFAULT VALUES", CheckDeferred: "SET CONSTRAINTS ALL IMMEDIATE",
+		Patient: fmt.Sprintf("DO $$BEGIN SET lock_timeout = %s; SET idle_in_transaction_session_timeout = %s; END$$",
+			milliseconds(sqlstore.LargeLockWait), milliseconds(sqlstore.LargeIdleWait)),
+		DDL: sqlddl.Postgres, AtHome: "SELECT set_config('search_path', concat_ws(', ', " + quote(quoteName(d.home)) + ", nullif(current_setting('search_path'), '')), true)",
+		CompareRows: true, UpdateFrom: true, HexBlobs: true, NoNUL: true, LastYear: 294276,
+	}
+	if installed {
+		return x, nil
+	}
+	err := s.Run(ctx, "BEGIN",
+		"SET LOCAL lock_timeout = "+milliseconds(sqlstore.LargeLockWait),
+		"SELECT pg_advisory_xact_lock(x'6c6f636b73746570'::bigint)", // "lockstep", against another node that does the same
+		"CREATE TABLE IF NOT EXISTS "+x.StoreTable+" (one smallint PRIMARY KEY, format integer NOT NULL, id text NOT NULL)",
+		"CREATE TABLE IF NOT EXISTS "+x.FloorTable+" (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL)",
+		"CREATE TABLE IF NOT EXISTS "+x.StagedTable+` (cluster bigint, seq bigint, chunk integer, epoch bigint NOT NULL,
+			kind smallint NOT NULL, promoted smallint NOT NULL, record bytea NOT NULL, PRIMARY KEY (cluster, seq, chunk))
+			WITH (vacuum_truncate = false, toast.vacuum_truncate = false)`, // which would lock it
+		"ALTER TABLE "+x.StagedTable+" ALTER record SET STORAGE EXTERNAL",
+		"COMMIT")
+	if err != nil {
+		return nil, fmt.Errorf("create the tables lockstep_*: %w", err)
+	}
+	return x, nil
+}
+
+// AppendLiteral gives every value as a string of no type, which takes that of its column.
+func (*dialect) AppendLiteral(dst []byte, _ *sqlstore.Column, text []byte) []byte {
+	return appendQuoted(dst, text)
+}
+
+func (*dialect) AppendRecord(dst []byte, statement *sqlstore.Statement, record []byte) []byte {
+	statement.Args = append(statement.Args, record)
+	return strconv.AppendInt(append(dst, '$'), int64(len(statement.Args)), 10)
+}
+
+func clusterTag(cluster uint64) string { return fmt.Sprintf("lockstep %016x ", cluster) }
+
+func (d *dialect) Tag(cluster uint64) string {
+	return "SET application_name = " + quote(clusterTag(cluster)+d.opening)
+}
+
+func (d *dialect) EndOthers(ctx context.Context, s *sqlstore.Session, cluster uint64) error {
+	return s.Run(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user
+		AND application_name LIKE `+quote(clusterTag(cluster)+"%")+" AND application_name <> "+quote(clusterTag(cluster)+d.opening))
+}
+
+func (*dialect) Branch(name string) sqlstore.Branch {
+	return sqlstore.Branch{
+		Begin: []string{"BEGIN"}, Abandon: []string{"ROLLBACK"}, Prepare: []string{"PREPARE TRANSACTION " + quote(name)},
+		Commit: "COMMIT PREPARED " + quote(name), Rollback: "ROLLBACK PREPARED " + quote(name),
+	}
+}
+
+func (*dialect) Branches(ctx context.Context, s *sqlstore.Session) (names []string, _ error) {
+	s.Query("SELECT gid FROM pg_prepared_xacts WHERE database = current_database()", func(f []string) { names = append(names, f[0]) })
+	err := s.Flush(ctx)
+	return names, err
+}
