@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/lockstep-tx/lockstep/internal/batch"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -63,8 +64,10 @@ func (j *jsonLines) Next() (Row, error) {
 
 func (j *jsonLines) pack(text []byte) Row {
 	object, err := spell.ParseJSON(text, limits.Depth+1)
-	if err := cmp.Or(j.speller.checkEncoding(string(text)), err); err != nil {
-		return rejected(j.line, "", string(text), err)
+	if err != nil || j.speller.decoded {
+		if err := cmp.Or(j.speller.checkEncoding(string(text)), err); err != nil {
+			return rejected(j.line, "", string(text), err)
+		}
 	}
 	if len(object.GetMap().GetEntries()) == 0 {
 		return rejected(j.line, "", string(text), errors.New(`want an object of columns, such as {"id": 1}`))
@@ -103,22 +106,35 @@ func (j *jsonLines) place(column *schema.Column) int {
 	return place
 }
 
-// respell treats a string as a field of CSV, and so too a number that stands for
-// a boolean or a date.
-func (j *jsonLines) respell(column *schema.Column, value *pb.Value) (*pb.Value, error) {
+// respell treats a string as a field of CSV, and so too a number that stands for a
+// boolean or a date. Other numbers and booleans become text where that binds alike,
+// because it costs both ends less.
+func (j *jsonLines) respell(column *schema.Column, value *pb.Value) (_ *pb.Value, err error) {
+	var text string
 	switch kind := value.GetKind().(type) {
 	case *pb.Value_Text:
-		text, err := j.speller.respell(column, kind.Text)
-		if err == nil {
+		if text, err = j.speller.respell(column, kind.Text); err == nil {
 			kind.Text = text
 		}
 		return value, err
-	case *pb.Value_Int, *pb.Value_Number:
-		switch column.Type.Kind {
-		case schema.Boolean, schema.Date, schema.Timestamp, schema.Microstamp:
-			text, err := j.speller.respell(column, literal.String(value))
-			return literal.Text(text), err
+	case *pb.Value_Bool:
+		if column.Type.Kind == schema.Boolean {
+			return literal.Text(strconv.FormatBool(kind.Bool)), nil
 		}
+		return value, nil
+	case *pb.Value_Int:
+		text = strconv.FormatInt(kind.Int, 10)
+	case *pb.Value_Number:
+		text = kind.Number
+	default:
+		return value, nil
 	}
-	return value, nil
+	switch column.Type.Kind {
+	case schema.Boolean, schema.Date, schema.Timestamp, schema.Microstamp:
+		text, err = j.speller.respell(column, text)
+	case schema.SmallInt, schema.Int, schema.BigInt, schema.Decimal, schema.Float, schema.Double:
+	default:
+		return value, nil
+	}
+	return literal.Text(text), err
 }

@@ -125,9 +125,9 @@ func TestWithANullTextAnEmptyFieldIsNotNull(t *testing.T) {
 
 func TestJSONLines(t *testing.T) {
 	assert.Equal(t, []string{
-		`1: id=1 name="Zoë"`,
-		`3: id=9007199254740993 unit_price=1.10 added="2024-01-31" sold="true"`,
-		`4: id="3" name=null`,
+		`1: id="1" name="Zoë"`,
+		`3: id="9007199254740993" unit_price="1.10" added="2024-01-31" sold="true"`,
+		`4: id="3" name=7 unit_price=null sold="false"`,
 		`f:5: shop.items has no column "nme"; did you mean "name"?`,
 		`f:6:id: two keys name the column`,
 		`f:7:added: "45293": ` + errSerial.Error(),
@@ -135,7 +135,7 @@ func TestJSONLines(t *testing.T) {
 		`f:9: "{\"id\":": invalid JSON: unexpected end of JSON input`,
 	}, readText(t, "\uFEFF"+`{"id":1,"name":"Zo\u00eb"}`+"\r\n"+`
 {"Sold":1,"id":9007199254740993,"unitPrice":1.10,"added":"Jan 31, 2024"}
-{"id":"3","name":null}
+{"id":"3","name":7,"unit_price":null,"sold":false}
 {"id":4,"nme":"x"}
 {"id":5,"ID":5}
 {"id":6,"added":45293}
