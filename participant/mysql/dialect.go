@@ -51,11 +51,11 @@ func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.S
 	const byKey = " FORCE INDEX (PRIMARY)"
 	x := &sqlstore.Syntax{
 		StoreTable: "lockstep_store", FloorTable: "lockstep_floor", StagedTable: "lockstep_staged",
-		ByKey: byKey, Delete: "DELETE %[1]s FROM %[1]s" + byKey, ForShare: "LOCK IN SHARE MODE", ForUpdate: "FOR UPDATE",
+		ByKey: byKey, Delete: "DELETE %[1]s FROM %[1]s" + byKey, ForShare: "LOCK IN SHARE MODE",
 		KeepExisting: func(column string) string { return "ON DUPLICATE KEY UPDATE " + column + " = " + column },
 		AllDefaults:  "() VALUES ()",
 		Patient:      waits(sqlstore.LargeLockWait, sqlstore.LargeIdleWait),
-		DDL:          ddl, LastYear: 9999, HoldsBranch: true,
+		DDL:          ddl, LastYear: 9999, DeleteScans: true, HoldsBranch: true,
 	}
 	if installed {
 		return x, nil

@@ -53,7 +53,7 @@ func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.S
 	own := quoteName(d.home) + ".lockstep_"
 	x := &sqlstore.Syntax{
 		StoreTable: own + "store", FloorTable: own + "floor", StagedTable: own + "staged",
-		Delete: "DELETE FROM %[1]s", ForShare: "FOR SHARE", ForUpdate: "FOR NO KEY UPDATE",
+		Delete: "DELETE FROM %[1]s", ForShare: "FOR SHARE",
 		KeepExisting: func(string) string { return "ON CONFLICT DO NOTHING" },
 		AllDefaults:  "DEFAULT VALUES", CheckDeferred: "SET CONSTRAINTS ALL IMMEDIATE",
 		Patient: fmt.Sprintf("DO $$BEGIN SET lock_timeout = %s; SET idle_in_transaction_session_timeout = %s; END$$",

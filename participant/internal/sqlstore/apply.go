@@ -93,7 +93,7 @@ func (w *writer) keysOf(t *Table, run []change) {
 
 func (w *writer) remove(a *shape, run []change) {
 	size := keysAtOnce
-	if a.ordered() {
+	if a.ordered() || w.DeleteScans {
 		size = 1
 	}
 	for part := range slices.Chunk(run, size) {
@@ -237,9 +237,8 @@ func (w *writer) put(ctx context.Context, a *shape, run []change) error {
 			w.separate(i, ", ")
 			w.add(column.Select)
 		}
-		w.add(" FROM ", t.From, w.ByKey, " WHERE ")
+		w.add(" FROM ", t.From, " WHERE ")
 		w.keysOf(t, part)
-		w.add(" ", w.ForUpdate)
 		w.session.Add(Statement{SQL: w.take(), Row: func(fields [][]byte) {
 			key := part[0].write.Key
 			if len(part) > 1 {

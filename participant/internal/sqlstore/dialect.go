@@ -48,8 +48,8 @@ type Syntax struct {
 	ByKey string
 	// Delete starts a DELETE, up to its WHERE, from the table %[1]s.
 	Delete string
-	// ForShare and ForUpdate end a query that locks its rows.
-	ForShare, ForUpdate string
+	// ForShare ends a query that keeps its rows from changing.
+	ForShare string
 	// KeepExisting ends an INSERT that leaves alone a row which exists, given any column.
 	KeepExisting func(column string) string
 	// AllDefaults ends an INSERT of one row that gives no column.
@@ -63,6 +63,9 @@ type Syntax struct {
 	// Patient sets a session's waits to [LargeLockWait] and [LargeIdleWait].
 	Patient string
 
+	// DeleteScans says that a DELETE of several keys may scan for them, and then waits
+	// for the lock of every row that it passes.
+	DeleteScans bool
 	// CompareRows says that (a, b) > (1, 2) uses an index.
 	CompareRows bool
 	// UpdateFrom says that an UPDATE can join a list of VALUES.

@@ -143,7 +143,15 @@ func (s *Store) remove(ctx context.Context, session *Session, cluster uint64, fi
 	}
 	remove := func(places []place, atOnce int) error {
 		for some := range slices.Chunk(places, atOnce) {
-			if err := session.Run(ctx, fmt.Sprintf(s.Delete, s.StagedTable)+" WHERE "+rowsAt(some)); err != nil {
+			size := len(some)
+			if s.DeleteScans {
+				size = 1
+			}
+			session.begin()
+			for rows := range slices.Chunk(some, size) {
+				session.Exec(fmt.Sprintf(s.Delete, s.StagedTable) + " WHERE " + rowsAt(rows))
+			}
+			if err := session.finish(ctx, "COMMIT"); err != nil {
 				return err
 			}
 		}

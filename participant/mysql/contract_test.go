@@ -1,0 +1,25 @@
+package mysql_test
+
+import (
+	"testing"
+
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/mysql"
+	"github.com/lockstep-tx/lockstep/participant/participanttest"
+)
+
+func TestContract(t *testing.T) {
+	for _, mode := range []string{"staged", "native"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			participanttest.Run(t, participanttest.Harness{
+				SQL: true, Locks: mode == "native",
+				New: func(t *testing.T) func() (participant.Participant, error) {
+					url := testenv.MySQL(t) + "?prepare=" + mode
+					return func() (participant.Participant, error) { return mysql.Open(t.Context(), url) }
+				},
+			})
+		})
+	}
+}
