@@ -46,6 +46,7 @@ and touches no others. It exits 0 only on a conclusive pass.
 The faults:` + kinds.String(),
 		Example: `  lockstep chaos
   lockstep chaos --store cassandra://127.0.0.1/scratch --duration 10m
+  lockstep chaos --store postgres://127.0.0.1/scratch --store 'mysql://127.0.0.1/scratch?prepare=native'
   lockstep chaos --seed 7 --workload bank --faults kill-leader,pause`,
 		Args: takes(),
 	}
@@ -59,7 +60,7 @@ The faults:` + kinds.String(),
 	flags.StringArrayVar(&f.stores, "store", nil, "the URL of a store; may be repeated. bbolt stores bring the number up to two")
 	flags.DurationVar(&f.duration, "duration", time.Minute, "how long the faults go on")
 	flags.Uint64Var(&f.seed, "seed", 0, "the number that fixes the schedule of faults (default: a random one)")
-	flags.StringSliceVar(&f.workloads, "workload", nil, "bank, registers, collections, counters or planner, comma-separated (default: all)")
+	flags.StringSliceVar(&f.workloads, "workload", nil, "bank, registers, collections, counters, planner or import, comma-separated (default: all)")
 	flags.StringSliceVar(&f.faults, "faults", nil, "the kinds of fault, comma-separated (default: all)")
 	flags.StringVar(&f.dir, "dir", "", "the directory for the timeline, and for the evidence of a violation (default: chaos-SEED)")
 	flags.StringVar(&f.stopServer, "stop-server", "", "a shell command that crashes the database server of a --store")
@@ -171,8 +172,9 @@ func (a *app) chaos(ctx context.Context, f chaosFlags) error {
 }
 
 func (r *chaosJSON) String() string {
-	lines := []string{"", fmt.Sprintf("%s: %d committed, %d aborted, %d unknown, %s; %s, %s; %s", strings.ToUpper(string(r.Verdict)),
-		r.Committed, r.Aborted, r.Unknown, count(r.Reads, "read"), count(r.Faults, "fault"), count(r.Elections, "election"), count(r.Violations, "violation"))}
+	lines := []string{"", fmt.Sprintf("%s: %d committed, %d aborted, %d unknown, %s, %s; %s, %s; %s", strings.ToUpper(string(r.Verdict)),
+		r.Committed, r.Aborted, r.Unknown, count(r.Reads, "read"), count(r.Imports, "import"),
+		count(r.Faults, "fault"), count(r.Elections, "election"), count(r.Violations, "violation"))}
 	if r.Overcounts > 0 {
 		lines = append(lines, fmt.Sprintf("Apart from that, a frozen leader made a counter count twice in %s: the documented exception.", count(r.Overcounts, "group")))
 	}

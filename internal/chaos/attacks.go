@@ -12,6 +12,7 @@ type Attack struct {
 // The attacks that not every cluster allows, or that the checker has to know of.
 const (
 	attackParticipant = "kill-participant"
+	attackImport      = "import"
 	attackPause       = "pause"
 	attackServer      = "server"
 )
@@ -38,6 +39,7 @@ func Attacks() []Attack {
 		{"clock", "wall clocks step forwards and backwards", clock},
 		{"disk", "a write to a node's log fails, with or without effect", disk},
 		{"client", "a client dies in the middle of its commits", func(s *strike) { killSome(s, pick(s, s.clients...)) }},
+		{attackImport, "the importer, the leader or your server dies in the middle of an import", ambush},
 		{attackServer, "your database server is stopped and started", server},
 	}
 }
@@ -47,16 +49,18 @@ func FindAttacks(names []string) ([]Attack, error) {
 	return suggest.Find("fault", names, Attacks(), func(a Attack) string { return a.Name })
 }
 
-// objection returns why an attack cannot be made on the cluster, or "".
-func (c Cluster) objection(attack Attack) string {
-	_, freezes := c.Nodes[0].Process.(Freezer)
+// objection returns why an attack cannot be made in this run, or "".
+func (t *trial) objection(attack Attack) string {
+	_, freezes := t.Nodes[0].Process.(Freezer)
 	switch {
-	case attack.Name == attackParticipant && len(c.Participants) == 0:
+	case attack.Name == attackParticipant && len(t.Participants) == 0:
 		return "no store is served by a process of the run"
 	case attack.Name == attackPause && !freezes:
 		return "processes cannot be frozen here"
-	case attack.Name == attackServer && c.StopServer == nil:
+	case attack.Name == attackServer && t.StopServer == nil:
 		return "it needs --stop-server and --start-server"
+	case attack.Name == attackImport && t.schema.Sharded() == "":
+		return "it needs the workload import"
 	default:
 		return ""
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/chaos/workload"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
@@ -100,7 +101,7 @@ func (t *trial) chooseAttacks() error {
 func (t *trial) prepare(ctx context.Context) (string, error) {
 	t.tables = t.schema.Names()
 	for _, store := range t.Stores {
-		_, err := t.admin.ApplySchema(ctx, store.Name, t.schema.DDL())
+		_, err := t.admin.ApplyCQL(ctx, store.Name, t.schema.DDL(store.Direct))
 		if model := t.schema.Model(store.Name); err == nil && model != "" {
 			var applied *pb.ApplyModelResponse
 			applied, err = t.admin.ApplyModel(ctx, "chaos", model)
@@ -115,6 +116,12 @@ func (t *trial) prepare(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("create the tables in store %s: %w", store.Name, err)
 		}
 	}
+	if table := t.schema.Sharded(); table != "" {
+		sharding := &pb.Sharding{Table: table, Stores: t.storeNames(), Key: "k", Rule: "mod"}
+		if _, err := wire.Admin(ctx, t.admin, lockstepv1connect.AdminServiceClient.AddSharding, sharding); err != nil {
+			return "", fmt.Errorf("shard table %s: %w", table, err)
+		}
+	}
 	status, err := t.admin.Status(ctx)
 	return status.GetLeader(), err
 }
@@ -127,7 +134,7 @@ func (t *trial) exercise(ctx context.Context, leader string) error {
 		c := newClient(t.Cluster)
 		clients, members = append(clients, c), append(members, Member{Name: "client" + strconv.Itoa(i+1), Process: c})
 	}
-	nemesis := newNemesis(t.Cluster, members, leader, t.record)
+	nemesis := newNemesis(t.Cluster, t.admin, members, leader, t.record)
 	for _, c := range clients {
 		_ = c.Start() // it cannot fail
 		defer c.injector.Close()
@@ -146,6 +153,7 @@ func (t *trial) exercise(ctx context.Context, leader string) error {
 				return clients[worker*connections/t.Workers].get(ctx)
 			},
 			Observe: t.record.transaction, Save: saved.Save,
+			ObserveImport: func() { t.record.update(func(report *Report) { report.Imports++ }) }, Ambushes: &nemesis.ambushes,
 		})
 	})
 
@@ -174,11 +182,12 @@ func (t *trial) storeNames() (names []string) {
 func (t *trial) verdict() (final Report) {
 	t.record.update(func(report *Report) { final = *report })
 	final.Tables, final.Evidence = t.tables, final.Evidence || final.Violations > 0
-	if final.Committed < t.LeastCommits {
+	onlyImports := len(t.Workloads) == 1 && t.Workloads[0].IsImport()
+	if final.Committed < t.LeastCommits && !onlyImports {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d transactions committed, and it takes %d", final.Committed, t.LeastCommits))
 	}
 	if t.LeastCommits > 0 {
-		final.Doubts = append(final.Doubts, t.untested()...)
+		final.Doubts = append(final.Doubts, t.untested(final.Counts)...)
 	}
 	if final.Faults < t.LeastFaults {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d faults struck, and it takes %d: run it for longer", final.Faults, t.LeastFaults))
@@ -195,8 +204,14 @@ func (t *trial) verdict() (final Report) {
 }
 
 // untested names the traffic that never succeeded, which the totals would hide.
-func (t *trial) untested() (doubts []string) {
+func (t *trial) untested(counts Counts) (doubts []string) {
 	for _, w := range t.Workloads {
+		if w.IsImport() {
+			if counts.Imports == 0 {
+				doubts = append(doubts, "no import succeeded")
+			}
+			continue
+		}
 		for _, kind := range []traffic{{w.Name, "read"}, {w.Name, "write"}} {
 			if !t.record.succeeded[kind] {
 				doubts = append(doubts, fmt.Sprintf("no %s of the workload %s succeeded", kind.access, kind.workload))

@@ -22,6 +22,8 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// orderSteps bounds the search for the order of one group, which usually takes a few hundred.
 	orderSteps = 1_000_000
+	// uploadsDir is where a node keeps the rows of imports, apart from its log.
+	uploadsDir = "lockstep-uploads"
 )
 
 // checkRecovery waits until the cluster commits again, and nothing is left over from the faults.
@@ -95,14 +97,36 @@ func (t *trial) leftover(ctx context.Context, mark *uint64) error {
 		}
 	}
 	for _, store := range t.Stores {
-		staged, err := store.Direct.Staged(ctx)
-		if err != nil {
-			return fmt.Errorf("store %s does not answer: %w", store.Name, err)
+		if err := store.leftover(ctx, status.GetCluster()); err != nil {
+			return err
 		}
-		for _, attempt := range staged {
-			if strings.HasPrefix(attempt.String(), status.GetCluster()) {
-				return fmt.Errorf("attempt %s is still staged in store %s", attempt, store.Name)
-			}
+	}
+	return nil
+}
+
+// brancher is a store whose server can hold prepared transactions.
+type brancher interface {
+	Branches(ctx context.Context) (names []string, err error)
+}
+
+// leftover returns what a cluster still has staged or prepared in the store.
+func (s Store) leftover(ctx context.Context, cluster string) error {
+	staged, err := s.Direct.Staged(ctx)
+	var branches []string
+	if server, prepares := s.Direct.(brancher); prepares && err == nil {
+		branches, err = server.Branches(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("store %s does not answer: %w", s.Name, err)
+	}
+	for _, attempt := range staged {
+		if strings.HasPrefix(attempt.String(), cluster) {
+			return fmt.Errorf("attempt %s is still staged in store %s", attempt, s.Name)
+		}
+	}
+	for _, branch := range branches {
+		if strings.Contains(branch, cluster) {
+			return fmt.Errorf("%s is still prepared in store %s", branch, s.Name)
 		}
 	}
 	return nil
@@ -125,7 +149,7 @@ func (t *trial) checkHistory(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		result := check.Group(group, stored, check.Options{Steps: orderSteps, Overcounting: t.overcounting(group)})
+		result := check.Group(group, stored, check.Options{Steps: orderSteps, Overcounting: t.overcounting(group), Shards: t.storeNames()})
 		for _, violation := range result.Violations {
 			t.record.violation(violation)
 		}
@@ -174,6 +198,9 @@ func (t *trial) overcounting(group *history.Group) (stores []string) {
 func (t *trial) checkLogs() (err error) {
 	for _, node := range t.Nodes {
 		err = errors.Join(err, filepath.WalkDir(node.Dir, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Name() == uploadsDir {
+				return fs.SkipDir
+			}
 			var content []byte
 			if err == nil && entry.Type().IsRegular() {
 				content, err = os.ReadFile(path)

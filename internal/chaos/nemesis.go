@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/chaos/workload"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/fault"
+	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
 // A round is a few faults that overlap, and then a calm in which the cluster must
@@ -26,6 +28,8 @@ const (
 type nemesis struct {
 	Cluster
 	nodes, participants, clients []*victim
+	admin                        *wire.Client
+	ambushes                     workload.Ambushes
 	record                       *recorder
 	leader                       atomic.Pointer[victim]
 	// serverDown says that a strike has the database server.
@@ -42,8 +46,8 @@ type signal struct {
 	fault.Event
 }
 
-func newNemesis(cluster Cluster, clients []Member, leader string, record *recorder) *nemesis {
-	n := &nemesis{Cluster: cluster, record: record, waiting: map[signal]func(*victim){}}
+func newNemesis(cluster Cluster, admin *wire.Client, clients []Member, leader string, record *recorder) *nemesis {
+	n := &nemesis{Cluster: cluster, admin: admin, record: record, waiting: map[signal]func(*victim){}}
 	enlist := func(members []Member) (victims []*victim) {
 		for _, member := range members {
 			v := newVictim(member, record.death)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
 // The files of a run, in its directory. Only the timeline outlasts one that passes.
@@ -122,9 +124,15 @@ func writeTimeline(path string, report *Report, command string) error {
 	return errors.Join(report.Timeline.WriteHTML(file, report.Summary(command)), file.Close())
 }
 
-func cleanUp(ctx context.Context, admin *wire.Client, stores []Store, tables []string) (err error) {
+func cleanUp(ctx context.Context, admin *wire.Client, stores []Store, tables []string) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	// A store that holds a shard cannot be removed.
+	sharded, err := wire.Admin(ctx, admin, lockstepv1connect.AdminServiceClient.ListShardings, &pb.ListShardingsRequest{})
+	for _, sharding := range sharded.GetShardings() {
+		_, failure := wire.Admin(ctx, admin, lockstepv1connect.AdminServiceClient.RemoveSharding, &pb.RemoveShardingRequest{Table: sharding.GetTable()})
+		err = errors.Join(err, failure)
+	}
 	for _, store := range stores {
 		err = errors.Join(err, devcluster.Vacate(ctx, admin, store.Name, store.Direct, tables))
 	}

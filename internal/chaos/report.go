@@ -25,6 +25,8 @@ type Counts struct {
 	Unknown   int `json:"unknown"`
 	// Reads counts the transactions without writes that succeeded.
 	Reads int `json:"reads"`
+	// Imports counts the files that were imported.
+	Imports int `json:"imports"`
 	// Faults counts those that had an effect.
 	Faults     int `json:"faults"`
 	Elections  int `json:"elections"`
@@ -70,7 +72,8 @@ func (r *Report) Findings() (findings [][]string) {
 func (r *Report) Summary(command string) timeline.Summary {
 	return timeline.Summary{Verdict: string(r.Verdict), Command: command, Findings: r.Findings(), Figures: []timeline.Figure{
 		{Name: "committed", Count: r.Committed}, {Name: "aborted", Count: r.Aborted}, {Name: "unknown", Count: r.Unknown},
-		{Name: "reads", Count: r.Reads}, {Name: "faults", Count: r.Faults}, {Name: "elections", Count: r.Elections},
+		{Name: "reads", Count: r.Reads}, {Name: "imports", Count: r.Imports},
+		{Name: "faults", Count: r.Faults}, {Name: "elections", Count: r.Elections},
 		{Name: "violations", Count: r.Violations}, {Name: "counter exceptions", Count: r.Overcounts},
 	}}
 }

@@ -71,6 +71,23 @@ func (s *strike) kill(v *victim) {
 	s.fired.Store(true)
 }
 
+// stopServer keeps the database server down until the strike ends, unless another has it.
+func (s *strike) stopServer() bool {
+	if !s.serverDown.CompareAndSwap(false, true) {
+		return false
+	}
+	// The server comes back even if the run is over or interrupted.
+	ctx := context.WithoutCancel(s.ctx)
+	err := s.StopServer(ctx)
+	s.record.trouble(err)
+	s.fired.Store(err == nil)
+	s.undo = append(s.undo, func() {
+		s.record.trouble(s.StartServer(ctx))
+		s.serverDown.Store(false)
+	})
+	return true
+}
+
 func (s *strike) freeze(v *victim) {
 	s.hold(v, func(w *wants) *int { return &w.frozen })
 	s.fired.Store(true)

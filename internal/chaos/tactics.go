@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -202,15 +201,7 @@ func disk(s *strike) {
 }
 
 func server(s *strike) {
-	if !s.serverDown.CompareAndSwap(false, true) {
-		return
+	if s.stopServer() {
+		s.linger()
 	}
-	defer s.serverDown.Store(false)
-	// The server comes back even if the run is over or interrupted.
-	ctx := context.WithoutCancel(s.ctx)
-	err := s.StopServer(ctx)
-	s.fired.Store(err == nil)
-	s.linger()
-	s.record.trouble(err)
-	s.record.trouble(s.StartServer(ctx))
 }

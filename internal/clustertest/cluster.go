@@ -29,7 +29,7 @@ const Patience = time.Minute
 type Config struct {
 	// Stores gives each store's URL by its name, or "" for bbolt behind the participant RPC.
 	Stores map[string]string
-	// DDL is applied to every store.
+	// DDL is CQL, and is applied to every store.
 	DDL      string
 	Settings node.Settings
 }
@@ -73,7 +73,7 @@ func New(t testing.TB, config Config) *Cluster {
 	for name, store := range c.Stores {
 		_, err := c.Wire.AddStore(t.Context(), name, store.URL)
 		require.NoError(t, err)
-		_, err = c.Wire.ApplySchema(t.Context(), name, config.DDL)
+		_, err = c.Wire.ApplyCQL(t.Context(), name, config.DDL)
 		require.NoError(t, err)
 	}
 	c.Client = c.Dial(tx.Config{Addrs: c.Addrs(), Timeout: Patience})

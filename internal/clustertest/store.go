@@ -93,12 +93,20 @@ func (c *Cluster) openStore(ctx context.Context, url string) (participant.Partic
 	if err != nil {
 		return nil, err
 	}
+	if definer, speaksSQL := p.(participant.SQLDefiner); speaksSQL {
+		return faultySQL{faulty{p, store}, definer}, nil
+	}
 	return faulty{p, store}, nil
 }
 
 type faulty struct {
 	participant.Participant
 	store *Store
+}
+
+type faultySQL struct {
+	faulty
+	participant.SQLDefiner
 }
 
 func (f faulty) do(ctx context.Context, call Call, proceed func()) error {

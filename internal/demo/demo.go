@@ -82,7 +82,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	}
 	d.library = newLibrary(store)
 	defer func() { err = errors.Join(err, d.cleanUp(ctx), store.Close()) }()
-	if _, err := d.cluster.Client.ApplySchema(ctx, storeName, d.library.ddl()); err != nil {
+	if _, err := d.cluster.Client.ApplyCQL(ctx, storeName, d.library.ddl()); err != nil {
 		return result, err
 	}
 	if _, err := d.cluster.Client.ApplyModel(ctx, "demo", d.library.model()); err != nil {

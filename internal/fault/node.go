@@ -23,7 +23,11 @@ func (in *Injector) Afflict(config *node.Config, dial wire.Dialer) {
 		if err != nil {
 			return nil, err
 		}
-		return &store{Participant: p, in: in, url: url}, nil
+		afflicted := &store{Participant: p, in: in, url: url}
+		if definer, speaksSQL := p.(participant.SQLDefiner); speaksSQL {
+			return sqlStore{afflicted, definer}, nil
+		}
+		return afflicted, nil
 	}
 	config.Dial, config.Now, config.Disk, config.Trace = in.Dialer(dial), in.now, in.write, in.trace
 	config.Intercept = func(leader server.Transactions) server.Transactions { return requests{leader, in} }

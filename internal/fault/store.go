@@ -23,6 +23,12 @@ type store struct {
 	late sync.WaitGroup
 }
 
+// sqlStore is a store that still reads its own SQL.
+type sqlStore struct {
+	*store
+	participant.SQLDefiner
+}
+
 // call makes a call as the faults allow. If they let no answer through, fail makes one.
 func call[Answer any](ctx context.Context, s *store, do func(context.Context) Answer, fail func(error) Answer) Answer {
 	in := s.in

@@ -113,6 +113,12 @@ func (c *Client) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanRes
 	return Admin(ctx, c, lockstepv1connect.AdminServiceClient.Plan, request)
 }
 
+// ApplyCQL creates the tables of a CQL file in a store of any kind.
+func (c *Client) ApplyCQL(ctx context.Context, store, ddl string) ([]*pb.Definition, error) {
+	response, err := Admin(ctx, c, lockstepv1connect.AdminServiceClient.ApplySchema, &pb.ApplySchemaRequest{Store: store, Ddl: ddl, Cql: true})
+	return response.GetDefinitions(), err
+}
+
 // ApplySchema creates tables in a store.
 func (c *Client) ApplySchema(ctx context.Context, store, ddl string) ([]*pb.Definition, error) {
 	response, err := Admin(ctx, c, lockstepv1connect.AdminServiceClient.ApplySchema, &pb.ApplySchemaRequest{Store: store, Ddl: ddl})

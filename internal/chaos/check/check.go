@@ -47,10 +47,18 @@ type Options struct {
 	Steps int
 	// Overcounting holds the stores in which an increment may have counted twice.
 	Overcounting []string
+	// Shards holds the stores of the sharded table, in order.
+	Shards []string
 }
 
 // Group checks a group against the rows that it left in the stores.
 func Group(group *history.Group, stored Tables, options Options) (result Result) {
+	if file := group.Import; file != nil {
+		if promise, message := judgeImport(group.ID, file, stored, options.Shards); promise != "" {
+			result.Violations = []Violation{{Promise: promise, Message: fmt.Sprintf("group %d, %s: %s", group.ID, file, message), Group: group.ID}}
+		}
+		return result
+	}
 	for _, t := range group.Transactions {
 		if promise, message := judge(t, stored); promise != "" {
 			result.Violations = append(result.Violations, Violation{promise, message, group.ID, []*history.Tx{t}})

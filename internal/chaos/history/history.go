@@ -18,12 +18,14 @@ const (
 	Registers Table = "registers" // bigint
 	Lists     Table = "lists"     // list<bigint>
 	Sets      Table = "sets"      // set<bigint>
-	Counters  Table = "counters"  // counter
+	Counters  Table = "counters"  // counter, or bigint in a SQL store
 	// Items holds entities with a bigint. From them the planner derives Copies, whose
 	// rows move as their links do, and Totals, whose row 0 is the sum of a group.
 	Items  Table = "items"
 	Copies Table = "copies"
 	Totals Table = "totals"
+	// Imported, with a bigint, is sharded over all stores by k modulo their number.
+	Imported Table = "imported"
 	// Witnesses has rows for each transaction, in each store that it writes to. The
 	// transaction adds 1 to the first, which so counts how often it was applied.
 	Witnesses Table = "witnesses"
@@ -160,4 +162,6 @@ func (t *Tx) String() string {
 type Group struct {
 	ID           int64 `json:"group"`
 	Transactions []*Tx `json:"transactions"`
+	// Import, if it is set, stands in for the transactions.
+	Import *Import `json:"import,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -66,11 +67,17 @@ func simulate(t *testing.T, seed int, attacks []chaos.Attack) chaos.Report {
 	history, err := os.Create(filepath.Join(t.TempDir(), "history"))
 	require.NoError(t, err)
 	defer func() { require.NoError(t, history.Close()) }()
-	workloads := workload.All()
+	// One workload at a time lets its few transactions meet. Imports meet none of them.
+	all := workload.All()
+	imports := slices.IndexFunc(all, workload.Workload.IsImport)
+	others := slices.Delete(slices.Clone(all), imports, imports+1)
+	workloads := []workload.Workload{others[seed%len(others)]}
+	if seed%7 == 0 || slices.ContainsFunc(attacks, func(a chaos.Attack) bool { return a.Name == "import" }) {
+		workloads = append(workloads, all[imports])
+	}
 	report, err := chaos.Run(t.Context(), newWorld(t).Cluster, chaos.Config{
 		Seed: uint64(seed), Duration: 5 * time.Second, Attacks: attacks, Patience: patience, History: history,
-		// One workload at a time lets its few transactions meet.
-		Workloads: workloads[seed%len(workloads):][:1], Workers: 7,
+		Workloads: workloads, Workers: 7,
 		OnPhase: func(string) {},
 		OnFault: func(f timeline.Fault, _ chaos.Counts) { t.Logf("%s to %s: %s %s", f.From, f.To, f.Kind, f.Detail) },
 	})

@@ -5,6 +5,7 @@ package workload
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,9 @@ type Config struct {
 	// each group once all of its transactions have their last.
 	Observe func(workload string, t *history.Tx, err error)
 	Save    func(*history.Group)
+	// ObserveImport is told of each file that has landed.
+	ObserveImport func()
+	Ambushes      *Ambushes
 }
 
 type run struct {
@@ -62,13 +66,19 @@ type group struct {
 // are known, or ctx ends.
 func Run(ctx context.Context, stop <-chan struct{}, config Config) {
 	r := &run{Config: config, ctx: ctx}
-	for i := range max(len(r.Workloads), r.Workers/workersPerGroup) {
-		r.open = append(r.open, r.newGroup(r.Workloads[i%len(r.Workloads)]))
-	}
 	var workers sync.WaitGroup
-	for number := range r.Workers {
-		w := &worker{run: r, number: number, random: rand.New(rand.NewPCG(r.Seed, uint64(number)))}
-		workers.Go(func() { w.work(stop) })
+	if workloads := slices.DeleteFunc(slices.Clone(r.Workloads), Workload.IsImport); len(workloads) > 0 {
+		for i := range max(len(workloads), r.Workers/workersPerGroup) {
+			r.open = append(r.open, r.newGroup(workloads[i%len(workloads)]))
+		}
+		for number := range r.Workers {
+			w := &worker{run: r, number: number, random: rand.New(rand.NewPCG(r.Seed, uint64(number)))}
+			workers.Go(func() { w.work(stop) })
+		}
+	}
+	if slices.ContainsFunc(r.Workloads, Workload.IsImport) {
+		im := &importer{run: r, random: rand.New(rand.NewPCG(r.Seed, uint64(r.Workers))), latency: patience}
+		workers.Go(func() { im.work(stop) })
 	}
 	workers.Wait()
 	r.settling.Wait()

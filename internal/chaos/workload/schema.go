@@ -26,6 +26,7 @@ var valueColumns = map[history.Table]string{
 	history.Items:     "v bigint",
 	history.Copies:    "v bigint, shelf bigint",
 	history.Totals:    "v bigint, items bigint",
+	history.Imported:  "v bigint, note text",
 	history.Witnesses: "v bigint, note text",
 }
 
@@ -63,15 +64,27 @@ func (s Schema) Names() (names []string) {
 	return names
 }
 
-// DDL returns the statements that create them.
-func (s Schema) DDL() string {
+// Sharded returns the name of the table that is sharded by k, or "" if there is none.
+func (s Schema) Sharded() string {
+	if !slices.Contains(s.tables, history.Imported) {
+		return ""
+	}
+	return s.name(history.Imported)
+}
+
+// DDL returns the CQL that creates them in a store.
+func (s Schema) DDL(store participant.Participant) string {
+	_, isSQL := store.(participant.SQLDefiner)
 	var ddl strings.Builder
 	for _, table := range s.tables {
-		key := "grp, k"
+		key, values := "grp, k", valueColumns[table]
+		if table == history.Counters && isSQL {
+			values = "v bigint" // it has no counters, and needs none
+		}
 		if table == history.Copies {
 			key = "grp, shelf, k"
 		}
-		fmt.Fprintf(&ddl, "CREATE TABLE %s (grp bigint, k bigint, %s, PRIMARY KEY (%s));\n", s.name(table), valueColumns[table], key)
+		fmt.Fprintf(&ddl, "CREATE TABLE %s (grp bigint, k bigint, %s, PRIMARY KEY (%s));\n", s.name(table), values, key)
 	}
 	return ddl.String()
 }

@@ -13,7 +13,7 @@ type Workload struct {
 	Tables []history.Table
 	// keys is the number of rows in each, and is small so that transactions meet.
 	keys int64
-	// write makes a transaction's reads and writes.
+	// write makes a transaction's reads and writes. It is nil for imports.
 	write func(*script)
 }
 
@@ -25,8 +25,15 @@ func All() []Workload {
 		{"collections", []history.Table{history.Lists, history.Sets}, 2, collections},
 		{"counters", []history.Table{history.Counters}, 3, counters},
 		{"planner", []history.Table{history.Items}, 4, registers},
+		{Imports, []history.Table{history.Imported}, 0, nil},
 	}
 }
+
+// Imports names the workload that imports files, where the others make transactions.
+const Imports = "import"
+
+// IsImport reports whether it is the workload [Imports].
+func (w Workload) IsImport() bool { return w.Name == Imports }
 
 // Find returns the workloads with some names.
 func Find(names []string) ([]Workload, error) {
