@@ -3,25 +3,32 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 TOOLS := $(CURDIR)/.tools
 # Tests that spend their time on syncs run five times as fast with their files in memory.
 IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400
-SIMULATE := $(IN_MEMORY) go test ./internal/chaos/simulation -vet=off -count=1 -timeout 0 -run TestSchedules -args
+SIMULATION := ./internal/chaos/simulation
+SIMULATE := $(IN_MEMORY) go test $(SIMULATION) -vet=off -count=1 -timeout 0 -run TestSchedules -args
 # These tests are about volume, and the race detector would triple their time. Others run the same code with it.
-BULK := ^Test(Catalogue|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RequestSize|Read.*TheLimit)
+BULK := Test(Catalogue|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RequestSize|Read.*TheLimit)
+# Linking every package's tests only to run none of them would take a minute.
+BULK_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(BULK)' .)))
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build test lint bench paper mutants oracle soak fuzz generate servers servers-stop
+.PHONY: build test test-real test-simulated lint bench paper mutants oracle soak fuzz generate servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
 
+test: test-real test-simulated
+
 # Packages run two at a time: each starts clusters, whose elections need a free core.
-test: servers
-	CI=true go test -race -vet=off -count=1 -p 2 -timeout 15m -skip '$(BULK)' ./...
-	CI=true go test -vet=off -count=1 -p 2 -run '$(BULK)' ./internal/acceptance ./internal/coordinator ./internal/oracle ./internal/txfile ./participant/remote
-	$(IN_MEMORY) go test -vet=off -count=1 -run '$(BULK)' ./internal/chaos/simulation
+test-real: servers
+	CI=true go test -race -vet=off -count=1 -p 2 -timeout 15m -skip '^$(BULK)' ./...
+	CI=true go test -vet=off -count=1 -p 2 -run '^$(BULK)' $(filter-out $(SIMULATION)/,$(BULK_PACKAGES))
+
+test-simulated:
+	$(IN_MEMORY) go test -vet=off -count=1 -timeout 0 -run '^$(BULK)' $(SIMULATION)
 	$(SIMULATE) -schedules 500
 
+# Its govet makes every check of `go vet`.
 lint: $(TOOLS)/golangci-lint
-	go vet ./...
 	$(TOOLS)/golangci-lint run ./...
 
 bench: servers
@@ -61,5 +68,6 @@ servers-stop:
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go install $(BUF)
 
+# Most of its code is linters that are not enabled, which it takes minutes to optimize.
 $(TOOLS)/golangci-lint:
-	GOBIN=$(TOOLS) go install $(GOLANGCI_LINT)
+	GOBIN=$(TOOLS) go install -gcflags='github.com/...=-N -l -dwarf=false' -ldflags='-s -w' $(GOLANGCI_LINT)

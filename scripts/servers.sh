@@ -32,6 +32,7 @@ provide() {
 
 start() {
   local job jobs=() status=0
+  go build -o /dev/null ./scripts/setup # once, or each of the three would compile it
   # A URL can hold a password, and a test may be reading the file.
   rm -f .servers/env.new
   (umask 077 && : >.servers/env.new)

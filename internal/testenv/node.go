@@ -4,32 +4,56 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-// Node is a Cassandra server that one test has to itself, to configure or to crash.
+// Node is a database server that one test has to itself, to configure or to crash.
 type Node struct {
-	// Address is the host and port of CQL. A restart keeps it.
+	// Address is Cassandra's host and port, or the URL of a database on a SQL server.
+	// A restart keeps it.
 	Address string
 
-	t   testing.TB
-	dir string
+	t testing.TB
+	// script is the start of the command line that runs it.
+	script []string
+	dir    string
 }
 
-// StartNode starts a server with no keyspaces, which takes some seconds, and ends
+// StartNode starts a Cassandra with no keyspaces, which takes some seconds, and ends
 // it with the test. Settings are lines for its cassandra.yaml. The test is skipped
 // if `make servers` has not installed Cassandra here.
 func StartNode(t testing.TB, settings string) *Node {
 	t.Helper()
-	if _, err := os.Stat(filepath.Join(moduleRoot(t), ".servers", "cassandra", "lib", "pom.xml")); err != nil {
-		t.Skip("this test starts a Cassandra of its own: run `make servers` without LOCKSTEP_TEST_CASSANDRA to install one")
-	}
-	n := &Node{t: t, dir: t.TempDir()}
-	require.NoError(t, os.WriteFile(filepath.Join(n.dir, "extra.yaml"), []byte(settings), 0o600))
+	n := newNode(t, "cassandra/lib/pom.xml", "cassandra/node.sh")
 	t.Cleanup(n.Kill)
+	return n.launch("extra.yaml", settings)
+}
+
+// StartSQL starts a server of the kind "postgres" or "mysql", and ends it with the
+// test. Settings are lines for its configuration file. The test is skipped if
+// `make servers` has not started such a server here.
+func StartSQL(t testing.TB, kind, settings string) *Node {
+	t.Helper()
+	n := newNode(t, kind+"/port", "sql/node.sh", kind)
+	t.Cleanup(func() { n.run("remove") })
+	return n.launch("extra.conf", settings)
+}
+
+func newNode(t testing.TB, installed, script string, args ...string) *Node {
+	t.Helper()
+	if _, err := os.Stat(filepath.Join(moduleRoot(t), ".servers", installed)); err != nil {
+		t.Skip("this test starts a server of its own: run `make servers` without any LOCKSTEP_TEST_ variable to install one")
+	}
+	return &Node{t: t, script: append([]string{filepath.Join(moduleRoot(t), "scripts", script)}, args...), dir: t.TempDir()}
+}
+
+func (n *Node) launch(file, settings string) *Node {
+	n.t.Helper()
+	require.NoError(n.t, os.WriteFile(filepath.Join(n.dir, file), []byte(settings), 0o600))
 	n.Start()
 	return n
 }
@@ -40,10 +64,19 @@ func (n *Node) Kill() { n.run("kill") }
 // Start starts the server again, on the data that it left.
 func (n *Node) Start() { n.Address = n.run("start") }
 
-func (n *Node) run(command string) string {
+// Command returns a shell command that does what Kill or Start does, for "kill" or "start".
+func (n *Node) Command(verb string) string {
+	var words []string
+	for _, word := range slices.Concat(n.script, []string{verb, n.dir}) {
+		words = append(words, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")
+	}
+	return strings.Join(words, " ")
+}
+
+func (n *Node) run(verb string) string {
 	n.t.Helper()
 	var messages strings.Builder
-	script := exec.Command(filepath.Join(moduleRoot(n.t), "scripts", "cassandra", "node.sh"), command, n.dir)
+	script := exec.Command("sh", "-c", n.Command(verb))
 	script.Stderr = &messages
 	output, err := script.Output()
 	require.NoError(n.t, err, messages.String())

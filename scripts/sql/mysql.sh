@@ -12,6 +12,7 @@ initialize() {
   as_server tee "$home/users.sql" <<EOT &&
 FLUSH PRIVILEGES;
 CREATE DATABASE lockstep CHARACTER SET utf8mb4;
+CREATE DATABASE lockstep_native CHARACTER SET utf8mb4;
 CREATE USER lockstep@'127.0.0.1';
 GRANT ALL ON *.* TO lockstep@'127.0.0.1' WITH GRANT OPTION;
 EOT

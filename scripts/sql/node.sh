@@ -7,8 +7,9 @@
 #   node.sh postgres|mysql remove DIR   kill it, and delete its data
 #
 # A server keeps its port from one start to the next while it is free. Its user,
-# lockstep, may do anything and has no password. Settings in DIR/extra.conf, if
-# there is one, replace those of postgres.sh or mysql.sh.
+# lockstep, may do anything and has no password. Beside the database lockstep it has
+# lockstep_native, for a second store. Settings in DIR/extra.conf, if there is one,
+# replace those of postgres.sh or mysql.sh.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)

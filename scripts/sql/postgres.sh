@@ -10,7 +10,7 @@ find_programs() {
 
 initialize() {
   as_server "$bin/initdb" --pgdata "$home/data" --username lockstep --auth trust --encoding UTF8 --locale C.UTF-8 --no-sync &&
-    as_server "$bin/postgres" --single -D "$home/data" postgres <<<'CREATE DATABASE lockstep'
+    as_server "$bin/postgres" --single -D "$home/data" postgres <<<$'CREATE DATABASE lockstep\nCREATE DATABASE lockstep_native'
 }
 
 settings() {
