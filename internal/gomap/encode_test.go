@@ -160,11 +160,11 @@ func TestEncodeRowRefuses(t *testing.T) {
 	)
 	for want, row := range map[string]any{
 		`the row is nil`: (*location)(nil),
-		`a row must be a struct or a map with string keys, not []int`:                                     []int{1},
-		`column "a": element 0: the string "\xff" is not UTF-8; use []byte for a blob`:                    map[string]any{"a": []string{"\xff"}},
-		`column "a": no column can hold a complex128`:                                                     map[string]any{"a": 1i},
-		`column "a": gomap_test.opaque has no exported fields`:                                            map[string]any{"a": opaque{}},
-		`the fields ID and Other of gomap_test.twice are both named "id"`:                                 twice{},
+		`a row must be a struct or a map with string keys, not []int`:                                                []int{1},
+		`column "a": element 0: the string "\xff" is not UTF-8; use []byte for a blob`:                               map[string]any{"a": []string{"\xff"}},
+		`column "a": no column can hold a complex128`:                                                                map[string]any{"a": 1i},
+		`column "a": gomap_test.opaque has no exported fields`:                                                       map[string]any{"a": opaque{}},
+		`the fields ID and Other of gomap_test.twice are both named "id"`:                                            twice{},
 		`the field ID of gomap_test.misspelled has the tag option "omitemtpy"; the only ones are omitempty and json`: misspelled{},
 	} {
 		_, err := gomap.EncodeRow(row)

@@ -24,14 +24,21 @@ type cluster struct {
 	client *tx.Client
 	admin  *wire.Client
 	direct participant.Participant
+	sql    bool
 }
 
-func onCassandra(t *testing.T) cluster {
+func onCassandra(t *testing.T) cluster { return onServer(t, testenv.Cassandra(t), false) }
+
+func onSQL(database func(testing.TB) string) func(*testing.T) cluster {
+	return func(t *testing.T) cluster { return onServer(t, database(t), true) }
+}
+
+func onServer(t *testing.T, url string, sql bool) cluster {
 	c := clustertest.New(t, clustertest.Config{
-		Stores:   map[string]string{store: testenv.Cassandra(t)},
+		Stores:   map[string]string{store: url},
 		Settings: node.Settings{StoreTimeout: clustertest.Patience},
 	})
-	return cluster{c.Client, c.Wire, c.Stores[store].Direct}
+	return cluster{c.Client, c.Wire, c.Stores[store].Direct, sql}
 }
 
 // onBolt starts a lone node, since a long run needs thousands of clusters.
@@ -60,7 +67,7 @@ func onBolt(t *testing.T) cluster {
 	client, err := tx.Dial(t.Context(), tx.Config{Addrs: []string{addr}, Timeout: clustertest.Patience})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close()) })
-	return cluster{client, admin, direct}
+	return cluster{client, admin, direct, false}
 }
 
 // borrowed is a store that outlives the leader's use of it.

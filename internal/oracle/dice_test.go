@@ -7,12 +7,20 @@ import (
 	"strings"
 )
 
-type dice struct{ *rand.Rand }
+type dice struct {
+	*rand.Rand
+	// sql keeps out of a design what SQL tables lack: static columns, counters and TTL.
+	sql bool
+}
 
-func newDice(seed, stream int) dice { return dice{rand.New(rand.NewPCG(uint64(seed), uint64(stream)))} }
+func newDice(seed, stream int) dice {
+	return dice{Rand: rand.New(rand.NewPCG(uint64(seed), uint64(stream)))}
+}
 
 func (d dice) chance(percent int) bool   { return d.IntN(100) < percent }
 func (d dice) between(low, high int) int { return low + d.IntN(high-low+1) }
+
+func (d dice) cqlChance(percent int) bool { return d.chance(percent) && !d.sql }
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 

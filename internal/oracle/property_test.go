@@ -11,12 +11,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-tx/lockstep/internal/oracle"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
 var (
 	sequences          = flag.Int("sequences", 60, "the number of random sequences on bbolt")
 	cassandraSequences = flag.Int("cassandra-sequences", 5, "the number of random sequences on Cassandra")
+	sqlSequences       = flag.Int("sql-sequences", 3, "the number of random sequences on each SQL server")
 	firstSeed          = flag.Int("seed", 0, "the seed of the first sequence")
 )
 
@@ -28,6 +33,10 @@ const (
 
 func TestRandomModelsOnBolt(t *testing.T)      { runSequences(t, *sequences, onBolt) }
 func TestRandomModelsOnCassandra(t *testing.T) { runSequences(t, *cassandraSequences, onCassandra) }
+func TestRandomModelsOnPostgres(t *testing.T) {
+	runSequences(t, *sqlSequences, onSQL(testenv.Postgres))
+}
+func TestRandomModelsOnMySQL(t *testing.T) { runSequences(t, *sqlSequences, onSQL(testenv.MySQL)) }
 
 func runSequences(t *testing.T, count int, start func(*testing.T) cluster) {
 	seen := &coverage{counts: map[string]int{}}
@@ -43,14 +52,16 @@ func runSequences(t *testing.T, count int, start func(*testing.T) cluster) {
 }
 
 func runModel(t *testing.T, c cluster, first, next int, seen *coverage) {
-	m := newDice(first/sequencesPerModel, 0).design()
+	designer := newDice(first/sequencesPerModel, 0)
+	designer.sql = c.sql
+	m := designer.design()
 	check := func(seed int, story []string, err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatalf("-seed %d: %v\n\n%s\n%s\n%s", seed, err, m.ddl(), m.yaml(), strings.Join(story, "\n"))
 		}
 	}
-	_, err := c.admin.ApplySchema(t.Context(), store, m.ddl())
+	_, err := wire.Admin(t.Context(), c.admin, lockstepv1connect.AdminServiceClient.ApplySchema, &pb.ApplySchemaRequest{Store: store, Ddl: m.ddl(), Cql: true})
 	check(first, nil, err)
 	applied, err := c.admin.ApplyModel(t.Context(), "random.yaml", m.yaml())
 	check(first, nil, err)

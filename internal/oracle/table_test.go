@@ -52,9 +52,9 @@ func (t *table) unmapped() []*column {
 
 func (d dice) table(m *design) *table {
 	t := &table{distinct: d.chance(45)}
-	t.ttl = !t.distinct && d.chance(8)
+	t.ttl = !t.distinct && d.cqlChance(8)
 	aggregated := t.distinct && d.chance(70)
-	counters := aggregated && d.chance(45)
+	counters := aggregated && d.cqlChance(45)
 	n := pick(d, 1, 1, 1, 1, 1, 2, 2, 3)
 	t.implied, t.colliding = aggregated && d.chance(60), n > 1 && t.distinct && d.chance(60)
 
@@ -75,7 +75,7 @@ func (d dice) table(m *design) *table {
 				v.regular = append(v.regular, d.fixedTerms(v.pattern, v.key(), d.between(0, 2))...)
 			}
 			d.addStatics(v, t.distinct, !t.ttl)
-		} else if len(v.clustering) > 0 && d.chance(30) {
+		} else if len(v.clustering) > 0 && d.cqlChance(30) {
 			v.static = d.aggregates(v, counters, true, 1)
 		}
 		views = append(views, v)
@@ -133,7 +133,7 @@ func (d dice) layOut(t *table, views ...*view) *table {
 		if d.chance(40) {
 			t.columns = append(t.columns, &column{name: "mine", cqlType: pick(d, "text", "int", "set<text>"), role: regularColumn})
 		}
-		if len(t.with(clusteringKey)) > 0 && d.chance(20) {
+		if len(t.with(clusteringKey)) > 0 && d.cqlChance(20) {
 			t.columns = append(t.columns, &column{name: "ours", cqlType: "int", role: staticColumn})
 		}
 	}

@@ -107,7 +107,7 @@ func (d dice) aggregates(v *view, counter, distinct bool, n int) (terms []term) 
 }
 
 func (d dice) addStatics(v *view, distinct, mayAggregate bool) {
-	if len(v.clustering) > 0 && d.chance(35) {
+	if len(v.clustering) > 0 && d.cqlChance(35) {
 		v.static = d.fixedTerms(v.pattern, v.partition, d.between(0, 2))
 		if mayAggregate {
 			v.static = append(v.static, d.aggregates(v, false, distinct, pick(d, 0, 1, 1, 2))...)
@@ -129,7 +129,7 @@ func (d dice) lookupTables(m *design, percent int) (tables []*table) {
 		if d.chance(10) {
 			all = some(d, len(all)/2, all)
 		}
-		t := &table{source: d.chance(25), ttl: d.chance(5)}
+		t := &table{source: d.chance(25), ttl: d.cqlChance(5)}
 		v := d.plainView(p, lead, slices.Clone(all), pick(d, 0, 0, 0, 0, 0, 1))
 		// An attribute that the key holds needs no second column.
 		v.regular = where(v.regular, func(t term) bool { return !slices.Contains(v.key(), t) })

@@ -117,7 +117,7 @@ func testConstraints(f *fixture) {
 	// The collation is the server's default. Whichever it is, the description must own up to it.
 	f.commit(f.create("parents", "1", `"name": "", "email": "ann"`))
 	equality := parents.Columns[parents.Index("email")].Equality
-	for email, way := range map[string]schema.Equality{"ANN": schema.IgnoresCase, "ann ": schema.IgnoresPadding, "ánn": 0} {
+	for way, email := range map[schema.Equality]string{schema.IgnoresCase: "ANN", schema.IgnoresPadding: "ann ", 0: "ánn"} {
 		chunk := f.chunk(f.create("parents", "2", `"name": "", "email": "`+email+`"`))
 		if err := f.vote(chunk); err != nil {
 			f.requireRefusal(err)

@@ -287,7 +287,7 @@ func testConcurrentCalls(f *fixture) {
 		timestamp := f.timestamp()
 		for range copies {
 			calls.Go(func() {
-				assert.NoError(f.t, f.vote(chunk))
+				assert.Equal(f.t, []error{nil}, f.votes(chunk))
 				_, err := f.promoteFrom(timestamp, chunk)
 				assert.NoError(f.t, err)
 				assert.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster}))

@@ -38,11 +38,11 @@ func serve(t *testing.T, handler http.Handler) (addr string, stop func() error) 
 // served is a client that takes its server down with it.
 type served struct {
 	*remote.Store
-	stop   func() error
-	behind participant.Participant
+	stop func() error
+	file *bolt.Store
 }
 
-func (s served) Close() error { return errors.Join(s.Store.Close(), s.stop(), s.behind.Close()) }
+func (s served) Close() error { return errors.Join(s.Store.Close(), s.stop(), s.file.Close()) }
 
 func TestContract(t *testing.T) {
 	participanttest.Run(t, participanttest.Harness{New: func(t *testing.T) func() (participant.Participant, error) {
