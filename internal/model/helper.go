@@ -115,7 +115,8 @@ func (c *compiler) helperTable(want schema.Table, why string, line int) *catalog
 	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want), missing: true}
 	if stored, found := c.tables.Exact(want.Name); found {
 		helper.DDL, helper.missing = "", false
-		fits := stored.PartitionKey == want.PartitionKey && stored.KeyLen() == want.KeyLen() && stored.DefaultTTL == 0
+		// A SQL table has a primary key only, whatever partition key its DDL had.
+		fits := (stored.SQL || stored.PartitionKey == want.PartitionKey) && stored.KeyLen() == want.KeyLen() && stored.DefaultTTL == 0
 		for i, column := range want.Columns {
 			if at := stored.Index(column.Name); at < 0 && i >= want.KeyLen() {
 				helper.DDL += cqltext.AddColumn(want.Name, column)
