@@ -144,7 +144,13 @@ func (s *Sharding) check() error {
 func (s *Sharding) Fixed() bool { return s.Column >= 0 && s.Column < s.table.KeyLen() }
 
 // Of returns the shard for a value of Column.
-func (s *Sharding) Of(v value.Value) (int, error) { return s.rule.Shard(Convert(v, s.ruled)) }
+func (s *Sharding) Of(v value.Value) (int, error) {
+	converted := Convert(v, s.ruled)
+	if converted == nil && v != nil {
+		return 0, fmt.Errorf("no row of %s can have the key %d", s.Parent.Name, v.Int64())
+	}
+	return s.rule.Shard(converted)
+}
 
 // Holding returns the range of shards that may have rows under the start of a key.
 func (s *Sharding) Holding(key []value.Value) (from, to int) {

@@ -58,6 +58,7 @@ func TestWritesToShardedTables(t *testing.T) {
 			"no parent":          func(w *tx.Tx) { w.Insert("lines", row{"id": 2, "order_id": 2}) },
 			"a null parent":      func(w *tx.Tx) { w.Put("lines", row{"id": 1, "order_id": nil}) },
 			"a change of parent": func(w *tx.Tx) { w.Put("lines", row{"id": 1, "order_id": 2}) },
+			"too wide a key":     func(w *tx.Tx) { w.Put("posts", row{"id": 1, "user_id": 1 << 40}) },
 			"a deleted parent": func(w *tx.Tx) {
 				w.Delete("orders", row{"id": 1})
 				w.Insert("lines", row{"id": 2, "order_id": 1})

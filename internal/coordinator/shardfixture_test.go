@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/node"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/tx"
 )
@@ -25,7 +26,7 @@ const shopDDL = `
 	CREATE TABLE events (day int, seq int, region int, n int, PRIMARY KEY (day, seq));
 	CREATE TABLE ticks (day int, seq int, n int, PRIMARY KEY (day, seq)) WITH CLUSTERING ORDER BY (seq DESC);
 	CREATE TABLE users (id int PRIMARY KEY, n int);
-	CREATE TABLE posts (id int PRIMARY KEY, user_id int, n int);`
+	CREATE TABLE posts (id int PRIMARY KEY, user_id bigint, n int);`
 
 var shardStores = []string{"a", "b", "c"}
 
@@ -61,10 +62,32 @@ func must[T any](v T, err error) T {
 }
 
 // shop is a cluster with shopTables sharded over a, b and c, and unsharded in the store plain.
-type shop struct{ *clustertest.Cluster }
+type shop struct {
+	*clustertest.Cluster
+	direct map[string]described
+	// linked says that each follower has a foreign key.
+	linked bool
+}
+
+// described spares a store the costly question after its tables, which do not change.
+type described struct {
+	participant.Participant
+	description participant.Description
+}
+
+func (d described) Describe(context.Context) (participant.Description, error) {
+	return d.description, nil
+}
 
 func startShop(t *testing.T, settings node.Settings) shop {
-	s := shop{clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": "", "b": "", "c": "", "plain": ""}, DDL: shopDDL, Settings: settings})}
+	return openShop(t, clustertest.Config{Stores: map[string]string{"a": "", "b": "", "c": "", "plain": ""}, DDL: shopDDL, Settings: settings})
+}
+
+func openShop(t *testing.T, config clustertest.Config) shop {
+	s := shop{Cluster: clustertest.New(t, config), direct: map[string]described{}}
+	for name, store := range s.Stores {
+		s.direct[name] = described{store.Direct, must(store.Direct.Describe(t.Context()))}
+	}
 	for _, table := range shopTables {
 		sharding := &pb.Sharding{Table: table.name, Stores: shardStores, Key: table.by, Rule: table.rule}
 		if table.parent != "" {
@@ -120,7 +143,7 @@ func (s shop) placed(t *testing.T, table, column string) string {
 	var found []string
 	for _, store := range shardStores {
 		var values []string
-		for _, r := range clustertest.Rows(t, s.Stores[store].Direct, table) {
+		for _, r := range clustertest.Rows(t, s.direct[store], table) {
 			values = append(values, r[column])
 		}
 		if slices.Sort(values); len(values) > 0 {
@@ -137,7 +160,7 @@ func (s shop) requireAtHome(t *testing.T) map[string][]map[string]string {
 	rows, lies := map[string][]map[string]string{}, map[string]int{}
 	for _, table := range shopTables {
 		for at, store := range shardStores {
-			for _, r := range clustertest.Rows(t, s.Stores[store].Direct, table.name) {
+			for _, r := range clustertest.Rows(t, s.direct[store], table.name) {
 				name := table.name
 				for _, column := range table.key {
 					name += " " + r[column]

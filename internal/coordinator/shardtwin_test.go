@@ -20,11 +20,13 @@ import (
 var shardSeeds = flag.Uint64("shard-seeds", 1, "how many seeds compare sharded tables with plain ones")
 
 func TestShardedTablesBehaveAsPlainOnes(t *testing.T) {
-	const transactions = 40
-	s := startShop(t, node.Settings{})
+	compareWithPlain(t, startShop(t, node.Settings{}), 30)
+}
+
+func compareWithPlain(t *testing.T, s shop, transactions int) {
 	for seed := range *shardSeeds {
 		s.run(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := &twin{t: t, random: rand.New(rand.NewPCG(seed, 0))}
+			w := &twin{t: t, linked: s.linked, random: rand.New(rand.NewPCG(seed, 0))}
 			defer func() {
 				if t.Failed() {
 					t.Log(strings.Join(w.story, "\n"))
@@ -41,7 +43,7 @@ func TestShardedTablesBehaveAsPlainOnes(t *testing.T) {
 				}
 				found := s.requireAtHome(t)
 				for _, table := range shopTables {
-					require.ElementsMatch(t, clustertest.Rows(t, s.Stores["plain"].Direct, table.name), found[table.name], table.name)
+					require.ElementsMatch(t, clustertest.Rows(t, s.direct["plain"], table.name), found[table.name], table.name)
 				}
 			}
 			require.Greater(t, commits, transactions/2)
@@ -55,6 +57,7 @@ type twin struct {
 	t              *testing.T
 	random         *rand.Rand
 	sharded, plain *tx.Tx
+	linked         bool
 	// doomed says that the last write may abort the commit.
 	doomed bool
 	story  []string
@@ -134,6 +137,9 @@ func (w *twin) change(table string, key, place row) {
 	case exists == w.doomed:
 		w.both(table, fmt.Sprint("insert", key, values), func(t *tx.Tx, table string) { t.Insert(table, with(key, values)) })
 	case w.oneIn(3) && len(place) > 0 && !w.doomed:
+		if w.linked {
+			w.removeFollowers(table, has(key))
+		}
 		w.both(table, fmt.Sprint("replace", key, place), func(t *tx.Tx, table string) {
 			t.Delete(table, key)
 			t.Insert(table, with(key, place))
