@@ -44,8 +44,8 @@ const (
 
 // What an import or a write with a where may hold.
 const (
-	// SelectedRows bounds the rows that the wheres of one transaction select, together
-	// with the rows that follow a parent to another shard.
+	// SelectedRows bounds the rows that the wheres of one transaction select, and apart
+	// from them the rows that follow a parent to another shard.
 	SelectedRows = 1_000_000
 	// BatchBytes and BatchRows end a batch of an upload. One of more than twice BatchRows,
 	// or of more than BatchBytes beside its last row, is refused.
