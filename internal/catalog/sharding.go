@@ -113,7 +113,9 @@ func unite(name string, shards []*Table) (*Table, error) {
 				return nil, differ("column %s has another place in the primary key", c.Name)
 			}
 			c.Required, c.Generated, c.Default = c.Required || theirs.Required, c.Generated || theirs.Generated, c.Default && theirs.Default
-			c.Equality &= theirs.Equality
+			if c.Equality != theirs.Equality {
+				c.Equality = c.Equality&theirs.Equality | schema.Collated // only a shard can tell
+			}
 			member.Positions = append(member.Positions, at)
 		}
 		for at, name := range other.ColumnNames {

@@ -222,3 +222,24 @@ func TestBlockedTransactionFollowsItsStoreToANewAddress(t *testing.T) {
 	requireBoth(t, c, map[string]string{"1": "10"})
 	clustertest.AwaitClean(t, c.Wire, c.Stores["b"].Direct)
 }
+
+// A store that works in the background answers ErrMore before each failure.
+func TestAPromotionThatKeepsFailingSlowlyIsBlocked(t *testing.T) {
+	c := start(t, node.Settings{})
+	var calls atomic.Int64
+	c.Stores["b"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
+		switch {
+		case call != clustertest.Promote:
+			proceed()
+			return nil
+		case calls.Add(1)%2 == 1:
+			return participant.ErrMore
+		default:
+			return errDown
+		}
+	})
+	receipt, err := both(c.Client, 1, 10).Commit(t.Context())
+	require.NoError(t, err)
+	require.False(t, receipt.Promoted)
+	require.EqualValues(t, 1, c.Status().GetBlocked())
+}

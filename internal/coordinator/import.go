@@ -48,6 +48,9 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 	if err := i.checkLedger(); err != nil {
 		return err
 	}
+	if request.GetImport().GetDryRun() {
+		d.Import = nil // it is no repeat, and is not to enter the ledger
+	}
 	i.stores = l.stores.Load() // its turn may have been long in coming
 	return i.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 		load, err := ingest.NewLoad(i.upload, request.GetImport().GetUpsert(), tablesOnly(resolve))

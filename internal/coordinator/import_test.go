@@ -182,6 +182,8 @@ func TestImportOnce(t *testing.T) {
 	dry, err := load(t, c, tx.ImportConfig{Key: "day", DryRun: true}, rows)
 	require.NoError(t, err)
 	require.Equal(t, []tx.ShardRows{{Table: "a.accounts", Store: "a", Rows: 1001}, {Table: "b.accounts", Store: "b", Rows: 1}}, dry.Shards)
+	_, err = load(t, c, tx.ImportConfig{Key: "day", DryRun: true}, map[string][]row{"a.accounts": {{"id": 1}, {"id": 1}}})
+	require.Len(t, rejectsOf(t, err), 1)
 	require.Empty(t, ledger(t, c))
 
 	c.Stores["b"].Inject(failing(clustertest.Prepare, errDown))

@@ -59,7 +59,9 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 		}
 		if errors.Is(err, participant.ErrMore) {
 			breathe(l.ctx)
-			began, try = time.Now(), try-1
+			if try--; try == 0 {
+				began = time.Now() // nothing has failed yet
+			}
 			continue
 		}
 		if try == 1 {

@@ -19,11 +19,15 @@ func (s *store) sweepForever() {
 	var last *participant.Sweep
 	var failing bool
 	for pause := time.Duration(0); ; {
+		fresh := s.aborts.fresh
+		if failing {
+			fresh = nil
+		}
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-time.After(pause):
-		case <-s.aborts.fresh:
+		case <-fresh:
 		}
 		sweep, err := s.leader.epoch.Sweep()
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -15,14 +14,17 @@ import (
 type step struct {
 	participant.Write
 	table *catalog.Table
+	// number is that of the operation that it comes of.
+	number int
+	turn   int
 	// old is the row before it, if that matters and there is one.
 	old participant.Row
 }
 
 // constrain takes the locks under which a store's verdict on some writes cannot change
 // before they are promoted. It returns them in an order that the constraints allow.
-func constrain(ctx context.Context, read Reader, g *guard, tables *catalog.Tables, writes []participant.Write) ([]participant.Write, error) {
-	steps, err := stepsOf(ctx, read, tables, writes)
+func constrain(ctx context.Context, read Reader, g *guard, tables *catalog.Tables, writes []participant.Write, causes []cause) ([]participant.Write, error) {
+	steps, err := stepsOf(ctx, read, tables, writes, causes)
 	if err != nil {
 		return nil, err
 	}
@@ -31,8 +33,8 @@ func constrain(ctx context.Context, read Reader, g *guard, tables *catalog.Table
 			return nil, err
 		}
 		steps = slices.DeleteFunc(steps, func(s step) bool { return s.Clear && s.old == nil && s.table.Related() })
-		// Parents are written first and deleted last, unless the rows call for another order.
-		slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.turn(), b.turn()) })
+		parentsFirst(steps)
+		cascades := yieldToCascades(steps)
 		n := newNetwork(len(steps))
 		for i := range steps {
 			n.add(i, &steps[i])
@@ -40,7 +42,11 @@ func constrain(ctx context.Context, read Reader, g *guard, tables *catalog.Table
 		if err := g.claim(escalate(n.claims)); err != nil {
 			return nil, err
 		}
-		steps = n.sort(steps)
+		if steps = n.sort(steps); cascades {
+			if err := checkCascades(steps); err != nil {
+				return nil, err
+			}
+		}
 	}
 	writes = make([]participant.Write, len(steps))
 	for i := range steps {
@@ -51,20 +57,28 @@ func constrain(ctx context.Context, read Reader, g *guard, tables *catalog.Table
 
 // stepsOf splits a delete from the insert that follows it, and a delete of many related
 // rows into one for each.
-func stepsOf(ctx context.Context, read Reader, tables *catalog.Tables, writes []participant.Write) ([]step, error) {
+func stepsOf(ctx context.Context, read Reader, tables *catalog.Tables, writes []participant.Write, causes []cause) ([]step, error) {
 	steps := make([]step, 0, len(writes))
 	deleted := map[place]bool{}
-	for _, w := range writes {
+	var held Tally
+	for i, w := range writes {
 		t, _ := tables.Exact(w.Table)
+		by := unprompted
+		if i < len(causes) {
+			by = causes[i]
+		}
 		remove := func(key []value.Value, old participant.Row) {
 			if at := placeOf(t, key); !deleted[at] {
 				deleted[at] = true
-				steps = append(steps, step{participant.Write{Table: w.Table, Version: w.Version, Key: key, Clear: true}, t, old})
+				steps = append(steps, step{Write: participant.Write{Table: w.Table, Version: w.Version, Key: key, Clear: true}, table: t, number: by.clearedBy, old: old})
 			}
 		}
 		if w.Clear && len(w.Key) < t.KeyLen() && t.Related() {
 			err := read.Scan(ctx, scanOf(t, w.Key), func(page participant.Page) error {
 				for _, row := range page.Rows {
+					if err := held.Add(t, row, "are deleted: delete fewer at once"); err != nil {
+						return err
+					}
 					remove(row[:t.KeyLen()], row)
 				}
 				return nil
@@ -77,7 +91,7 @@ func stepsOf(ctx context.Context, read Reader, tables *catalog.Tables, writes []
 		}
 		if w.Clear = false; w.Live || len(w.Cells) > 0 {
 			w.New = w.New || w.Live && len(deleted) > 0 && deleted[placeOf(t, w.Key)]
-			steps = append(steps, step{Write: w, table: t})
+			steps = append(steps, step{Write: w, table: t, number: by.changedBy})
 		}
 	}
 	return steps, nil
@@ -108,71 +122,20 @@ func (s *step) touchesConstraint() bool {
 	})
 }
 
-// turn puts the deletes last, with children first. In a table that has no part in any
-// constraint, the writes keep their order.
-func (s *step) turn() int {
+// parentsFirst gives the order that holds unless the rows call for another: parents are
+// written first and deleted last. In a table that has no part in any constraint, the
+// writes keep their order.
+func parentsFirst(steps []step) {
 	const deletes = 1 << 30
-	if s.Clear && s.table.Related() {
-		return deletes - s.table.Rank
-	}
-	return s.table.Rank
-}
-
-// tuple is the values of some columns of a row, as those of a key.
-type tuple struct {
-	// values is nil if one is null or there is no row, and then nothing is constrained.
-	values []value.Value
-	// unknown says that the store has yet to choose one.
-	unknown bool
-}
-
-// before and after return what the columns hold, in the types of a key's.
-func (s *step) before(columns []int, key *catalog.Key) tuple {
-	if s.old == nil {
-		return tuple{}
-	}
-	return tupleOf(columns, key, func(column int) (value.Value, bool) { return s.old[column], true })
-}
-
-func (s *step) after(columns []int, key *catalog.Key) tuple {
-	if s.Clear || s.old == nil && !s.Live {
-		return tuple{}
-	}
-	return tupleOf(columns, key, func(column int) (value.Value, bool) {
-		c := &s.table.Columns[column]
-		if i := slices.IndexFunc(s.Cells, func(cell participant.Cell) bool { return cell.Column == c.Name }); i >= 0 {
-			return s.Cells[i].Value, true
+	for i := range steps {
+		s := &steps[i]
+		if s.turn = s.table.Rank; s.Clear && s.table.Related() {
+			s.turn = deletes - s.table.Rank
 		}
-		switch {
-		case column < len(s.Key):
-			return s.Key[column], true
-		case s.old != nil:
-			return s.old[column], !c.Generated
-		default:
-			return nil, !c.Default && !c.Generated
-		}
-	})
+	}
+	sortByTurn(steps)
 }
 
-func tupleOf(columns []int, key *catalog.Key, get func(column int) (v value.Value, known bool)) (t tuple) {
-	for i, column := range columns {
-		v, known := get(column)
-		if v = catalog.Convert(v, key.Table.Columns[key.Columns[i]].Type); known && v == nil {
-			return tuple{}
-		}
-		t.values, t.unknown = append(t.values, v), t.unknown || !known
-	}
-	return t
-}
-
-// claim returns the need for a lock on the tuple as a value of a key.
-func (t tuple) claim(key *catalog.Key, mode lock.Mode) claim {
-	c := claim{table: key.Table, mode: mode, key: t.values}
-	if !key.Primary {
-		c.unique = key
-	}
-	if t.unknown {
-		c.key = nil
-	}
-	return c
+func sortByTurn(steps []step) {
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.turn, b.turn) })
 }

@@ -88,9 +88,7 @@ func TestConstraintsAreLocked(t *testing.T) {
 		{`put tags {"id":"a"}`, `put tags {"id":"A\u0020"}`, true},
 		{`put tags {"id":"ss"}`, `put tags {"id":"ß"}`, true},
 	} {
-		table := lock.NewTable()
-		table.Request("one", f.locksOf(c.one))
-		require.Equal(t, c.conflict, table.Request("other", f.locksOf(c.other)).Blocker() != "", "%s and %s", c.one, c.other)
+		require.Equal(t, c.conflict, conflict(f.locksOf(c.one), f.locksOf(c.other)), "%s and %s", c.one, c.other)
 	}
 }
 

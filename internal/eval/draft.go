@@ -1,9 +1,11 @@
 package eval
 
 import (
+	"context"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -36,12 +38,11 @@ type entry struct {
 	// keyless marks a new row that nobody else can name. Its key is empty.
 	keyless bool
 
-	// clearedBy and changedBy are the numbers of the last operations to delete and
-	// to write here. A delete further out voids the entry if it comes later.
-	clearedBy, changedBy int
-	live                 bool
-	ttl                  int32
-	changes              []change
+	// A delete further out voids the entry if it comes after its cause.
+	cause
+	live    bool
+	ttl     int32
+	changes []change
 }
 
 type change struct {
@@ -75,7 +76,7 @@ func (d *draft) needs(ops []Op) (entries []*entry) {
 		if op.keyless {
 			continue
 		}
-		if op.stored != nil {
+		if op.stored != nil && d.entry(op.Table, op.key).original == nil {
 			d.entry(op.Table, op.key).know(op.stored)
 		}
 		if op.needsRow() {
@@ -96,9 +97,33 @@ func (e *entry) want(entries []*entry) []*entry {
 	return append(entries, e)
 }
 
-func (e *entry) load(page participant.Page) {
-	if len(page.Rows) > 0 {
-		e.stored, e.original = page.Rows[0], page.Rows[0]
+// load reads the rows of entries to which no operation has been applied.
+func (d *draft) load(ctx context.Context, read Reader, entries []*entry) error {
+	reads := codec.Each(entries, func(e *entry) Read { return pointRead(e.table, e.key) })
+	return read.each(ctx, reads, func(i int, page participant.Page) error {
+		d.take(entries[i], page)
+		return nil
+	})
+}
+
+// take gives an entry the row that was read for it. The store may have found that under
+// another spelling of the key, and from then on both name one entry.
+func (d *draft) take(e *entry, page participant.Page) {
+	if len(page.Rows) == 0 {
+		return
+	}
+	t, row := e.table, page.Rows[0]
+	if !t.Inexact() {
+		e.know(row)
+		return
+	}
+	asked, found := placeOf(t, e.key), placeOf(t, row[:t.KeyLen()])
+	if other := d.entries[found]; other != nil && other != e {
+		d.entries[asked], e = other, other
+	}
+	if d.entries[found] = e; e.original == nil {
+		e.key = row[:t.KeyLen()]
+		e.know(row)
 	}
 }
 
@@ -129,7 +154,7 @@ func (d *draft) settle(e *entry) {
 func (d *draft) apply(op *Op) error {
 	t := op.Table
 	if op.keyless {
-		e := &entry{table: t, keyless: true, live: true, changedBy: op.number}
+		e := &entry{table: t, keyless: true, live: true, cause: cause{changedBy: op.number}}
 		for _, c := range op.set {
 			e.set(op, c)
 		}
@@ -151,7 +176,7 @@ func (d *draft) apply(op *Op) error {
 		d.delete(op, e)
 		return nil
 	}
-	if op.kind != update {
+	if op.kind != update && (!t.SQL || e.stored == nil) {
 		// The row may have been named first by an equal key, such as 1.0 for 1.00.
 		e.key = op.key
 	}

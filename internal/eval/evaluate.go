@@ -3,6 +3,7 @@ package eval
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
@@ -27,17 +28,27 @@ type Effect struct {
 	Selected map[Location]int
 	// SQL holds the tables of each SQL store that is written.
 	SQL map[string]*catalog.Tables
+	// causes has an item for each of the first writes to a SQL store. The planner's come after.
+	causes map[string][]cause
 }
 
-func (e *Effect) add(t *catalog.Table, w participant.Write) error {
+// cause holds the numbers of the last operations to delete and to write a row.
+type cause struct{ clearedBy, changedBy int }
+
+// unprompted is the cause of a write that no one operation asked for: such deletes come last.
+var unprompted = cause{clearedBy: math.MaxInt}
+
+func (e *Effect) add(t *catalog.Table, w participant.Write, by cause) error {
 	e.Writes[t.Store] = append(e.Writes[t.Store], w)
-	e.noteStore(t)
+	if e.noteStore(t); t.SQL {
+		e.causes[t.Store] = append(e.causes[t.Store], by)
+	}
 	return checkSize(t, &w)
 }
 
 func (e *Effect) noteStore(t *catalog.Table) {
 	if t.SQL && e.SQL == nil {
-		e.SQL = map[string]*catalog.Tables{}
+		e.SQL, e.causes = map[string]*catalog.Tables{}, map[string][]cause{}
 	}
 	if t.SQL {
 		e.SQL[t.Store] = t.Neighbours
@@ -64,7 +75,7 @@ func Evaluate(ctx context.Context, host Host, ops []Op, checks []Check) (effect 
 		}
 		for store, tables := range effect.SQL {
 			if err == nil {
-				effect.Writes[store], err = constrain(ctx, read, &g, tables, effect.Writes[store])
+				effect.Writes[store], err = constrain(ctx, read, &g, tables, effect.Writes[store], effect.causes[store])
 			}
 			if len(effect.Writes[store]) == 0 {
 				delete(effect.Writes, store)
@@ -138,7 +149,7 @@ func evaluate(ctx context.Context, read Reader, g *guard, ops []Op, checks []Che
 			effect.noteWriteTime(t, page.WriteTime)
 		}
 		if targets[i] != nil {
-			targets[i].load(page)
+			d.take(targets[i], page)
 		}
 		if i < len(checks) {
 			return checks[i].verify(ctx, read, page)

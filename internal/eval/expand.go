@@ -2,12 +2,13 @@ package eval
 
 import (
 	"context"
+	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
 // Location is a table as it was named, and a store that has some of its rows.
@@ -21,9 +22,9 @@ func (p *planning) expand(ctx context.Context, op *Op) error {
 	if commits {
 		read.Span.Filters = op.where.filters(t)
 	}
-	d, err := p.draftOf(ctx, read)
+	d, err := p.soFar(ctx, t)
 	if err != nil {
-		return err
+		return problem.Blame(err, op.number)
 	}
 	count := uint64(0)
 	selectRow := func(e *entry) error {
@@ -31,11 +32,11 @@ func (p *planning) expand(ctx context.Context, op *Op) error {
 		if row := d.view(e); row == nil || !op.where.holds(t, row) {
 			return nil
 		}
-		if count++; count > op.where.maxRows && commits && op.where.maxRows < limits.SelectedRows {
+		if count++; count > op.where.maxRows && commits {
 			return problem.New(problem.Condition, "table %s: the where selects more rows than its max_rows, which is %d", t.FullName, op.where.maxRows)
 		}
-		if p.selectedRows++; p.selectedRows > limits.SelectedRows {
-			return invalid(t, "the transaction selects more than %d rows, which is the limit: narrow the where", limits.SelectedRows)
+		if err := p.held.Add(t, stored, "are selected: narrow the where"); err != nil {
+			return err
 		}
 		one := *op
 		one.where, one.key, one.stored = nil, e.key, stored
@@ -47,7 +48,7 @@ func (p *planning) expand(ctx context.Context, op *Op) error {
 	for _, shard := range t.Tables() {
 		p.selected[Location{t.FullName, shard.Store}] += 0 // a shard with none is reported too
 	}
-	for _, e := range d.order {
+	for _, e := range d.under(op.key) {
 		if len(e.key) == t.KeyLen() && (len(op.key) == 0 || selects(t, &read.Span, e.key)) {
 			if err := selectRow(e); err != nil {
 				return problem.Blame(err, op.number)
@@ -69,32 +70,59 @@ func (p *planning) expand(ctx context.Context, op *Op) error {
 	}), op.number)
 }
 
-// draftOf applies the operations so far that shape a read, with all of their rows loaded.
-func (p *planning) draftOf(ctx context.Context, read Read) (*draft, error) {
-	var ops []Op
-	for _, op := range p.ops {
-		if op.Table == read.Table {
-			ops = append(ops, op)
-		}
+// sketch is the draft of one table, which grows with the operations. All its rows are loaded.
+type sketch struct {
+	*draft
+	table *catalog.Table
+	// taken counts the operations that it has looked at, and indexed its entries in partitions.
+	taken, indexed int
+	partitions     map[place][]*entry
+}
+
+// soFar returns a table as the operations so far leave it.
+func (p *planning) soFar(ctx context.Context, t *catalog.Table) (*sketch, error) {
+	s := p.sketches[t]
+	if s == nil {
+		s = &sketch{draft: newDraft(), table: t, partitions: map[place][]*entry{}}
+		p.sketches[t] = s
 	}
-	ops = read.shaping(ops)
-	d := newDraft()
-	needed := d.needs(ops)
+	ops := slices.DeleteFunc(slices.Clone(p.ops[s.taken:]), func(op Op) bool { return op.Table != t })
+	s.taken = len(p.ops)
+	needed := s.needs(ops)
 	for i := range ops {
-		if len(ops[i].key) == read.Table.KeyLen() {
-			needed = d.entry(read.Table, ops[i].key).want(needed)
+		if ops[i].keyless {
+			return nil, invalid(t, "a where cannot see a row whose key the store has yet to choose: put it before operation %d", ops[i].number)
 		}
-		if read.Table.HasStatic() {
-			needed = d.statics(read.Table, ops[i].key).want(needed)
+		if len(ops[i].key) == t.KeyLen() {
+			needed = s.entry(t, ops[i].key).want(needed)
+		}
+		if t.HasStatic() {
+			needed = s.statics(t, ops[i].key).want(needed)
 		}
 	}
-	if err := p.read.load(ctx, needed); err != nil {
+	if err := s.load(ctx, p.read, needed); err != nil {
 		return nil, err
 	}
 	for i := range ops {
-		_ = d.apply(&ops[i]) // one that fails does so again when all are applied
+		_ = s.apply(&ops[i]) // one that fails does so again when all are applied
 	}
-	return d, nil
+	return s, nil
+}
+
+// under returns the entries that may lie under the start of a key.
+func (s *sketch) under(key []value.Value) []*entry {
+	t := s.table
+	if len(key) == 0 {
+		return s.order
+	}
+	if len(key) == t.KeyLen() {
+		return slices.DeleteFunc([]*entry{s.entries[placeOf(t, key)]}, func(e *entry) bool { return e == nil })
+	}
+	for ; s.indexed < len(s.order); s.indexed++ {
+		at := placeOf(t, s.order[s.indexed].key[:t.PartitionKey])
+		s.partitions[at] = append(s.partitions[at], s.order[s.indexed])
+	}
+	return s.partitions[placeOf(t, key[:t.PartitionKey])]
 }
 
 // store returns the store that has a row. For a new one whose shard only its parent

@@ -151,17 +151,21 @@ func TableLocks(tables []*catalog.Table, overwrites bool) []lock.Lock {
 			use{s.Parent, lock.Shared}.whole().addTo(&set)
 		}
 		for _, t := range named.Tables() {
-			use{t, lock.Exclusive}.whole().addTo(&set)
-			for _, link := range t.Parents {
-				use{link.Parent, lock.Shared}.whole().addTo(&set)
-			}
+			addWithParents(&set, t)
 			// A row keeps its primary key, so only a reference to another key can cascade.
 			if overwrites && slices.ContainsFunc(t.Children, func(l *catalog.Link) bool { return l.Cascades && (l.Key == nil || !l.Key.Primary) }) {
 				for _, reached := range t.Cascade() {
-					use{reached, lock.Exclusive}.whole().addTo(&set)
+					addWithParents(&set, reached)
 				}
 			}
 		}
 	}
 	return set.Merged()
+}
+
+func addWithParents(set *lock.Set, t *catalog.Table) {
+	use{t, lock.Exclusive}.whole().addTo(set)
+	for _, link := range t.Parents {
+		use{link.Parent, lock.Shared}.whole().addTo(set)
+	}
 }

@@ -87,6 +87,10 @@ func (n *network) add(i int, s *step) {
 	if takes || !s.New && len(t.Children) > 0 && (t.Entangled || slices.ContainsFunc(t.Children, func(l *catalog.Link) bool { return l.Key == nil })) {
 		for _, reached := range t.Cascade() {
 			n.claimWhole(reached, lock.Exclusive)
+			// A value that it passes on may have to be in another parent too.
+			for i := 0; !s.Clear && i < len(reached.Parents); i++ {
+				n.claimWhole(reached.Parents[i].Parent, lock.Shared)
+			}
 		}
 	}
 

@@ -255,8 +255,8 @@ func (op *Op) writesStatics() bool { return op.touches(true, op.set, op.add, op.
 
 // needsRow reports whether the effect depends on what is stored under the key.
 func (op *Op) needsRow() bool {
-	if s := op.Table.Sharding; s != nil && !s.Fixed() && len(op.key) == op.Table.KeyLen() {
-		return true // to find its shard
+	if t := op.Table; (t.Sharding != nil && !t.Sharding.Fixed() || t.Inexact()) && len(op.key) == t.KeyLen() {
+		return true // to find its shard, or how the store spells its key
 	}
 	return op.kind == insert || op.kind == update || len(op.expect) > 0 ||
 		op.kind == del && op.Table.HasCounters() || op.touches(false, op.add, op.remove)

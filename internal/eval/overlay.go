@@ -66,7 +66,7 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 			needed = d.entry(t, key).want(needed)
 		}
 	}
-	if err := read.load(ctx, needed); err != nil {
+	if err := d.load(ctx, read, needed); err != nil {
 		return nil, nil, err
 	}
 	for i := range q.ops {

@@ -31,9 +31,10 @@ type planning struct {
 	// writeTimes and supplied are by the table read.
 	writeTimes map[*catalog.Table]int64
 	supplied   map[*catalog.Table]int
-	// selected counts the rows that wheres have selected, and selectedRows all of them.
-	selected     map[Location]int
-	selectedRows int
+	// selected and held count the rows that wheres have selected, from the sketches of their tables.
+	selected map[Location]int
+	held     Tally
+	sketches map[*catalog.Table]*sketch
 }
 
 type run struct {
@@ -44,7 +45,7 @@ type run struct {
 func newPlanning(read Reader, g *guard, mode lock.Mode) *planning {
 	return &planning{
 		read: read, guard: g, mode: mode, writeTimes: map[*catalog.Table]int64{}, supplied: map[*catalog.Table]int{},
-		selected: map[Location]int{},
+		selected: map[Location]int{}, sketches: map[*catalog.Table]*sketch{},
 	}
 }
 

@@ -47,15 +47,6 @@ func (r Reader) each(ctx context.Context, reads []Read, use func(i int, page par
 	return nil
 }
 
-// load reads the rows of entries.
-func (r Reader) load(ctx context.Context, entries []*entry) error {
-	reads := codec.Each(entries, func(e *entry) Read { return pointRead(e.table, e.key) })
-	return r.each(ctx, reads, func(i int, page participant.Page) error {
-		entries[i].load(page)
-		return nil
-	})
-}
-
 // Rows returns the row of each key, or nil where there is none.
 func (r Reader) Rows(ctx context.Context, t *catalog.Table, keys [][]value.Value) ([]participant.Row, error) {
 	rows := make([]participant.Row, len(keys))

@@ -23,7 +23,7 @@ func (d *draft) reduce(effect *Effect) error {
 		if e.table.Sharding != nil {
 			err = d.reduceSharded(effect, e)
 		} else if e.changed() {
-			err = effect.add(e.table, e.write(e.table, nil))
+			err = effect.add(e.table, e.write(e.table, nil), e.cause)
 		}
 		if err != nil {
 			return problem.Blame(err, e.changedBy)
@@ -59,7 +59,7 @@ func (d *draft) reduceSharded(effect *Effect, e *entry) error {
 	case !e.changed():
 		return nil
 	case placed:
-		return effect.add(s.Shards[to].Table, e.write(s.Shards[to].Table, s.Shards[to].Positions))
+		return effect.add(s.Shards[to].Table, e.write(s.Shards[to].Table, s.Shards[to].Positions), e.cause)
 	}
 	// What is left deletes rows, or writes static columns.
 	from, to := s.Holding(e.key)
@@ -75,7 +75,7 @@ func (d *draft) reduceSharded(effect *Effect, e *entry) error {
 		}
 	}
 	for _, shard := range s.Shards[from:to] {
-		if err := effect.add(shard.Table, e.write(shard.Table, shard.Positions)); err != nil {
+		if err := effect.add(shard.Table, e.write(shard.Table, shard.Positions), e.cause); err != nil {
 			return err
 		}
 	}
@@ -96,10 +96,10 @@ func (e *entry) move(effect *Effect, from, to catalog.Shard) error {
 			whole.changes = append(whole.changes, change{cell{column, e.stored[column]}, t.DefaultTTL})
 		}
 	}
-	if err := effect.add(from.Table, participant.Write{Table: from.Name, Version: from.Version, Key: e.key, Clear: true}); err != nil {
+	if err := effect.add(from.Table, participant.Write{Table: from.Name, Version: from.Version, Key: e.key, Clear: true}, unprompted); err != nil {
 		return err
 	}
-	return effect.add(to.Table, whole.write(to.Table, to.Positions))
+	return effect.add(to.Table, whole.write(to.Table, to.Positions), e.cause)
 }
 
 func checkSize(t *catalog.Table, w *participant.Write) error {

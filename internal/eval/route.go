@@ -5,53 +5,11 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/codec"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
-
-// CheckNames refuses tables of which two are one.
-func CheckNames(tables []*catalog.Table) error {
-	return checkNames(codec.Each(tables, func(t *catalog.Table) Op { return Op{Table: t} }))
-}
-
-// checkNames refuses operations that reach one table by two names, and so would not see one another.
-func checkNames(ops []Op) error {
-	var logical map[*catalog.Table]*catalog.Table
-	var cover func(t *catalog.Table)
-	cover = func(t *catalog.Table) {
-		for _, shard := range t.Sharding.Shards {
-			logical[shard.Table] = t
-		}
-		for _, follower := range t.Sharding.Followers {
-			cover(follower)
-		}
-	}
-	for i := range ops {
-		t := ops[i].Table
-		if t.Sharding == nil || logical[t.Sharding.Shards[0].Table] != nil {
-			continue
-		}
-		for t.Sharding.Column < 0 {
-			t = t.Sharding.Parent
-		}
-		if logical == nil {
-			logical = map[*catalog.Table]*catalog.Table{}
-		}
-		cover(t)
-	}
-	for i := 0; logical != nil && i < len(ops); i++ {
-		for shard, t := range logical {
-			if op := &ops[i]; op.Table == shard || op.concept != nil && op.concept.Model.Writes(shard) {
-				return problem.Blame(invalid(shard, "the transaction also reaches it as the sharded table %s: use one name for it", t.FullName), op.number)
-			}
-		}
-	}
-	return nil
-}
 
 // router finds the shard of each row that a draft leaves in a sharded table.
 type router struct {
@@ -60,6 +18,7 @@ type router struct {
 	guard *guard
 	// dragged holds the rows whose parent has moved.
 	dragged map[*entry]bool
+	held    Tally
 }
 
 // route fills in d.shards. It takes parents before their followers, and adds to the
@@ -74,7 +33,7 @@ func (d *draft) route(ctx context.Context, read Reader, g *guard) error {
 	if tables == nil {
 		return nil
 	}
-	r := router{d, read, g, map[*entry]bool{}}
+	r := router{draft: d, read: read, guard: g, dragged: map[*entry]bool{}}
 	for d.shards = map[*entry]int{}; len(tables) > 0; {
 		t := slices.MinFunc(tables, func(a, b *catalog.Table) int { return a.Sharding.Depth() - b.Sharding.Depth() })
 		tables = slices.DeleteFunc(tables, func(other *catalog.Table) bool { return other == t })
@@ -125,7 +84,7 @@ func (r *router) place(ctx context.Context, t *catalog.Table) (moved [][]value.V
 			if err := s.CheckMove(catalog.Home(e.original)); err != nil {
 				return nil, problem.Blame(invalid(t, "row %s: %v", t.SpellKey(e.key), err), e.changedBy)
 			}
-			moved = append(moved, e.key)
+			moved = append(moved, e.original[:t.KeyLen()])
 		}
 	}
 	return moved, nil
@@ -146,7 +105,7 @@ func (r *router) loadParents(ctx context.Context, rows []*entry) error {
 	if err := r.guard.claim(escalate(claims)); err != nil {
 		return err
 	}
-	return r.read.load(ctx, needed)
+	return r.load(ctx, r.read, needed)
 }
 
 func (r *router) choose(e *entry) (int, error) {
@@ -182,41 +141,7 @@ func (r *router) drag(ctx context.Context, t *catalog.Table, parents [][]value.V
 		if !e.wanted {
 			e.know(row)
 		}
-		if r.dragged[e] = true; len(r.dragged) > limits.SelectedRows {
-			return invalid(t, "more than %d rows would move with their parents, which is the limit", limits.SelectedRows)
-		}
-		return nil
-	})
-}
-
-// Followers passes on each stored row of a table that follows one of some parents, with the
-// position of that parent.
-func (r Reader) Followers(ctx context.Context, t *catalog.Table, parents [][]value.Value, use func(row participant.Row, parent int) error) error {
-	s := t.Sharding
-	first := condition{column: s.On[0], comparison: comparison{equal: true}}
-	column := &t.Columns[first.column]
-	wanted := map[place]int{}
-	for i, key := range parents {
-		wanted[placeOf(s.Parent, key)] = i
-		if v := catalog.Convert(key[0], column.Type); v != nil {
-			first.values = append(first.values, v)
-		}
-	}
-	slices.SortFunc(first.values, func(a, b value.Value) int { return catalog.Compare(column, a, b) })
-	read := scanOf(t, nil)
-	if w := (where{conditions: []condition{first}}); column.Equality == s.Parent.Columns[0].Equality {
-		read = scanOf(t, w.fixedKey(t))
-		read.Span.Filters = w.filters(t)
-	}
-	return r.Scan(ctx, read, func(page participant.Page) error {
-		for _, row := range page.Rows {
-			key := s.ParentKey(func(column int) value.Value { return row[column] })
-			if i, found := wanted[placeOf(s.Parent, key)]; found {
-				if err := use(row, i); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+		r.dragged[e] = true
+		return r.held.Add(t, row, "would move with their parents: move fewer at once")
 	})
 }

@@ -1,10 +1,10 @@
 package eval
 
 import (
+	"math"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -37,7 +37,7 @@ func (op *Op) bindWhere(o *pb.Operation) (err error) {
 	if len(o.GetKey()) > 0 {
 		return invalid(t, `give "key" or "where", and not both`)
 	}
-	op.where = &where{maxRows: limits.SelectedRows}
+	op.where = &where{maxRows: math.MaxUint64}
 	if o.MaxRows != nil {
 		op.where.maxRows = o.GetMaxRows()
 	}

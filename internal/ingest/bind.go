@@ -123,8 +123,9 @@ func (b *binder) bindKey() {
 }
 
 func (b *binder) fault(column int, text string, why error) {
-	r := &b.row
-	r.faults = append(r.faults, &pb.Reject{Source: r.source, Line: r.line, Column: b.table.ColumnNames[column], Value: text, Reason: problem.Text(why)})
+	if r := &b.row; len(r.faults) < limits.RowFaults {
+		r.faults = append(r.faults, &pb.Reject{Source: r.source, Line: r.line, Column: b.table.ColumnNames[column], Value: text, Reason: problem.Text(why)})
+	}
 }
 
 func bindField(c *schema.Column, field batch.Field) (v value.Value, err error) {

@@ -10,8 +10,8 @@ import (
 const (
 	// bucketRows is about how many keys are in memory at once.
 	bucketRows = 1 << 17
-	// A record is a hash, a row's number, its shard, and whether it only asks.
-	recordBytes = 16 + 4 + 1 + 1
+	// A record is a hash, a row's number, and whether it only asks.
+	recordBytes = 16 + 4 + 1
 	blockBytes  = 1024 * recordBytes
 )
 
@@ -37,17 +37,17 @@ func (s *Spool) newIndex(keys int) (*index, error) {
 	return &index{file: file, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, buckets: make([]bucket, 1+keys/bucketRows)}, err
 }
 
-// put says that a row has a key, and lies in a shard.
-func (x *index) put(key []byte, row uint32, shard uint8) { x.add(key, row, shard, 0) }
+// put says that a row has a key.
+func (x *index) put(key []byte, row uint32) { x.add(key, row, 0) }
 
-// ask says that a row wants to know the shard of a key. It must come after the put.
-func (x *index) ask(key []byte, row uint32) { x.add(key, row, 0, 1) }
+// ask says that a row wants to know which has a key. It must come after the put.
+func (x *index) ask(key []byte, row uint32) { x.add(key, row, 1) }
 
-func (x *index) add(key []byte, row uint32, shard, asks uint8) {
+func (x *index) add(key []byte, row uint32, asks uint8) {
 	high, low := maphash.Bytes(x.seeds[0], key), maphash.Bytes(x.seeds[1], key)
 	b := &x.buckets[high%uint64(len(x.buckets))]
 	b.tail = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b.tail, high), low)
-	if b.tail = append(binary.LittleEndian.AppendUint32(b.tail, row), shard, asks); len(b.tail) < blockBytes {
+	if b.tail = append(binary.LittleEndian.AppendUint32(b.tail, row), asks); len(b.tail) < blockBytes {
 		return
 	}
 	if x.err == nil {
@@ -57,22 +57,18 @@ func (x *index) add(key []byte, row uint32, shard, asks uint8) {
 }
 
 // join reports each row that repeats the key of an earlier one, and each that asked for a key which is there.
-func (x *index) join(repeats func(row, first uint32), found func(row uint32, shard uint8)) error {
-	type holder struct {
-		row   uint32
-		shard uint8
-	}
-	holders, block := map[[16]byte]holder{}, make([]byte, blockBytes)
+func (x *index) join(repeats, found func(row, holder uint32)) error {
+	holders, block := map[[16]byte]uint32{}, make([]byte, blockBytes)
 	match := func(records []byte) {
 		for ; len(records) > 0; records = records[recordBytes:] {
 			hash, row := [16]byte(records), binary.LittleEndian.Uint32(records[16:])
 			switch first, held := holders[hash]; {
-			case records[21] != 0 && held:
-				found(row, first.shard)
+			case records[20] != 0 && held:
+				found(row, first)
 			case held:
-				repeats(row, first.row)
-			case records[21] == 0:
-				holders[hash] = holder{row, records[20]}
+				repeats(row, first)
+			case records[20] == 0:
+				holders[hash] = row
 			}
 		}
 	}

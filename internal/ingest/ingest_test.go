@@ -93,6 +93,7 @@ func TestBadBatches(t *testing.T) {
 		"its rows are malformed":    cutShort,
 		"column id is given twice":  request(t, "id,ID"),
 		`did you mean "price"`:      request(t, "id,prise"),
+		"and the limit is 1024":     edited(t, request(t, "id"), func(b *pb.Batch) { b.Source = strings.Repeat("s", 1025) }),
 		"a batch ends after":        request(t, strings.Split("id"+strings.Repeat(" 1", 2*limits.BatchRows+1), " ")...),
 	} {
 		s := NewSpool(t.TempDir())
@@ -137,20 +138,20 @@ func TestIndexMatchesAcrossBucketsAndBlocks(t *testing.T) {
 	require.NoError(t, err)
 	defer x.close()
 	key := func(n uint32) []byte { return strconv.AppendUint(nil, uint64(n), 10) }
-	wantRepeats, wantFound := map[uint32]uint32{}, map[uint32]uint8{}
+	wantRepeats, wantFound := map[uint32]uint32{}, map[uint32]uint32{}
 	for row := range uint32(keys + 100) {
-		if x.put(key(row%keys), row, uint8(row%7)); row >= keys {
+		if x.put(key(row%keys), row); row >= keys {
 			wantRepeats[row] = row - keys
 		}
 	}
 	for n := range uint32(2 * keys) {
 		if x.ask(key(n), 10*keys+n); n < keys {
-			wantFound[10*keys+n] = uint8(n % 7)
+			wantFound[10*keys+n] = n
 		}
 	}
 	require.NotEmpty(t, x.buckets[2].blocks)
-	repeats, found := map[uint32]uint32{}, map[uint32]uint8{}
-	require.NoError(t, x.join(func(row, first uint32) { repeats[row] = first }, func(row uint32, shard uint8) { found[row] = shard }))
+	repeats, found := map[uint32]uint32{}, map[uint32]uint32{}
+	require.NoError(t, x.join(func(row, first uint32) { repeats[row] = first }, func(row, holder uint32) { found[row] = holder }))
 	require.Equal(t, wantRepeats, repeats)
 	require.Equal(t, wantFound, found)
 }

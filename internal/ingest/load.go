@@ -28,7 +28,9 @@ type Load struct {
 	marks []mark
 	// repeats holds the first row with the key of some that repeat one.
 	repeats map[uint32]uint32
-	moves   int
+	// moved holds the moves of rows that are in the import, and held counts all moves.
+	moved   map[uint32]*move
+	held    eval.Tally
 	rejects rejects
 }
 
@@ -43,6 +45,7 @@ const (
 	placed uint8 = 1 << iota
 	rejected
 	repeated
+	written
 	// A row is later in its partition, or in those with its static values, than another.
 	laterInPartition
 	laterWithStatics
@@ -56,8 +59,10 @@ type table struct {
 	staged []atomic.Uint64
 	parts  []part
 	rows   int
-	// moves holds the stored rows that change shards, by their keys.
+	// moves holds the stored rows that change shards, by their keys as stored.
 	moves map[string]*move
+	// elders holds, for each foreign key to the table itself, the row that each row refers to.
+	elders []elders
 }
 
 // part is a batch, and the number of its first row.
@@ -76,7 +81,7 @@ type move struct {
 
 // NewLoad finds the tables of an upload.
 func NewLoad(upload *Upload, upsert bool, resolve func(target string) (*catalog.Table, error)) (*Load, error) {
-	l := &Load{upload: upload, upsert: upsert, repeats: map[uint32]uint32{}, rejects: rejects{spool: upload.spool}}
+	l := &Load{upload: upload, upsert: upsert, repeats: map[uint32]uint32{}, moved: map[uint32]*move{}, rejects: rejects{spool: upload.spool}}
 	number := 0
 	for _, b := range upload.batches {
 		found, err := resolve(b.target)
@@ -86,11 +91,14 @@ func NewLoad(upload *Upload, upsert bool, resolve func(target string) (*catalog.
 		t := l.include(found)
 		t.parts, t.rows, number = append(t.parts, part{b, uint32(number)}), t.rows+b.rows, number+b.rows
 	}
-	unsorted := l.tables
-	if err := eval.CheckNames(l.catalogTables()); err != nil {
-		return nil, err
-	}
-	l.tables = nil
+	l.tables = parentsFirst(parentsFirst(l.tables, (*table).references), func(t, other *table) bool {
+		return t.Sharding != nil && t.Sharding.Parent == other.Table // this order has no cycle, and must hold
+	})
+	return l, eval.CheckNames(l.catalogTables())
+}
+
+// parentsFirst moves the tables that each one needs ahead of it, except in a cycle.
+func parentsFirst(tables []*table, needs func(t, other *table) bool) (sorted []*table) {
 	seen := map[*table]bool{}
 	var visit func(t *table)
 	visit = func(t *table) {
@@ -98,17 +106,17 @@ func NewLoad(upload *Upload, upsert bool, resolve func(target string) (*catalog.
 			return
 		}
 		seen[t] = true
-		for _, other := range unsorted {
-			if t.Sharding != nil && t.Sharding.Parent == other.Table || t.references(other) && !other.follows(t) {
+		for _, other := range tables {
+			if needs(t, other) {
 				visit(other)
 			}
 		}
-		l.tables = append(l.tables, t)
+		sorted = append(sorted, t)
 	}
-	for _, t := range unsorted {
+	for _, t := range tables {
 		visit(t)
 	}
-	return l, nil
+	return sorted
 }
 
 // include returns a table's entry. An upsert may move its rows, and so reaches its followers too.
@@ -149,16 +157,6 @@ func (t *table) references(other *table) bool {
 	})
 }
 
-// follows reports whether the table's rows lie with another's, however indirectly.
-func (t *table) follows(other *table) bool {
-	for at := t.Table; at != nil && at.Sharding != nil; at = at.Sharding.Parent {
-		if at.Sharding.Parent == other.Table {
-			return true
-		}
-	}
-	return false
-}
-
 // Locks returns those under which the load is surveyed, staged and promoted.
 func (l *Load) Locks() []lock.Lock { return eval.TableLocks(l.catalogTables(), l.upsert) }
 
@@ -186,9 +184,9 @@ func (l *Load) Counts() (counts []*pb.RowCount) {
 // Close ends the load. If any rows were bad, it keeps their list under the
 // transaction's id, and returns their number and the reason to abort.
 func (l *Load) Close(id string) (bad uint64, err error) {
-	l.marks = nil
+	l.marks, l.moved = nil, nil
 	for _, t := range l.tables {
-		t.moves = nil
+		t.moves, t.elders = nil, nil
 	}
 	return l.rejects.count, l.rejects.close(id)
 }

@@ -100,6 +100,9 @@ func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*cat
 	if err := proto.Unmarshal(request.GetBatch(), &message); err != nil {
 		return nil, problem.New(problem.Invalid, "the batch cannot be read: %v", err)
 	}
+	if len(message.GetSource()) > limits.SourceBytes {
+		return nil, problem.New(problem.Invalid, "the name %.80q has %d bytes, and the limit is %d", message.GetSource(), len(message.GetSource()), limits.SourceBytes)
+	}
 	t, err := resolve(message.GetTarget())
 	if err != nil {
 		return nil, err

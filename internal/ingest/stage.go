@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -20,7 +21,7 @@ type Prepare func(ctx context.Context, store string, chunk participant.Chunk) ([
 // chunks in each. It goes on after a bad row, to find the others: see [Load.Close].
 func (l *Load) Stage(ctx context.Context, attempt participant.Attempt, prepare Prepare) (map[string]int, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	w := &writer{Load: l, ctx: ctx, feeds: map[string]*feed{}, firsts: map[uint32]origin{}}
+	w := &writer{Load: l, ctx: ctx, feeds: map[string]*feed{}, firsts: map[uint32]origin{}, waiting: map[uint32][]waiter{}}
 	for _, store := range l.Stores() {
 		f := &feed{store: store, parcels: make(chan *parcel, 1)}
 		w.feeds[store] = f
@@ -51,8 +52,10 @@ type writer struct {
 	feeds map[string]*feed
 	// firsts holds the origins of the rows whose keys others repeat.
 	firsts map[uint32]origin
-	id     []byte
-	cells  []participant.Cell
+	// waiting holds rows by the one that they wait for, and waited counts all that ever have.
+	waiting map[uint32][]waiter
+	waited  eval.Tally
+	cells   []participant.Cell
 }
 
 func (w *writer) writeAll() error {
@@ -61,9 +64,12 @@ func (w *writer) writeAll() error {
 	}
 	for _, t := range w.tables {
 		for _, p := range t.parts {
-			if err := w.each(w.ctx, t, p, nil, func(r *row, number uint32) error { return w.writeRow(t, r, number) }); err != nil {
+			if err := w.each(w.ctx, t, p, nil, func(r *row, number uint32) error { return w.inTurn(t, r, number) }); err != nil {
 				return err
 			}
+		}
+		if err := w.writeCycles(t); err != nil {
+			return err
 		}
 		for _, m := range t.sortedMoves() {
 			if !m.dragged {
@@ -100,18 +106,13 @@ func (w *writer) writeRow(t *table, r *row, number uint32) error {
 	if !w.accept(t, r, number) {
 		return nil
 	}
-	var moved *move
-	if len(t.moves) > 0 && r.key != nil {
-		w.id = t.AppendID(w.id[:0], r.key)
-		moved = t.moves[string(w.id)]
-	}
 	t.staged[m.shard].Add(1)
 	if m.flags&laterInPartition == 0 && t.HasStatic() {
 		if err := w.write(t, int(m.shard), r, nil, true); err != nil {
 			return err
 		}
 	}
-	return w.write(t, int(m.shard), r, moved, false)
+	return w.write(t, int(m.shard), r, w.moved[number], false)
 }
 
 // accept rejects a row for what needs no store to tell.
@@ -154,6 +155,9 @@ func (w *writer) write(t *table, at int, r *row, moved *move, static bool) error
 		if given && c.Static == static && (v != nil || shard.SQL || !isNew || static) {
 			write.Cells = append(write.Cells, participant.Cell{Column: shard.ColumnNames[shard.Positions[column]], Value: v, TTL: t.DefaultTTL})
 		}
+	}
+	if moved != nil {
+		write.Key = moved.row[:t.KeyLen()]
 	}
 	if w.cells = write.Cells; static {
 		write.Key = r.key[:t.PartitionKey]

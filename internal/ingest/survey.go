@@ -9,7 +9,6 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/eval"
-	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -53,10 +52,10 @@ func (l *Load) survey(ctx context.Context, t *table) (err error) {
 		return err
 	}
 	defer s.index.close()
-	if err := s.lookAround(ctx); err != nil {
+	if err := s.drag(ctx); err != nil {
 		return err
 	}
-	if err := s.drag(ctx); err != nil {
+	if err := s.lookAround(ctx); err != nil {
 		return err
 	}
 	for _, p := range t.parts {
@@ -71,9 +70,12 @@ func (l *Load) survey(ctx context.Context, t *table) (err error) {
 		if l.marks[row].flags |= repeated; len(l.repeats) < namedRepeats {
 			l.repeats[row] = first
 		}
-	}, func(row uint32, shard uint8) { l.place(row, int(shard)) })
+	}, func(row, holder uint32) { l.place(row, int(l.marks[holder].shard)) })
 	if err == nil && t.HasStatic() {
 		err = s.compareStatics(ctx)
+	}
+	if err == nil {
+		err = s.findElders(ctx)
 	}
 	return err
 }
@@ -83,10 +85,11 @@ func (l *Load) place(row uint32, shard int) {
 }
 
 // asks reports whether one shard must be asked for the key of a row that goes to another.
-// A SQL store finds out for itself whether its own new row is there.
+// A SQL store finds out for itself whether its own new row is there, but a row that
+// would follow its parent has to be told to stay.
 func (s *surveyor) asks(shard, to int) bool {
 	if shard == to {
-		return !s.upsert && !s.shards[shard].SQL
+		return !s.upsert && !s.shards[shard].SQL || len(s.moves) > 0
 	}
 	return !s.Sharding.Fixed()
 }
@@ -154,13 +157,9 @@ func (s *surveyor) take(ctx context.Context, p part) error {
 }
 
 func (s *surveyor) enter(key []value.Value, number uint32) {
-	if key == nil {
-		return
-	}
-	s.id = s.AppendID(s.id[:0], key)
-	s.index.put(s.id, number, s.marks[number].shard)
-	if m := s.table.moves[string(s.id)]; m != nil && m.dragged {
-		delete(s.table.moves, string(s.id)) // the import says where it goes
+	if key != nil {
+		s.id = s.AppendID(s.id[:0], key)
+		s.index.put(s.id, number)
 	}
 }
 
@@ -186,11 +185,15 @@ func (s *surveyor) findParents(ctx context.Context, sightings []sighting) error 
 	}
 	loaded := s.find(parent)
 	for _, row := range orphans {
-		switch id := string(parent.AppendID(nil, row.parentKey)); {
-		case loaded != nil && loaded.moves[id] != nil:
-			s.place(row.number, loaded.moves[id].to)
-		case asked[id] > 0 && stored[asked[id]-1] != nil:
-			s.place(row.number, catalog.Home(stored[asked[id]-1]))
+		var found participant.Row
+		if at := asked[string(parent.AppendID(nil, row.parentKey))]; at > 0 {
+			found = stored[at-1]
+		}
+		switch {
+		case found != nil && loaded != nil && loaded.moveOf(found) != nil:
+			s.place(row.number, loaded.moveOf(found).to)
+		case found != nil:
+			s.place(row.number, catalog.Home(found))
 		default:
 			column := s.Sharding.On[0]
 			s.reject(s.table, row.origin, row.number, column, catalog.Convert(row.parentKey[0], s.Columns[column].Type),
@@ -214,9 +217,12 @@ func (s *surveyor) findStored(ctx context.Context, shard int, sightings []sighti
 		case stored[i] == nil:
 		case !s.upsert:
 			s.reject(s.table, row.origin, row.number, 0, row.key[0], fmt.Sprintf("table %s already has the row %s", from.FullName, s.SpellKey(row.key)))
+		case shard == int(s.marks[row.number].shard):
+			delete(s.moves, string(s.AppendID(nil, stored[i][:s.KeyLen()])))
 		default:
 			logical := codec.Each(from.Positions, func(position int) value.Value { return stored[i][position] })
-			err = s.move(&move{row: logical, from: shard, to: int(s.marks[row.number].shard)})
+			s.moved[row.number] = &move{row: logical, from: shard, to: int(s.marks[row.number].shard)}
+			err = s.move(s.moved[row.number])
 		}
 	}
 	return err
@@ -227,11 +233,12 @@ func (s *surveyor) move(m *move) error {
 	if err := s.Sharding.CheckMove(m.from); err != nil {
 		return problem.New(problem.Invalid, "table %s, row %s: %v", s.FullName, s.SpellKey(key), err)
 	}
-	if s.Load.moves++; s.Load.moves > limits.SelectedRows {
-		return problem.New(problem.Invalid, "the import would move more than %d rows to other shards, which is the limit", limits.SelectedRows)
-	}
-	s.table.moves[string(s.AppendID(nil, key))] = m
-	return nil
+	s.moves[string(s.AppendID(nil, key))] = m
+	return s.held.Add(s.Table, m.row, "would move to other shards: split the import")
+}
+
+func (t *table) moveOf(stored participant.Row) *move {
+	return t.moves[string(t.AppendID(nil, stored[:t.KeyLen()]))]
 }
 
 // drag has the stored rows whose parents move go with them.
@@ -270,38 +277,6 @@ func (s *surveyor) askForFollowers(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-		}
-	}
-	return nil
-}
-
-// compareStatics finds the first row of each partition, which alone writes its static
-// columns, and the first with each set of values for them.
-func (s *surveyor) compareStatics(ctx context.Context) error {
-	for _, flag := range []uint8{laterInPartition, laterWithStatics} {
-		index, err := s.upload.spool.newIndex(s.rows)
-		if err != nil {
-			return err
-		}
-		for i := 0; err == nil && i < len(s.parts); i++ {
-			err = s.each(ctx, s.table, s.parts[i], nil, func(r *row, number uint32) error {
-				id, gives := s.AppendID(s.id[:0], r.key[:s.PartitionKey]), false
-				for column, c := range s.Columns {
-					if gives = gives || c.Static && r.given[column]; c.Static && r.given[column] && flag == laterWithStatics {
-						id = value.AppendKey(append(id, c.Name...), c.Type, r.values[column])
-					}
-				}
-				if s.id = id; gives {
-					index.put(id, number, 0)
-				}
-				return nil
-			})
-		}
-		if err == nil {
-			err = index.join(func(row, _ uint32) { s.marks[row].flags |= flag }, nil)
-		}
-		if index.close(); err != nil {
-			return err
 		}
 	}
 	return nil

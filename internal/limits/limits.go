@@ -44,9 +44,13 @@ const (
 
 // What an import or a write with a where may hold.
 const (
-	// SelectedRows bounds the rows that the wheres of one transaction select, and apart
-	// from them the rows that follow a parent to another shard.
-	SelectedRows = 1_000_000
+	// HeldRows and HeldBytes bound each of these in one transaction: the rows that its wheres
+	// select, that it moves to other shards, and that wait in an import for a later row.
+	HeldRows  = 1_000_000
+	HeldBytes = 256 << 20
+	// SourceBytes bounds the name of a batch's source, and RowFaults what is reported of one row.
+	SourceBytes = 1024
+	RowFaults   = 3
 	// BatchBytes and BatchRows end a batch of an upload. One of more than twice BatchRows,
 	// or of more than BatchBytes beside its last row, is refused.
 	BatchBytes = 1 << 20

@@ -34,7 +34,9 @@ func (f *entryFile) write(write func() error) error {
 func (f *entryFile) StoreLog(entry *raft.Log) error { return f.StoreLogs([]*raft.Log{entry}) }
 
 func (f *entryFile) StoreLogs(entries []*raft.Log) error {
-	return f.write(func() error { return f.LogStore.StoreLogs(entries) })
+	return f.log.transport.whileWriting(entries[len(entries)-1].Term, func() error {
+		return f.write(func() error { return f.LogStore.StoreLogs(entries) })
+	})
 }
 
 func (f *entryFile) DeleteRange(first, last uint64) error {

@@ -60,11 +60,9 @@ func (l *ledger) judge(i *Import) (original *Import, abort pb.Reason) {
 }
 
 func (l *ledger) add(i *Import) {
-	switch i.Abort {
-	case problem.DryRun:
-	case 0:
+	if i.Abort == 0 {
 		l.committed, l.byKey[i.Key] = append(l.committed, i), i
-	default:
+	} else {
 		l.aborted = append(l.aborted[max(0, len(l.aborted)+1-abortedImports):], i)
 	}
 }

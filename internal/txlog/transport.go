@@ -2,6 +2,7 @@ package txlog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -37,6 +38,20 @@ func newTransport(stream streams, peers members, logger hclog.Logger) transport 
 // could change the term under a leader that is stamping an entry, or write the term
 // to a file that Close has closed.
 func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// whileWriting runs a write of the main loop, and meanwhile answers the heartbeats of the
+// term that it is for, changing nothing. Or one slow sync would cost the leader its lease.
+func (t transport) whileWriting(term uint64, write func() error) error {
+	t.NetworkTransport.SetHeartbeatHandler(func(call raft.RPC) {
+		if call.Command.(*raft.AppendEntriesRequest).Term == term {
+			call.Respond(&raft.AppendEntriesResponse{Term: term, Success: true}, nil)
+		} else {
+			call.Respond(&raft.AppendEntriesResponse{}, errors.New("the node is writing entries of another term"))
+		}
+	})
+	defer t.NetworkTransport.SetHeartbeatHandler(nil)
+	return write()
+}
 
 // streams gives Raft the connections of a [Config].
 type streams struct {

@@ -1,6 +1,7 @@
 package txlog
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
@@ -27,4 +28,33 @@ func TestHeartbeatsGoThroughRaftsMainLoop(t *testing.T) {
 	var answer raft.AppendEntriesResponse
 	require.NoError(t, peer.AppendEntries("n1", "", &heartbeat, &answer))
 	require.True(t, answer.Success, "it was answered beside the main loop")
+}
+
+func TestAWriteThatStallsHoldsUpNoHeartbeat(t *testing.T) {
+	config := alone(t, t.TempDir())
+	var stalls atomic.Bool
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	config.Disk = func(write func() error) error {
+		if stalls.Swap(false) {
+			close(stalled)
+			<-resume
+		}
+		return write()
+	}
+	l, e, _ := lead(t, config)
+	defer close(resume)
+	stalls.Store(true)
+	go func() { _ = e.Confirm() }()
+	<-stalled
+
+	peer := newTransport(streams{Listener: alone(t, "").Listener, ctx: t.Context(), dial: wire.DialTCP}, config.Peers, hclog.NewNullLogger())
+	defer func() { require.NoError(t, peer.Close()) }()
+	term := l.raft.CurrentTerm()
+	heartbeat := raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("leader")}, Term: term}
+	var answer raft.AppendEntriesResponse
+	require.NoError(t, peer.AppendEntries("n1", "", &heartbeat, &answer))
+	require.True(t, answer.Success)
+	heartbeat.Term++
+	require.ErrorContains(t, peer.AppendEntries("n1", "", &heartbeat, &answer), "another term")
+	require.Equal(t, term, l.raft.CurrentTerm())
 }

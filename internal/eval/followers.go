@@ -1,0 +1,60 @@
+package eval
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Followers passes on each stored row of a table that follows one of some parents, with the
+// position of that parent.
+func (r Reader) Followers(ctx context.Context, t *catalog.Table, parents [][]value.Value, use func(row participant.Row, parent int) error) error {
+	s := t.Sharding
+	first := condition{column: s.On[0], comparison: comparison{equal: true}}
+	column := &t.Columns[first.column]
+	wanted := map[place]int{}
+	for i, key := range parents {
+		wanted[placeOf(s.Parent, key)] = i
+		if v := catalog.Convert(key[0], column.Type); v != nil {
+			first.values = append(first.values, v)
+		}
+	}
+	slices.SortFunc(first.values, func(a, b value.Value) int { return catalog.Compare(column, a, b) })
+	read := scanOf(t, nil)
+	if w := (where{conditions: []condition{first}}); column.Equality == s.Parent.Columns[0].Equality {
+		read = scanOf(t, w.fixedKey(t))
+		read.Span.Filters = w.filters(t)
+	}
+	return r.Scan(ctx, read, func(page participant.Page) error {
+		keys, err := r.parentsOf(ctx, t, page.Rows)
+		for j := 0; err == nil && j < len(keys); j++ {
+			if i, found := wanted[placeOf(s.Parent, keys[j])]; found {
+				err = use(page.Rows[j], i)
+			}
+		}
+		return err
+	})
+}
+
+// parentsOf returns the key of each row's parent, as the row's own shard spells it.
+func (r Reader) parentsOf(ctx context.Context, t *catalog.Table, rows []participant.Row) ([][]value.Value, error) {
+	s := t.Sharding
+	keys := make([][]value.Value, len(rows))
+	var reads []Read
+	var asked []int
+	for i, row := range rows {
+		keys[i] = s.ParentKey(func(column int) value.Value { return row[column] })
+		if shard := s.Parent.Sharding.Shards[catalog.Home(row)]; keys[i] != nil && s.Parent.Inexact() && checkKey(shard.Table, keys[i]) == nil {
+			reads, asked = append(reads, pointRead(shard.Table, keys[i])), append(asked, i)
+		}
+	}
+	return keys, r.each(ctx, reads, func(i int, page participant.Page) error {
+		if len(page.Rows) > 0 {
+			keys[asked[i]] = page.Rows[0][:s.Parent.KeyLen()]
+		}
+		return nil
+	})
+}

@@ -1,0 +1,22 @@
+package eval
+
+import (
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// Tally counts the rows that some work holds in memory, though no request carried them.
+type Tally struct{ rows, bytes int }
+
+// Add returns an error once they are too many. What says why they are held, and the remedy.
+func (n *Tally) Add(t *catalog.Table, row participant.Row, what string) error {
+	n.rows++
+	for _, v := range row {
+		n.bytes += len(v)
+	}
+	if n.rows > limits.HeldRows || n.bytes > limits.HeldBytes {
+		return invalid(t, "more than %d rows or %d MiB, which is the limit, %s", limits.HeldRows, limits.HeldBytes>>20, what)
+	}
+	return nil
+}
