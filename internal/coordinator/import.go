@@ -58,6 +58,9 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 			return err
 		}
 		if _, err = i.Lock(ctx, load.Locks()); err == nil {
+			err = i.confirmTables(ctx)
+		}
+		if err == nil {
 			err = load.Survey(ctx, eval.Reader(i.Read).AcrossShards)
 		}
 		if err != nil {

@@ -60,7 +60,9 @@ func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 		if err != nil {
 			return err
 		}
-		t.effect, err = eval.Evaluate(ctx, t, ops, checks)
+		if t.effect, err = eval.Evaluate(ctx, t, ops, checks); err == nil && t.effect.Moves {
+			err = t.confirmTables(ctx)
+		}
 		return err
 	})
 	if err != nil {

@@ -69,6 +69,25 @@ func (s *scope) refresh(ctx context.Context) (changed bool) {
 	return changed
 }
 
+// confirmTables returns [participant.ErrStale] if a SQL store has changed since it was
+// described. A vote sees only the tables that are written, so it would miss a new one
+// to which the move of a row cascades, and the rows of that would be lost.
+func (s *scope) confirmTables(ctx context.Context) error {
+	for store, old := range s.tables {
+		if !old.SQL() {
+			continue
+		}
+		fresh, err := store.describe(ctx)
+		if err != nil {
+			return err
+		}
+		if !fresh.Same(old) {
+			return store.explain(participant.ErrStale)
+		}
+	}
+	return nil
+}
+
 func (s *scope) resolve(ctx context.Context, name string) (target eval.Target, err error) {
 	storeName, table, qualified := strings.Cut(name, ".")
 	// A sharded table may be in a schema, whose name is then no store's.

@@ -28,6 +28,8 @@ type Effect struct {
 	Selected map[Location]int
 	// SQL holds the tables of each SQL store that is written.
 	SQL map[string]*catalog.Tables
+	// Moves says that a row leaves a SQL shard.
+	Moves bool
 	// causes has an item for each of the first writes to a SQL store. The planner's come after.
 	causes map[string][]cause
 }

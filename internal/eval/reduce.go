@@ -85,6 +85,7 @@ func (d *draft) reduceSharded(effect *Effect, e *entry) error {
 // move deletes a row from one shard, and writes all that it now holds to another.
 func (e *entry) move(effect *Effect, from, to catalog.Shard) error {
 	t := e.table
+	effect.Moves = effect.Moves || from.SQL
 	whole := entry{key: e.key, live: true, ttl: t.DefaultTTL, wanted: true, changes: slices.Clone(e.changes)}
 	if e.live {
 		whole.ttl = e.ttl
