@@ -24,6 +24,8 @@ func bind(t *testing.T, c schema.Column, text string) value.Value {
 }
 
 // Users' rows lie where these answers put them. Add cases, and never change one.
+//
+//nolint:gocritic // The spaces in keys are meant.
 func TestRulesKeepTheirMeaning(t *testing.T) {
 	const folded = schema.IgnoresCase | schema.IgnoresPadding
 	type want = map[string]int
