@@ -17,8 +17,11 @@ import (
 	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
 )
 
-// scriptBytes ends the statements that are sent at once.
-const scriptBytes = 512 << 10
+const (
+	// scriptBytes ends the statements that are sent at once.
+	scriptBytes = 512 << 10
+	connectWait = 10 * time.Second
+)
 
 // settings override the server's defaults. The keys of an index are at most 3,072 bytes.
 const settings = `SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, completion_type = 'NO_CHAIN',
@@ -39,6 +42,8 @@ type conn struct {
 }
 
 func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectWait)
+	defer cancel()
 	raw, err := d.connector.Connect(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect: %w", err)
@@ -142,7 +147,7 @@ func eachRow(rows driver.Rows, visit func([][]byte)) error {
 
 var (
 	// The server names these only within its message.
-	columnMention     = regexp.MustCompile("(?:[Cc]olumn|Field) (?:`[^`]*`\\.`[^`]*`\\.`([^`]*)`|'([^']*)')(?: at row \\d+)?")
+	columnMention     = regexp.MustCompile("(?:[Cc]olumn|Field) (?:`.*`\\.`([^`]*)`|'([^']*)')")
 	constraintMention = regexp.MustCompile("(?:CONSTRAINT `([^`]*)`|for key '(?:[^'.]*\\.)?([^']*)'$|^Check constraint '([^']*)')")
 	tableMention      = regexp.MustCompile(" for `[^`]*`\\.`[^`]*`$|`[^`]*`\\.`[^`]*`(\\.|, )| at row \\d+$")
 )
@@ -176,7 +181,8 @@ func explain(err error) error {
 	case class == "23", class == "45", class == "21", slices.Contains([]uint16{1118, 1364, 1526, 1644, 1906, 3105, 3819}, e.Number):
 		explained.Cause = sqlstore.BadRow
 	case e.Number == 1203, e.Number == 1226: // the user's quota
-	case class == "42", slices.Contains([]uint16{1005, 1273, 1442, 1449, 1665, 1822, 1824, 4161}, e.Number):
+	case class == "42", slices.Contains([]uint16{1005, 1273, 1442, 1449, 1665, 1822, 1824, 4161}, e.Number),
+		slices.Contains([]uint16{144, 145, 1017, 1033, 1194, 1195, 1877}, e.Number): // a damaged table
 		explained.Cause = sqlstore.Rejected
 	}
 	return explained

@@ -23,8 +23,11 @@ func (*dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqlsto
 
 var counter = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
 
-func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, output func([]byte)) {
-	s.Add(sqlstore.Statement{SQL: "SHOW CREATE TABLE " + t.Into, Row: func(f [][]byte) { output(counter.ReplaceAll(f[1], nil)) }})
+func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, aspect sqlstore.Aspect, output func([]byte)) {
+	if aspect == sqlstore.Layout { // which shows all but the triggers
+		s.Add(sqlstore.Statement{SQL: "SHOW CREATE TABLE " + t.Into, Row: func(f [][]byte) { output(counter.ReplaceAll(f[1], nil)) }})
+		return
+	}
 	s.Add(sqlstore.Statement{
 		SQL: "SELECT CREATED FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = " + quote(t.Name),
 		Row: func(f [][]byte) { output(f[0]) },

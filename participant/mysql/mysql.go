@@ -15,7 +15,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -62,7 +61,7 @@ func configure(u sqlstore.URL) (*mysql.Config, error) {
 	}
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.User, config.Passwd, config.DBName = "tcp", net.JoinHostPort(host, port), u.User, u.Password, u.Database
-	config.MultiStatements, config.Timeout, config.Logger = true, 10*time.Second, &mysql.NopLogger{}
+	config.MultiStatements, config.Logger = true, &mysql.NopLogger{}
 	config.MaxAllowedPacket = 1 << 30 // a connection keeps to the server's own limit
 	if config.TLS, err = secure(host, u.Options); err != nil {
 		return nil, err

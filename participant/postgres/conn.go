@@ -39,8 +39,12 @@ var settings = map[string]string{
 	"jit":            "off",
 }
 
-// durable leaves alone any level that waits for the disk.
-const durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+// adjustments leave alone any level of commit that waits for the disk. They also put the
+// operators of extensions in reach, or else a key of type citext would be compared as text.
+const adjustments = `SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+	SELECT set_config('search_path', current_setting('search_path') || string_agg(DISTINCT ', ' || quote_ident(nspname), ''), false)
+	FROM pg_opclass JOIN pg_namespace n ON n.oid = opcnamespace
+	WHERE opcdefault AND nspname <> ALL (current_schemas(true)) HAVING count(*) > 0 AND current_schema() IS NOT NULL`
 
 // mostPrepared bounds the prepared statements of a connection.
 const mostPrepared = 64
@@ -63,7 +67,7 @@ func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
 		return nil, err
 	}
 	c := &conn{pg, map[string]string{}}
-	if err := pg.Exec(ctx, durable).Close(); err != nil {
+	if err := pg.Exec(ctx, adjustments).Close(); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -129,7 +133,7 @@ var tableMention = regexp.MustCompile(` (of|for) relation "[^"]*"|^insert or upd
 
 // explain follows appendix A of the manual, "PostgreSQL Error Codes".
 func explain(e *pgconn.PgError) *sqlstore.ServerError {
-	explained := &sqlstore.ServerError{Column: e.ColumnName, Constraint: e.ConstraintName}
+	explained := &sqlstore.ServerError{Table: e.TableName, Column: e.ColumnName, Constraint: e.ConstraintName}
 	explained.Message = tableMention.ReplaceAllString(e.Message, "")
 	if strings.HasPrefix(explained.Message, "violates") {
 		explained.Message = "it " + explained.Message

@@ -28,17 +28,19 @@ func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqls
 	return tables, err
 }
 
-// stampQuery relies on xmin, which changes whenever a row of a catalog does.
-const stampQuery = `SELECT c.oid, c.relrowsecurity, c.relhasrules,
-	ARRAY(SELECT concat(a.xmin, ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = a.atttypid ORDER BY enumsortorder))
-		FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
-	ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = c.oid ORDER BY 1),
-	ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid AND indisunique ORDER BY 1),
-	ARRAY(SELECT concat(g.xmin, ' ', (SELECT xmin FROM pg_proc WHERE oid = g.tgfoid)) FROM pg_trigger g WHERE tgrelid = c.oid ORDER BY tgname)
-	FROM pg_class c WHERE c.oid = to_regclass($1)`
+// stampQueries rely on xmin, which changes whenever a row of a catalog does.
+var stampQueries = [...]string{
+	sqlstore.Layout: `SELECT a.xmin, ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = a.atttypid ORDER BY enumsortorder)
+		FROM pg_attribute a WHERE attrelid = to_regclass($1) AND attnum > 0 ORDER BY attnum`,
+	sqlstore.Rules: `SELECT c.relrowsecurity, c.relhasrules,
+		ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = c.oid ORDER BY 1),
+		ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid AND indisunique ORDER BY 1),
+		ARRAY(SELECT concat(g.xmin, ' ', (SELECT xmin FROM pg_proc WHERE oid = g.tgfoid)) FROM pg_trigger g WHERE tgrelid = c.oid ORDER BY tgname)
+		FROM pg_class c WHERE c.oid = to_regclass($1)`,
+}
 
-func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, output func([]byte)) {
-	s.Add(sqlstore.Statement{SQL: stampQuery, Args: [][]byte{[]byte(t.Into)}, Frequent: true, Row: func(fields [][]byte) {
+func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, aspect sqlstore.Aspect, output func([]byte)) {
+	s.Add(sqlstore.Statement{SQL: stampQueries[aspect], Args: [][]byte{[]byte(t.Into)}, Frequent: true, Row: func(fields [][]byte) {
 		for _, field := range fields {
 			output(field)
 		}

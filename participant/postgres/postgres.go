@@ -9,7 +9,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -53,7 +55,7 @@ func configure(u sqlstore.URL) (*pgconn.Config, error) {
 		options.Set(name, given)
 	}
 	// The driver gets no password to quote.
-	public := url.URL{Scheme: "postgres", Host: u.Hosts, Path: "/" + u.Database, RawQuery: options.Encode()}
+	public := url.URL{Scheme: "postgres", Host: u.Hosts, Path: "/" + u.Database, RawQuery: strings.ReplaceAll(options.Encode(), "+", "%20")}
 	if u.User != "" {
 		public.User = url.User(u.User)
 	}
@@ -64,11 +66,8 @@ func configure(u sqlstore.URL) (*pgconn.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if u.Password != "" {
-		config.Password = u.Password
-	}
-	for name, setting := range settings {
-		config.RuntimeParams[name] = setting
-	}
+	// Not the one in PGPASSWORD, which whoever may add a store could have sent to any host.
+	config.Password = u.Password
+	maps.Copy(config.RuntimeParams, settings)
 	return config, nil
 }

@@ -1,7 +1,9 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/participant"
@@ -14,7 +16,10 @@ const (
 	briefJobWait = 5 * time.Millisecond
 )
 
-// loner is an attempt that is served alone, by one job after another. It lasts until it is swept.
+// pingInterval is how often the server must show that it is up while a job is slow.
+const pingInterval = time.Second
+
+// loner is an attempt that is served alone, by one job after another, until it is promoted or swept.
 type loner struct {
 	attempt participant.Attempt
 	ctx     context.Context
@@ -42,6 +47,7 @@ type task struct {
 type job struct {
 	task
 	loner *loner
+	began time.Time
 	// done is closed once the answer is set.
 	done   chan struct{}
 	answer error
@@ -78,7 +84,7 @@ func (js *jobs) start(s *Store, items []*item) {
 		}
 		t := task{it.index, it.chunk != nil}
 		if l.jobs[t] == nil {
-			j := &job{task: t, loner: l, done: make(chan struct{})}
+			j := &job{task: t, loner: l, began: time.Now(), done: make(chan struct{})}
 			go s.run(j, l.last, it.chunk)
 			l.jobs[t], l.last, js.started = j, j, true
 		}
@@ -109,24 +115,49 @@ func (js *jobs) collect(ctx context.Context, s *Store) {
 	if js.shared || !js.started {
 		wait = briefJobWait
 	}
-	ctx, cancel := context.WithTimeout(ctx, wait)
+	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
+	pending := sync.OnceValue(func() error { return cmp.Or(s.ping(ctx), participant.ErrMore) })
 	for i, j := range js.jobs {
 		select {
 		case <-j.done:
-		case <-ctx.Done():
+		case <-waiting.Done():
 		}
 		select {
 		case <-j.done:
 			*js.items[i].answer = j.answer
-			s.mu.Lock()
-			if j.loner.jobs[j.task] == j {
-				delete(j.loner.jobs, j.task)
-			}
-			s.mu.Unlock()
+			s.forget(j)
 		default:
-			*js.items[i].answer = participant.ErrMore
+			if *js.items[i].answer = participant.ErrMore; time.Since(j.began) > pingInterval {
+				*js.items[i].answer = pending()
+			}
 		}
+	}
+}
+
+// ping tells a job that is slow from a server that has stopped, since a job has no time-out.
+func (s *Store) ping(ctx context.Context) error {
+	if heard := s.heard.Load(); heard != nil && time.Since(*heard) < pingInterval {
+		return nil
+	}
+	err := s.pool.do(ctx, s.gates.reads, nil, func(session *Session) error { return s.recognize(ctx, session) })
+	if err == nil {
+		s.heard.Store(new(time.Now()))
+	}
+	return err
+}
+
+// forget drops a job whose answer has been given, and with a promotion its attempt too.
+func (s *Store) forget(j *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := j.loner
+	if l.jobs[j.task] == j {
+		delete(l.jobs, j.task)
+	}
+	if !j.vote && j.answer == nil && s.loners[l.attempt] == l && len(l.jobs) == 0 && l.trial == nil && l.holder == nil {
+		l.cancel()
+		delete(s.loners, l.attempt)
 	}
 }
 

@@ -52,11 +52,11 @@ func (s *Store) reload(ctx context.Context, session *Session) (catalog, error) {
 
 // stampAll leaves out the tables that the server will not show.
 func (s *Store) stampAll(ctx context.Context, session *Session, tables []*Table) ([]*Table, error) {
-	stamps := s.stamp(session, tables)
+	stamps := s.stamp(session, tables, Rules)
 	switch err := session.Flush(ctx); {
 	case err == nil:
 		for i, t := range tables {
-			t.stamp = stamps[i].Sum64()
+			t.stamps = [...]uint64{stamps[i][Layout].Sum64(), stamps[i][Rules].Sum64()}
 		}
 		return tables, nil
 	case !definite(err):
@@ -72,11 +72,14 @@ func (s *Store) stampAll(ctx context.Context, session *Session, tables []*Table)
 	return slices.Concat(left, right), err
 }
 
-func (s *Store) stamp(session *Session, tables []*Table) []xxhash.Digest {
-	stamps := make([]xxhash.Digest, len(tables))
+// stamp queues the queries that hash the aspects of each table, up to the last.
+func (s *Store) stamp(session *Session, tables []*Table, last Aspect) [][Rules + 1]xxhash.Digest {
+	stamps := make([][Rules + 1]xxhash.Digest, len(tables))
 	for i, t := range tables {
-		stamps[i].Reset()
-		s.dialect.Stamp(session, t, func(text []byte) { _, _ = stamps[i].Write(text) })
+		for aspect := range last + 1 {
+			stamps[i][aspect].Reset()
+			s.dialect.Stamp(session, t, aspect, func(text []byte) { _, _ = stamps[i][aspect].Write(text) })
+		}
 	}
 	return stamps
 }
@@ -96,9 +99,9 @@ func (q *quotes) add(table string, version uint64) {
 }
 
 // withTables runs work with the definitions of the quoted tables as they are now. It hopes
-// that they are as it knows them, and checks in work's own round trip. If they are not, it
-// rolls back and runs work again. No transaction may be open.
-func (s *Store) withTables(ctx context.Context, session *Session, quoted quotes, work func(catalog) error) error {
+// that they are as it knows them, and checks their aspects up to the last in work's own round
+// trip. If they have changed, it rolls back and runs work again. No transaction may be open.
+func (s *Store) withTables(ctx context.Context, session *Session, quoted quotes, last Aspect, work func(catalog) error) error {
 	known := *s.catalog.Load()
 	var tables []*Table
 	for _, q := range quoted {
@@ -107,14 +110,16 @@ func (s *Store) withTables(ctx context.Context, session *Session, quoted quotes,
 		}
 	}
 	if len(tables) == len(quoted) {
-		stamps := s.stamp(session, tables)
+		stamps := s.stamp(session, tables, last)
 		err := work(known)
 		if err == nil {
 			err = session.Flush(ctx)
 		}
 		unchanged := true
 		for i, t := range tables {
-			unchanged = unchanged && stamps[i].Sum64() == t.stamp
+			for aspect := range last + 1 {
+				unchanged = unchanged && stamps[i][aspect].Sum64() == t.stamps[aspect]
+			}
 		}
 		if unchanged || session.lost || causedBy(err, Trouble, Deadlock) != nil {
 			return err

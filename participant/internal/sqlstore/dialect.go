@@ -19,8 +19,8 @@ type Dialect interface {
 
 	// List returns the user's tables, with only their names set.
 	List(ctx context.Context, s *Session) ([]*Table, error)
-	// Stamp queues cheap queries, whose output changes when a table's definition does.
-	Stamp(s *Session, t *Table, output func([]byte))
+	// Stamp queues a cheap query, whose output changes when an aspect of a table does.
+	Stamp(s *Session, t *Table, aspect Aspect, output func([]byte))
 	// Describe fills in the tables that List returned.
 	Describe(ctx context.Context, s *Session, tables []*Table) error
 
@@ -39,6 +39,16 @@ type Dialect interface {
 	// Branches lists the prepared transactions by name.
 	Branches(ctx context.Context, s *Session) ([]string, error)
 }
+
+// Aspect is a part of a table's definition.
+type Aspect int
+
+const (
+	// Layout is its columns, on which every call depends.
+	Layout Aspect = iota
+	// Rules is all else, on which only a vote does.
+	Rules
+)
 
 // Syntax holds the pieces of SQL that differ, and what the server can do.
 type Syntax struct {
@@ -116,8 +126,8 @@ type ServerError struct {
 	Cause Cause
 	// Message does not name the table.
 	Message string
-	// Column and Constraint name what is at fault, if the server tells.
-	Column, Constraint string
+	// These name what is at fault, if the server tells.
+	Table, Column, Constraint string
 }
 
 func (e *ServerError) Error() string { return e.Message }

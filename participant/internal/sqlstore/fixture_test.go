@@ -36,7 +36,7 @@ const native = "?prepare=native"
 // fixture plays a leader, and through db any other program.
 type fixture struct {
 	server
-	t           *testing.T
+	t           testing.TB
 	url         string
 	db          *sql.DB
 	store       participant.Participant
@@ -49,6 +49,10 @@ type fixture struct {
 // start makes a database, which the subtests of [fixture.run] share.
 func (s server) start(t *testing.T) *fixture {
 	t.Parallel()
+	return s.connect(t)
+}
+
+func (s server) connect(t testing.TB) *fixture {
 	f := &fixture{server: s, t: t, url: s.database(t), epoch: 1, lastSubtest: new(uint64)}
 	f.db = testenv.SQL(t, f.url)
 	f.store = f.another("")
@@ -64,7 +68,7 @@ func onBoth(t *testing.T, test func(*fixture)) {
 
 // run runs a subtest as a cluster of its own, which must leave nothing behind once it is swept.
 func (f *fixture) run(name, options string, test func(*fixture)) {
-	f.t.Run(name, func(t *testing.T) {
+	f.t.(*testing.T).Run(name, func(t *testing.T) {
 		*f.lastSubtest++
 		g := *f
 		g.t, g.cluster = t, *f.lastSubtest

@@ -63,10 +63,14 @@ func (w *writer) deferred() {
 func (w *writer) settle(ctx context.Context) error {
 	w.deferred()
 	err := w.session.Flush(ctx)
-	if definite(err) {
-		return participant.Refuse("a deferred constraint fails: %v", err)
+	switch bad := badData(err); {
+	case bad != nil && bad.Table != "":
+		return participant.Refuse("table %s: a row fails a deferred check: %v", bad.Table, err)
+	case definite(err):
+		return participant.Refuse("a row fails a deferred check: %v", err)
+	default:
+		return err
 	}
-	return err
 }
 
 // sift has try serve a group at once. If the server refuses that, it tries each half.

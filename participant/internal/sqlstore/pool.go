@@ -43,6 +43,8 @@ func newGates() gates {
 // pool opens sessions as they are needed.
 type pool struct {
 	dialect Dialect
+	// vet, once it is set, checks each new session.
+	vet func(context.Context, *Session) error
 
 	mu     sync.Mutex
 	idle   []*Session
@@ -92,7 +94,14 @@ func (p *pool) take(ctx context.Context) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{conn: conn}, nil
+	s := &Session{conn: conn}
+	if p.vet != nil {
+		if err := p.vet(ctx, s); err != nil {
+			conn.Close()
+			return nil, err
+		}
+	}
+	return s, nil
 }
 
 // put takes a session back, and rolls back what it has left open.

@@ -84,7 +84,6 @@ func (s *Store) serve(ctx context.Context, jobs *jobs, items []*item, g gate, to
 	if len(group) == 0 {
 		return
 	}
-	jobs.shared = true
 	err := s.pool.do(ctx, g, &group[0].Cluster, func(session *Session) (err error) {
 		answerAll(group, nil)
 		alone, err = together(ctx, session, group)
@@ -94,6 +93,7 @@ func (s *Store) serve(ctx context.Context, jobs *jobs, items []*item, g gate, to
 		answerAll(group, err)
 		return
 	}
+	jobs.shared = jobs.shared || len(alone) < len(group)
 	jobs.start(s, alone)
 }
 
@@ -136,7 +136,7 @@ func (s *Store) admit(ctx context.Context, session *Session, items []*item) (tab
 	}
 	var entries map[place]entry
 	var lowest *uint64
-	err := s.withTables(ctx, session, quoted, func(c catalog) error {
+	err := s.withTables(ctx, session, quoted, Rules, func(c catalog) error {
 		tables, entries, lowest = c, s.lookUp(session, placesOf(items), false), s.readFloor(session, items[0].Cluster, "")
 		return nil
 	})

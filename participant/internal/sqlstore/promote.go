@@ -40,6 +40,7 @@ func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*
 		switch e, staged := entries[it.place]; {
 		case !staged:
 			*it.answer = it.lost()
+		case e.promoted && it.index > 0:
 		case e.promoted || e.kind != whole:
 			alone = append(alone, it)
 		default:
@@ -53,7 +54,7 @@ func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*
 	w := s.writer(session)
 	failed, err := sift(ctx, session, due, func(some []*item) error {
 		var flipped []*int
-		err := s.withTables(ctx, session, quoted, func(tables catalog) error {
+		err := s.withTables(ctx, session, quoted, Layout, func(tables catalog) error {
 			for _, it := range some {
 				var faults []fault
 				if it.changes, faults = s.check(tables, writes[it]); len(faults) > 0 {

@@ -40,7 +40,7 @@ func (s *Store) read(ctx context.Context, session *Session, readings []reading) 
 	for _, r := range readings {
 		quoted.add(r.Table, r.Version)
 	}
-	err := s.withTables(ctx, session, quoted, func(tables catalog) error {
+	err := s.withTables(ctx, session, quoted, Layout, func(tables catalog) error {
 		return (&reader{speller{Store: s}, session}).read(ctx, tables, readings)
 	})
 	switch r, half := readings[0], len(readings)/2; {

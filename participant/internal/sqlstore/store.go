@@ -17,6 +17,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
@@ -35,6 +36,9 @@ type Store struct {
 	id      string
 	// native has the server prepare each attempt.
 	native bool
+
+	// heard is when the server last showed that it is up, while a job was slow.
+	heard atomic.Pointer[time.Time]
 
 	catalog atomic.Pointer[catalog]
 	// loading is held while the catalog is replaced.
@@ -73,7 +77,17 @@ func Open(ctx context.Context, dialect Dialect, native bool) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.pool.vet = s.recognize
 	return s, nil
+}
+
+// recognize keeps the store from going on with another database that answers in its place.
+func (s *Store) recognize(ctx context.Context, session *Session) error {
+	id, err := s.identify(ctx, session)
+	if err == nil && id != s.id {
+		return errors.New("the database is not the one that was opened: bring that one back, or remove the store and add it again")
+	}
+	return err
 }
 
 // identify returns the store's id, if it has one yet.

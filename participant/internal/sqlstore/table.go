@@ -32,7 +32,8 @@ type Table struct {
 	// Unwritable, unless empty, says why it cannot be written.
 	Unwritable string
 
-	stamp uint64
+	// stamps holds a hash of each aspect.
+	stamps [Rules + 1]uint64
 	// selection lists what a read selects.
 	selection string
 	// fits, unless zero, is about the number of its rows that fill a page.
@@ -151,7 +152,7 @@ func (t *Table) complete() bool {
 		c := t.Field(name)
 		t.Entangled = t.Entangled || c == nil || c.Generated && !c.Default
 	}
-	t.Version = xxhash.Sum64(fmt.Appendf(nil, "%v %d", t.Table, t.stamp))
+	t.Version = xxhash.Sum64(fmt.Appendf(nil, "%v %d", t.Table, t.stamps))
 	return true
 }
 
