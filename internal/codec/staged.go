@@ -17,12 +17,13 @@ const stagedFormat = 1
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // MarshalStaged returns the record under which a participant stores a chunk.
-func MarshalStaged(chunk participant.Chunk) ([]byte, error) {
-	record, err := proto.MarshalOptions{}.MarshalAppend([]byte{stagedFormat}, EncodeChunk(chunk))
-	if err != nil {
-		return nil, fmt.Errorf("encode staged writes: %w", err)
+func MarshalStaged(chunk participant.Chunk) []byte {
+	size := 64 // for all but the writes
+	for i := range chunk.Writes {
+		size += chunk.Writes[i].Size()
 	}
-	return binary.BigEndian.AppendUint32(record, crc32.Checksum(record, castagnoli)), nil
+	record := appendChunk(append(make([]byte, 0, size), stagedFormat), &chunk)
+	return binary.BigEndian.AppendUint32(record, crc32.Checksum(record, castagnoli))
 }
 
 // UnmarshalStaged reads a staged record. The chunk shares no memory with it. A

@@ -27,8 +27,7 @@ func seal(body []byte) []byte {
 }
 
 func TestAnyDamageToAStagedRecordIsNoticed(t *testing.T) {
-	record, err := MarshalStaged(sample)
-	require.NoError(t, err)
+	record := MarshalStaged(sample)
 	whole, err := UnmarshalStaged(record)
 	require.NoError(t, err)
 	require.Equal(t, sample, whole)
@@ -50,8 +49,7 @@ func TestALaterStagedFormatIsRefusedByName(t *testing.T) {
 
 // FuzzUnmarshalStaged seals its input, or the checksum would stop nearly all of it.
 func FuzzUnmarshalStaged(f *testing.F) {
-	record, err := MarshalStaged(sample)
-	require.NoError(f, err)
+	record := MarshalStaged(sample)
 	f.Add(record[:len(record)-crc32.Size])
 	f.Fuzz(func(t *testing.T, body []byte) {
 		_, _ = UnmarshalStaged(body)
@@ -59,8 +57,7 @@ func FuzzUnmarshalStaged(f *testing.F) {
 		if err != nil {
 			return
 		}
-		record, err := MarshalStaged(chunk)
-		require.NoError(t, err)
+		record := MarshalStaged(chunk)
 		again, err := UnmarshalStaged(record)
 		require.NoError(t, err)
 		require.Equal(t, chunk, again)

@@ -75,7 +75,7 @@ func (o Opener) resolve(u parts) (string, error) {
 	if strings.Contains(u.rest, "${") {
 		return "", errors.New("a secret can stand only for the user or the password in a URL")
 	}
-	if passwordOption.MatchString(u.rest) {
+	if passwordOption.MatchString(u.String()) {
 		return "", errors.New("the URL has a password among its options, which would enter the log: " +
 			"put it in LOCKSTEP_SECRET_NAME on every node, and write 'USER:${LOCKSTEP_SECRET_NAME}@' before the host")
 	}

@@ -52,7 +52,7 @@ func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error
 	check := voter{tables: s.definitions.Load().tables, now: time.Now()}
 	for i, chunk := range chunks {
 		if results[i] = check.writes(chunk.Writes); results[i] == nil {
-			records[i], results[i] = codec.MarshalStaged(chunk)
+			records[i] = codec.MarshalStaged(chunk)
 		}
 	}
 

@@ -111,7 +111,7 @@ func (s *Store) checkFloors(ctx context.Context, chunks []participant.Chunk, vot
 func (s *Store) stage(ctx context.Context, chunks []participant.Chunk, votes []error) {
 	records := make([][]byte, len(chunks))
 	for _, i := range undecided(votes) {
-		records[i], votes[i] = codec.MarshalStaged(chunks[i])
+		records[i] = codec.MarshalStaged(chunks[i])
 	}
 	update := "UPDATE " + s.qualified(cql.StagedTable) + " SET epoch = ?, record = ?" + whereChunk
 	write := func(items []int) error {

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -21,9 +22,11 @@ const (
 type writer struct {
 	speller
 	session *Session
+	// data is the buffer of the last COPY.
+	data []byte
 }
 
-func (s *Store) writer(session *Session) *writer { return &writer{speller{Store: s}, session} }
+func (s *Store) writer(session *Session) *writer { return &writer{speller: speller{Store: s}, session: session} }
 
 // runLength counts the changes at the start that have this shape.
 func runLength(changes []change, a *shape) (n int) {
@@ -148,8 +151,25 @@ func (w *writer) tuple(columns []*Column, c change, typed bool) {
 // copyEscapes holds the letter after the backslash, for each byte that COPY escapes.
 var copyEscapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
 
+func appendEscaped(dst, text []byte) []byte {
+	// Four searches of long text cost less than one loop over it.
+	if has := func(b byte) bool { return bytes.IndexByte(text, b) >= 0 }; len(text) > 32 && !has('\\') && !has('\n') && !has('\r') && !has('\t') {
+		return append(dst, text...)
+	}
+	start := 0
+	for at, b := range text {
+		if escape := copyEscapes[b]; escape != 0 {
+			dst, start = append(append(dst, text[start:at]...), '\\', escape), at+1
+		}
+	}
+	return append(dst, text[start:]...)
+}
+
 func (w *writer) copy(t *Table, columns []*Column, run []change) {
-	data := make([]byte, 0, min(run[0].write.Size()*len(run), insertBytes))
+	data := w.data[:0]
+	if slices.ContainsFunc(w.session.queue, func(s Statement) bool { return s.Copy != nil }) {
+		data = nil // the buffer has yet to be sent
+	}
 	for _, c := range run {
 		for i, column := range columns {
 			data = appendSeparator(data, i, "\t")
@@ -158,13 +178,7 @@ func (w *writer) copy(t *Table, columns []*Column, run []change) {
 				data = append(data, `\N`...)
 				continue
 			}
-			text, start := w.text(&w.buffer, column, v), 0
-			for at, b := range text {
-				if escape := copyEscapes[b]; escape != 0 {
-					data, start = append(append(data, text[start:at]...), '\\', escape), at+1
-				}
-			}
-			data = append(data, text[start:]...)
+			data = appendEscaped(data, w.text(&w.buffer, column, v))
 		}
 		data = append(data, '\n')
 	}
@@ -172,6 +186,7 @@ func (w *writer) copy(t *Table, columns []*Column, run []change) {
 	w.names(columns)
 	w.add(") FROM STDIN")
 	w.session.Add(Statement{SQL: w.take(), Copy: data})
+	w.data = data
 }
 
 func (w *writer) update(a *shape, run []change) {

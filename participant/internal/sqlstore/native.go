@@ -59,38 +59,38 @@ func (s *Store) commitHeld(ctx context.Context, l *loner) error {
 	return err
 }
 
-// commitBranch commits an attempt's branch, and reports whether it had one.
-func (s *Store) commitBranch(ctx context.Context, session *Session, l *loner) (bool, error) {
+// commitBranch commits an attempt's branch, if it has one.
+func (s *Store) commitBranch(ctx context.Context, session *Session, l *loner) error {
 	if l.holder != nil && s.commitHeld(ctx, l) == nil {
-		return true, nil
+		return nil
 	}
 	var native bool
 	session.Query(fmt.Sprintf("SELECT 1 FROM %s WHERE %s AND kind = %d LIMIT 1", s.StagedTable, rowsOf(l.attempt), branch),
 		func([]string) { native = true })
 	if err := session.Flush(ctx); err != nil || !native {
-		return false, err
+		return err
 	}
 	return s.endBranch(ctx, session, s.branchName(l.attempt.Cluster, l.attempt.Seq), s.branchOf(l.attempt).Commit)
 }
 
-// endBranch commits or rolls back a branch, and reports whether there was one.
-func (s *Store) endBranch(ctx context.Context, session *Session, name, statement string) (bool, error) {
+// endBranch commits or rolls back a branch, if there is one.
+func (s *Store) endBranch(ctx context.Context, session *Session, name, statement string) error {
 	for deadline := time.Now().Add(LockWait); ; {
 		err := session.Run(ctx, statement)
 		if causedBy(err, NoBranch) == nil {
-			return err == nil, err
+			return err
 		}
 		// A branch that another session holds gets the same answer as none.
 		names, err := s.dialect.Branches(ctx, session)
 		if err != nil || !slices.Contains(names, name) {
-			return false, err
+			return err
 		}
 		if time.Now().After(deadline) {
-			return false, errors.New("another session holds the prepared transaction " + name)
+			return errors.New("another session holds the prepared transaction " + name)
 		}
 		select {
 		case <-ctx.Done():
-			return false, ctx.Err()
+			return ctx.Err()
 		case <-time.After(detachPause):
 		}
 	}
@@ -104,7 +104,7 @@ func (s *Store) rollBackBranches(ctx context.Context, session *Session, cluster 
 	names, err := s.dialect.Branches(ctx, session)
 	for _, seq := range seqs {
 		if name := s.branchName(cluster, seq); err == nil && slices.Contains(names, name) {
-			_, err = s.endBranch(ctx, session, name, s.dialect.Branch(name).Rollback)
+			err = s.endBranch(ctx, session, name, s.dialect.Branch(name).Rollback)
 		}
 	}
 	return err

@@ -104,9 +104,16 @@ func (s *Store) promoteAlone(ctx context.Context, l *loner, at place) error {
 		if e, err = s.entryAt(ctx, session, at); err != nil || e.promoted {
 			return err
 		}
-		if e.kind != whole {
-			e.promoted, err = s.commitBranch(ctx, session, l)
+		if e.kind == whole {
+			return nil
 		}
+		if err := s.commitBranch(ctx, session, l); err != nil {
+			return err
+		}
+		// Only the record is proof, whatever the server has said of the branch.
+		entries := s.lookUp(session, []place{at}, false)
+		err = session.Flush(ctx)
+		e.promoted = entries[at].promoted
 		return err
 	})
 	if err != nil || e.promoted {

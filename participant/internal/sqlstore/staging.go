@@ -133,13 +133,9 @@ func (s *Store) stage(ctx context.Context, session *Session, chunks []*participa
 		sql := []byte("INSERT INTO " + s.StagedTable + " (cluster, seq, chunk, epoch, kind, promoted, record) VALUES ")
 		for n := 0; len(chunks) > 0 && n < keysAtOnce && len(sql) < insertBytes; n, chunks = n+1, chunks[1:] {
 			c := chunks[0]
-			record, err := codec.MarshalStaged(*c)
-			if err != nil {
-				return 0, err
-			}
 			sql = fmt.Appendf(appendSeparator(sql, n, ", "), "(%d, %d, %d, %d, %d, 0, ",
 				int64(c.Attempt.Cluster), c.Attempt.Seq, c.Index, c.Attempt.Epoch, s.kindOf(c))
-			sql = append(s.dialect.AppendRecord(sql, &insert, record), ')')
+			sql = append(s.dialect.AppendRecord(sql, &insert, codec.MarshalStaged(*c)), ')')
 		}
 		insert.SQL = string(sql) + " " + s.KeepExisting("chunk")
 		session.Add(insert)

@@ -1,0 +1,89 @@
+package codec
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// appendChunk appends the bytes of the message that [EncodeChunk] returns. Building that
+// message takes ten allocations for a row, and cost an import more than all its checks.
+// The numbers are those of participant.proto.
+func appendChunk(dst []byte, c *participant.Chunk) []byte {
+	inner := appendFixed(nil, 1, c.Attempt.Cluster)
+	inner = appendNumber(appendNumber(inner, 2, c.Attempt.Epoch), 3, c.Attempt.Seq)
+	dst = appendNumber(appendBytes(dst, 1, inner), 2, uint64(uint32(c.Index)))
+	for i := range c.Writes {
+		inner = appendWrite(inner[:0], &c.Writes[i])
+		dst = appendBytes(dst, 3, inner)
+	}
+	return appendNumber(dst, 4, protowire.EncodeBool(c.More))
+}
+
+func appendWrite(dst []byte, w *participant.Write) []byte {
+	dst = appendFixed(appendText(dst, 1, w.Table), 2, w.Version)
+	for _, part := range w.Key {
+		dst = appendValue(appendHead(dst, 3, valueSize(part)), 1, part)
+	}
+	dst = appendNumber(dst, 4, protowire.EncodeBool(w.Clear))
+	dst = appendNumber(dst, 5, protowire.EncodeBool(w.Live))
+	dst = appendNumber(dst, 6, uint64(w.TTL))
+	for i := range w.Cells {
+		cell := &w.Cells[i]
+		size := valueSize(cell.Value)
+		if cell.Column != "" {
+			size += 1 + protowire.SizeBytes(len(cell.Column))
+		}
+		if cell.TTL != 0 {
+			size += 1 + protowire.SizeVarint(uint64(cell.TTL))
+		}
+		dst = appendText(appendHead(dst, 7, size), 1, cell.Column)
+		dst = appendNumber(appendValue(dst, 2, cell.Value), 3, uint64(cell.TTL))
+	}
+	return appendNumber(dst, 8, protowire.EncodeBool(w.New))
+}
+
+// appendHead starts a field of so many bytes. The tag of each field here is one byte.
+func appendHead(dst []byte, field byte, size int) []byte {
+	return protowire.AppendVarint(append(dst, field<<3|byte(protowire.BytesType)), uint64(size))
+}
+
+func appendBytes(dst []byte, field byte, data []byte) []byte {
+	return append(appendHead(dst, field, len(data)), data...)
+}
+
+func appendText(dst []byte, field byte, text string) []byte {
+	if text == "" {
+		return dst
+	}
+	return append(appendHead(dst, field, len(text)), text...)
+}
+
+func appendValue(dst []byte, field byte, v value.Value) []byte {
+	if v == nil {
+		return dst
+	}
+	return appendBytes(dst, field, v)
+}
+
+func valueSize(v value.Value) int {
+	if v == nil {
+		return 0
+	}
+	return 1 + protowire.SizeBytes(len(v))
+}
+
+func appendNumber(dst []byte, field byte, n uint64) []byte {
+	if n == 0 {
+		return dst
+	}
+	return protowire.AppendVarint(append(dst, field<<3|byte(protowire.VarintType)), n)
+}
+
+func appendFixed(dst []byte, field byte, n uint64) []byte {
+	if n == 0 {
+		return dst
+	}
+	return protowire.AppendFixed64(append(dst, field<<3|byte(protowire.Fixed64Type)), n)
+}
