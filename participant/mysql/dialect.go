@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
 	"github.com/lockstep-tx/lockstep/participant/internal/sqlstore"
@@ -109,6 +110,9 @@ func (d *dialect) EndOthers(ctx context.Context, s *sqlstore.Session, cluster ui
 		if err := s.Run(ctx, "KILL "+id); err != nil && !errors.As(err, new(*sqlstore.ServerError)) {
 			return err
 		}
+	}
+	if len(ids) > 0 {
+		time.Sleep(sqlstore.DetachWait)
 	}
 	return nil
 }

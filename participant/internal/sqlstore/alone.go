@@ -161,9 +161,8 @@ func (s *Store) forget(j *job) {
 	}
 }
 
-// dismiss ends the jobs and trials of some attempts, and lets go of their branches.
-func (s *Store) dismiss(over func(participant.Attempt) bool) {
-	var dismissed []*loner
+// dismiss ends the jobs and trials of some attempts. It leaves their branches to the caller.
+func (s *Store) dismiss(over func(participant.Attempt) bool) (dismissed []*loner) {
 	s.mu.Lock()
 	for attempt, l := range s.loners {
 		if over(attempt) {
@@ -176,9 +175,6 @@ func (s *Store) dismiss(over func(participant.Attempt) bool) {
 	for _, l := range dismissed {
 		<-l.last.done
 		s.endTrial(l)
-		if l.holder != nil {
-			l.holder.spent = true
-			s.pool.put(l.holder)
-		}
 	}
+	return dismissed
 }

@@ -26,7 +26,9 @@ type writer struct {
 	data []byte
 }
 
-func (s *Store) writer(session *Session) *writer { return &writer{speller: speller{Store: s}, session: session} }
+func (s *Store) writer(session *Session) *writer {
+	return &writer{speller: speller{Store: s}, session: session}
+}
 
 // runLength counts the changes at the start that have this shape.
 func runLength(changes []change, a *shape) (n int) {

@@ -110,22 +110,22 @@ func TestFailures(t *testing.T) {
 		// DTM 470
 		f.fresh("NoBranchIsLeft", native, func(f *fixture) {
 			var chunks []participant.Chunk
-			for _, w := range f.inserts("t", 0, 9) { // more than keep their sessions
+			for _, w := range f.inserts("t", 0, 19) { // more than keep their sessions
 				chunks = append(chunks, f.chunk(w))
 			}
-			require.Equal(f.t, make([]error, 9), f.votes(chunks...))
-			require.Equal(f.t, 9, f.branches())
-			require.Equal(f.t, make([]error, 4), f.promotions(chunks[0], chunks[1], chunks[7], chunks[8]))
-			require.Equal(f.t, 5, f.branches())
+			require.Equal(f.t, make([]error, 19), f.votes(chunks...))
+			require.Equal(f.t, 19, f.branches())
+			require.Equal(f.t, make([]error, 4), f.promotions(chunks[0], chunks[1], chunks[17], chunks[18]))
+			require.Equal(f.t, 15, f.branches())
 			require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Aborted: []uint64{3}}))
-			require.Equal(f.t, 4, f.branches())
+			require.Equal(f.t, 14, f.branches())
 
 			f.failOver("") // while the old leader still holds some
 			f.sweep(100, 4)
 			require.Equal(f.t, 1, f.branches())
 			f.promote(chunks[3])
 			require.Zero(f.t, f.branches())
-			f.requireRows("t", `"id": 0`, `"id": 1`, `"id": 3`, `"id": 7`, `"id": 8`)
+			f.requireRows("t", `"id": 0`, `"id": 1`, `"id": 3`, `"id": 17`, `"id": 18`)
 		})
 
 		f.fresh("BranchHoldsAgainstOthers", native, func(f *fixture) {

@@ -14,8 +14,10 @@ import (
 // they tell a branch that was committed from one that was rolled back. And since it locks
 // them, no branch outlives them, and the floor bars branches as it bars records.
 
-// detachPause is the time between tries at a branch whose session is still ending.
-const detachPause = 5 * time.Millisecond
+// DetachWait is how long a branch is left alone after the session that held it has been
+// ended. MariaDB offers the branch to others a moment before InnoDB lets go of it. A commit
+// in between does nothing, and the branch then keeps its locks until the server restarts.
+const DetachWait = 200 * time.Millisecond
 
 // branchName has at most 64 bytes. Names are the whole server's, so it includes the store.
 func (s *Store) branchName(cluster, seq uint64) string {
@@ -45,23 +47,39 @@ func (s *Store) prepareBranch(ctx context.Context, l *loner) error {
 			session.gate, l.holder, l.trial = s.gates.branches, session, nil
 		default:
 			session.spent = true // which frees the branch for any session
+			s.endTrial(l)
+			time.Sleep(DetachWait)
 		}
 	}
 	return nil
 }
 
-// commitHeld commits a branch in the session that prepared it.
-func (s *Store) commitHeld(ctx context.Context, l *loner) error {
-	err := l.holder.Run(ctx, s.branchOf(l.attempt).Commit)
+// endHeld commits or rolls back a branch in the session that prepared it, or else frees it.
+func (s *Store) endHeld(ctx context.Context, l *loner, statement string) error {
+	err := l.holder.Run(ctx, statement)
 	l.holder.spent = l.holder.spent || err != nil
 	s.pool.put(l.holder)
-	l.holder = nil
+	if l.holder = nil; err != nil {
+		time.Sleep(DetachWait)
+	}
 	return err
+}
+
+// freeHeld ends the sessions that hold the branches of these attempts.
+func (s *Store) freeHeld(loners []*loner) {
+	var wait time.Duration
+	for _, l := range loners {
+		if l.holder != nil {
+			l.holder.spent, wait = true, DetachWait
+			s.pool.put(l.holder)
+		}
+	}
+	time.Sleep(wait)
 }
 
 // commitBranch commits an attempt's branch, if it has one.
 func (s *Store) commitBranch(ctx context.Context, session *Session, l *loner) error {
-	if l.holder != nil && s.commitHeld(ctx, l) == nil {
+	if l.holder != nil && s.endHeld(ctx, l, s.branchOf(l.attempt).Commit) == nil {
 		return nil
 	}
 	var native bool
@@ -91,7 +109,7 @@ func (s *Store) endBranch(ctx context.Context, session *Session, name, statement
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(detachPause):
+		case <-time.After(DetachWait):
 		}
 	}
 }

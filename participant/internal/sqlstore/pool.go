@@ -36,7 +36,7 @@ func newGates() gates {
 		reads: make(gate, 3), votes: make(gate, 3), promotes: make(gate, 2), defines: make(gate, 1), chores: make(gate, 2),
 		loneVotes: make(gate, 4), lonePromotes: make(gate, 4),
 		trials: make(gate, 6), replays: make(gate, 2),
-		branches: make(gate, 6),
+		branches: make(gate, 16),
 	}
 }
 

@@ -105,8 +105,8 @@ func (s *Store) voteTogether(ctx context.Context, session *Session, items []*ite
 	var sound []*item
 	for _, it := range fresh {
 		var faults []fault
-		if it.changes, faults = s.check(tables, it.chunk.Writes); len(faults) > 0 {
-			alone = append(alone, it) // to find the others
+		if it.changes, faults = s.check(tables, it.chunk.Writes); len(faults) > 0 || tables.mayGuessKeys(it.chunk.Writes) {
+			alone = append(alone, it)
 		} else {
 			sound = append(sound, it)
 		}

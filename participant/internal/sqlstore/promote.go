@@ -95,7 +95,7 @@ func (s *Store) promoteAlone(ctx context.Context, l *loner, at place) error {
 			return nil
 		}
 	}
-	if l.holder != nil && at.index == 0 && s.commitHeld(ctx, l) == nil {
+	if l.holder != nil && at.index == 0 && s.endHeld(ctx, l, s.branchOf(l.attempt).Commit) == nil {
 		return nil
 	}
 

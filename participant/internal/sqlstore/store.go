@@ -123,7 +123,7 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	s.cancel()
 	s.mu.Unlock()
-	s.dismiss(func(participant.Attempt) bool { return true })
+	s.freeHeld(s.dismiss(func(participant.Attempt) bool { return true }))
 	s.pool.close()
 	return nil
 }

@@ -82,94 +82,91 @@ func (s *Store) noteAborted(sweep participant.Sweep) {
 	}
 }
 
-// Discard raises the cluster's floor, and then removes what the sweep covers: trials,
-// branches and records.
+// sweeping is a sweep whose Aborted is in ascending order.
+type sweeping struct{ participant.Sweep }
+
+func (w sweeping) covers(seq uint64) bool {
+	_, kept := slices.BinarySearch(w.Keep, seq)
+	return seq <= w.Floor && !kept
+}
+
+// ends reports whether an attempt is to hold no lock any more.
+func (w sweeping) ends(seq uint64) bool {
+	_, aborted := slices.BinarySearch(w.Aborted, seq)
+	return aborted || w.covers(seq)
+}
+
+// Discard ends the trials and branches that the sweep covers, raises the cluster's floor,
+// and only then removes records.
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
-	sweep.Floor = min(sweep.Floor, math.MaxInt64)
+	sweep.Floor, sweep.Aborted = min(sweep.Floor, math.MaxInt64), slices.Sorted(slices.Values(sweep.Aborted))
 	if err := s.greet(ctx, sweep.Cluster, 0, sweep.Floor); err != nil {
 		return err
 	}
-	covers := func(seq uint64) bool {
-		_, kept := slices.BinarySearch(sweep.Keep, seq)
-		return seq <= sweep.Floor && !kept
-	}
-	sweep.Aborted = slices.Sorted(slices.Values(sweep.Aborted))
-	over := func(seq uint64) bool {
-		_, aborted := slices.BinarySearch(sweep.Aborted, seq)
-		return aborted || covers(seq)
-	}
+	w := sweeping{sweep}
 	s.noteAborted(sweep)
 	return s.pool.do(ctx, s.gates.chores, &sweep.Cluster, func(session *Session) error {
-		rows := fmt.Sprintf("cluster = %d", int64(sweep.Cluster))
-		err := session.Run(ctx, fmt.Sprintf("UPDATE %s SET swept = %d WHERE %s AND swept < %[2]d", s.FloorTable, sweep.Floor, rows))
-		s.dismiss(func(a participant.Attempt) bool { return a.Cluster == sweep.Cluster && over(a.Seq) })
+		err := session.Run(ctx, fmt.Sprintf("UPDATE %s SET swept = %d WHERE cluster = %d AND swept < %[2]d", s.FloorTable, w.Floor, int64(w.Cluster)))
+		for _, l := range s.dismiss(func(a participant.Attempt) bool { return a.Cluster == w.Cluster && w.ends(a.Seq) }) {
+			if l.holder != nil {
+				_ = s.endHeld(ctx, l, s.branchOf(l.attempt).Rollback) // or else it is found as an orphan
+			}
+		}
 		if err != nil {
 			return err
 		}
-
-		// Rows are found first and then removed by key, so as not to wait for those of others.
-		var small, branches []uint64
-		large := map[uint64][]int64{}
-		highest := slices.Max(append([]uint64{sweep.Floor}, sweep.Aborted...))
-		session.Add(Statement{
-			SQL: fmt.Sprintf("SELECT seq, chunk, kind, promoted FROM %s WHERE %s AND seq <= %d AND (seq <= %d OR kind = %d AND promoted = 0)",
-				s.StagedTable, rows, highest, sweep.Floor, branch),
-			Row: func(f [][]byte) {
-				seq, index := uint64(Number(f[0])), Number(f[1])
-				if kind(Number(f[2])) == branch && Number(f[3]) == 0 && over(seq) && !slices.Contains(branches, seq) {
-					branches = append(branches, seq)
-				}
-				if covers(seq) && index == 0 {
-					small = append(small, seq)
-				} else if covers(seq) {
-					large[seq] = append(large[seq], index)
-				}
-			},
-		})
-		if err := session.Flush(ctx); err != nil {
-			return err
+		covered, branches, err := s.survey(ctx, session, w)
+		if err == nil {
+			err = s.rollBackBranches(ctx, session, w.Cluster, branches)
 		}
-		if err := s.rollBackBranches(ctx, session, sweep.Cluster, branches); err != nil {
-			return err
+		if err == nil {
+			err = s.remove(ctx, session, covered)
 		}
-		return s.remove(ctx, session, sweep.Cluster, small, large)
+		return err
 	})
 }
 
-// remove removes the first chunks of some attempts, and further chunks by their attempt.
-func (s *Store) remove(ctx context.Context, session *Session, cluster uint64, firsts []uint64, further map[uint64][]int64) error {
-	at := func(seq uint64, index int64) place {
-		return place{participant.Attempt{Cluster: cluster, Seq: seq}, int(index)}
-	}
-	remove := func(places []place, atOnce int) error {
-		for some := range slices.Chunk(places, atOnce) {
-			size := len(some)
-			if s.DeleteScans {
-				size = 1
+// survey finds the chunks that a sweep covers, and the attempts whose branches it ends.
+// To remove rows by a range would be to wait for the locks of those that are kept.
+func (s *Store) survey(ctx context.Context, session *Session, w sweeping) (covered []place, branches []uint64, _ error) {
+	prepared := fmt.Sprintf("kind = %d AND promoted = 0", branch)
+	session.Add(Statement{
+		SQL: fmt.Sprintf("SELECT seq, chunk, CASE WHEN %s THEN 1 END FROM %s WHERE cluster = %d AND seq <= %d AND (seq <= %d OR %[1]s) ORDER BY seq",
+			prepared, s.StagedTable, int64(w.Cluster), slices.Max(append([]uint64{w.Floor}, w.Aborted...)), w.Floor),
+		Row: func(f [][]byte) {
+			seq := uint64(Number(f[0]))
+			if f[2] != nil && w.ends(seq) {
+				branches = append(branches, seq)
 			}
-			session.begin()
-			for rows := range slices.Chunk(some, size) {
-				session.Exec(fmt.Sprintf(s.Delete, s.StagedTable) + " WHERE " + rowsAt(rows))
+			if w.covers(seq) {
+				covered = append(covered, place{participant.Attempt{Cluster: w.Cluster, Seq: seq}, int(Number(f[1]))})
 			}
-			if err := session.finish(ctx, "COMMIT"); err != nil {
-				return err
-			}
+		},
+	})
+	err := session.Flush(ctx)
+	return covered, slices.Compact(branches), err
+}
+
+// remove removes chunks whose whole attempts are covered, some at a time.
+func (s *Store) remove(ctx context.Context, session *Session, places []place) error {
+	var firsts, further []place
+	for _, p := range places {
+		if p.index == 0 {
+			firsts = append(firsts, p)
+		} else {
+			further = append(further, p)
 		}
-		return nil
 	}
-	var places []place
-	for _, seq := range firsts {
-		places = append(places, at(seq, 0))
-	}
-	if err := remove(places, 2*keysAtOnce); err != nil {
-		return err
-	}
-	for seq, indexes := range further {
-		places = places[:0]
-		for _, index := range indexes {
-			places = append(places, at(seq, index))
+	for _, some := range slices.AppendSeq(slices.Collect(slices.Chunk(firsts, 4*keysAtOnce)), slices.Chunk(further, chunksAtOnce)) {
+		size := len(some)
+		if s.DeleteScans {
+			size = 1
 		}
-		if err := remove(places, chunksAtOnce); err != nil {
+		session.begin()
+		for rows := range slices.Chunk(some, size) {
+			session.Exec(fmt.Sprintf(s.Delete, s.StagedTable) + " WHERE " + rowsAt(rows))
+		}
+		if err := session.finish(ctx, "COMMIT"); err != nil {
 			return err
 		}
 	}

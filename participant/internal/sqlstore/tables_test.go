@@ -125,6 +125,16 @@ func TestTables(t *testing.T) {
 			f.requireRows("t", `"id": 0, "name": "a"`, `"id": 1, "v": 3, "name": "b"`, `"id": 2, "name": "c"`, `"id": 3, "name": "d"`, `"id": 4, "v": 4`)
 		})
 
+		f.run("KeysOfATrialCannotBeGuessed", "", func(f *fixture) {
+			f.create("CREATE TABLE head (id " + f.pick("serial", "int AUTO_INCREMENT") + ` PRIMARY KEY, v int);
+				CREATE TABLE line (id int PRIMARY KEY, head int, FOREIGN KEY (head) REFERENCES head (id))`)
+			for _, guess := range []string{"1", "4", "7"} {
+				f.refusal(f.vote(f.chunk(f.insert("head", `"v": 1`), f.insert("line", `"id": 1, "head": `+guess))))
+			}
+			f.commit(f.insert("head", `"id": 100`))
+			f.commit(f.insert("head", `"v": 1`), f.insert("line", `"id": 1, "head": 100`))
+		})
+
 		f.run("KeysSortByValue", "", func(f *fixture) {
 			f.create(f.pick("CREATE TYPE size AS ENUM ('small', 'large', 'Big');", "") + "CREATE TABLE sorted (p int, s " +
 				f.pick("size", "enum('small', 'large', 'Big')") + ", u uuid, PRIMARY KEY (p, s, u))")

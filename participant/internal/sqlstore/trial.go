@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema"
 )
 
 // trialWait bounds the wait for one of the sessions that large attempts keep. Without
@@ -55,6 +57,9 @@ func (s *Store) voteAlone(ctx context.Context, l *loner, chunk *participant.Chun
 	}
 
 	err := s.try(ctx, l, tables, chunk)
+	if err == nil && s.kindOf(chunk) == whole && tables.mayGuessKeys(chunk.Writes) {
+		err = s.try(ctx, l, tables, chunk) // in which the server gives other keys, as it will at the promotion
+	}
 	if _, refused := errors.AsType[*participant.Refusal](err); refused {
 		if l.trial != nil && (!chunk.More || l.trial.chunks <= chunk.Index) {
 			s.endTrial(l)
@@ -83,6 +88,21 @@ func (s *Store) voteAlone(ctx context.Context, l *loner, chunk *participant.Chun
 		l.trial.complete = true
 	}
 	return err
+}
+
+// mayGuessKeys reports whether a row could refer to the key that the server happens to
+// give to a new parent in a trial.
+func (c catalog) mayGuessKeys(writes []participant.Write) bool {
+	var numbered []string
+	for i := range writes {
+		w := &writes[i]
+		if w.New && len(w.Key) == 0 && !slices.Contains(numbered, w.Table) {
+			numbered = append(numbered, w.Table)
+		}
+	}
+	return len(numbered) > 0 && slices.ContainsFunc(writes, func(w participant.Write) bool {
+		return slices.ContainsFunc(c[w.Table].References, func(r schema.Reference) bool { return slices.Contains(numbered, r.Parent) })
+	})
 }
 
 // try makes a chunk's writes in the trial, which it first opens if need be.
