@@ -36,7 +36,9 @@ var settings = map[string]string{
 	// Rows are only ever sought by key, and statistics cannot know how large a table has
 	// grown within one import, or how many dead rows the staging table has.
 	"enable_seqscan": "off",
-	"jit":            "off",
+	// The vast cost that it gives a scan of the catalog would buy a compiler and new processes.
+	"jit":                             "off",
+	"max_parallel_workers_per_gather": "0",
 }
 
 // adjustments leave alone any level of commit that waits for the disk. They also put the
