@@ -50,18 +50,7 @@ func TestChaosPasses(t *testing.T) {
 			args = append(args, "--store", url)
 			require.NoError(t, testenv.CQL(t, url).Query("CREATE TABLE accounts (id int PRIMARY KEY)").Exec())
 		}
-		run := startChaos(t, args...)()
-		for _, finding := range run.Findings() {
-			t.Error(strings.Join(finding, "\n"))
-		}
-		require.Equal(t, chaos.Pass, run.Verdict, run.stderr)
-		require.Zero(t, run.status, run.stderr)
-		require.Positive(t, run.Unknown)
-
-		left, err := os.ReadDir(run.dir)
-		require.NoError(t, err)
-		require.Len(t, left, 1)
-		require.Equal(t, chaos.TimelineFile, left[0].Name())
+		requirePass(t, startChaos(t, args...)())
 		if url != "" {
 			plain := testenv.CQL(t, url)
 			rows, err := plain.Query("SELECT table_name FROM system_schema.tables WHERE keyspace_name = ?", plain.Query("").Keyspace()).Iter().SliceMap()
@@ -69,6 +58,48 @@ func TestChaosPasses(t *testing.T) {
 			require.Equal(t, []map[string]any{{"table_name": "accounts"}, {"table_name": "lockstep_floor"}, {"table_name": "lockstep_staged"}}, rows)
 		}
 	})
+	t.Run("sql", func(t *testing.T) {
+		args := strings.Fields(*chaosFlags)
+		urls := []string{testenv.Postgres(t), testenv.MySQL(t), testenv.Postgres(t) + "?prepare=native", testenv.MySQL(t) + "?prepare=native"}
+		for _, url := range urls {
+			args = append(args, "--store", url)
+			_, err := testenv.SQL(t, url).Exec("CREATE TABLE accounts (id int PRIMARY KEY)")
+			require.NoError(t, err)
+		}
+		requirePass(t, startChaos(t, args...)())
+		for _, url := range urls {
+			require.Equal(t, []string{"accounts", "lockstep_floor", "lockstep_staged", "lockstep_store"}, sqlTables(t, url))
+		}
+	})
+}
+
+func requirePass(t *testing.T, run chaosRun) {
+	t.Helper()
+	for _, finding := range run.Findings() {
+		t.Error(strings.Join(finding, "\n"))
+	}
+	require.Equal(t, chaos.Pass, run.Verdict, run.stderr)
+	require.Zero(t, run.status, run.stderr)
+	require.Positive(t, run.Unknown)
+
+	left, err := os.ReadDir(run.dir)
+	require.NoError(t, err)
+	require.Len(t, left, 1)
+	require.Equal(t, chaos.TimelineFile, left[0].Name())
+}
+
+func sqlTables(t *testing.T, url string) (names []string) {
+	schema := "current_schema()"
+	if strings.HasPrefix(url, "mysql:") {
+		schema = "DATABASE()"
+	}
+	rows, err := testenv.SQL(t, url).Query("SELECT table_name FROM information_schema.tables WHERE table_schema = " + schema + " ORDER BY 1")
+	require.NoError(t, err)
+	for name := ""; rows.Next(); names = append(names, name) {
+		require.NoError(t, rows.Scan(&name))
+	}
+	require.NoError(t, rows.Err())
+	return names
 }
 
 func TestChaosThatIsTooShortIsInconclusive(t *testing.T) {
