@@ -6,7 +6,7 @@ IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400
 SIMULATION := ./internal/chaos/simulation
 SIMULATE := $(IN_MEMORY) go test $(SIMULATION) -vet=off -count=1 -timeout 0 -run TestSchedules -args
 # These tests are about volume, and the race detector would triple their time. Others run the same code with it.
-BULK := Test(Catalogue|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RequestSize|Read.*TheLimit)
+BULK := Test(Catalogue|ChaosOnSQL|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RequestSize|Read.*TheLimit)
 # Linking every package's tests only to run none of them would take a minute.
 BULK_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(BULK)' .)))
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
@@ -68,6 +68,8 @@ servers-stop:
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go install $(BUF)
 
-# Most of its code is linters that are not enabled, which it takes minutes to optimize.
+# Inlining would cost more time in its build than it saves in a run. The standard
+# library is left as it is, because the tests need it compiled too.
+UNINLINED := $(foreach host,github.com golang.org google.golang.org honnef.co,-gcflags='$(host)/...=-l -dwarf=false')
 $(TOOLS)/golangci-lint:
-	GOBIN=$(TOOLS) go install -gcflags='github.com/...=-N -l -dwarf=false' -ldflags='-s -w' $(GOLANGCI_LINT)
+	GOBIN=$(TOOLS) go install $(UNINLINED) -ldflags='-s -w' $(GOLANGCI_LINT)

@@ -58,19 +58,20 @@ func TestChaosPasses(t *testing.T) {
 			require.Equal(t, []map[string]any{{"table_name": "accounts"}, {"table_name": "lockstep_floor"}, {"table_name": "lockstep_staged"}}, rows)
 		}
 	})
-	t.Run("sql", func(t *testing.T) {
-		args := strings.Fields(*chaosFlags)
-		urls := []string{testenv.Postgres(t), testenv.MySQL(t), testenv.Postgres(t) + "?prepare=native", testenv.MySQL(t) + "?prepare=native"}
-		for _, url := range urls {
-			args = append(args, "--store", url)
-			_, err := testenv.SQL(t, url).Exec("CREATE TABLE accounts (id int PRIMARY KEY)")
-			require.NoError(t, err)
-		}
-		requirePass(t, startChaos(t, args...)())
-		for _, url := range urls {
-			require.Equal(t, []string{"accounts", "lockstep_floor", "lockstep_staged", "lockstep_store"}, sqlTables(t, url))
-		}
-	})
+}
+
+func TestChaosOnSQLStores(t *testing.T) {
+	args := []string{"--duration", "15s"}
+	urls := []string{testenv.Postgres(t), testenv.MySQL(t), testenv.Postgres(t) + "?prepare=native", testenv.MySQL(t) + "?prepare=native"}
+	for _, url := range urls {
+		args = append(args, "--store", url)
+		_, err := testenv.SQL(t, url).Exec("CREATE TABLE accounts (id int PRIMARY KEY)")
+		require.NoError(t, err)
+	}
+	requirePass(t, startChaos(t, args...)())
+	for _, url := range urls {
+		require.Equal(t, []string{"accounts", "lockstep_floor", "lockstep_staged", "lockstep_store"}, sqlTables(t, url))
+	}
 }
 
 func requirePass(t *testing.T, run chaosRun) {
