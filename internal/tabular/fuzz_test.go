@@ -3,11 +3,11 @@ package tabular
 import (
 	"encoding/csv"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/lockstep-tx/lockstep/internal/literal"
 )
@@ -35,21 +35,28 @@ func FuzzRead(f *testing.F) {
 }
 
 func TestTextSurvives(t *testing.T) {
-	cell := rapid.OneOf(rapid.StringOf(rapid.RuneFrom([]rune(",;\t|\" \n0aé="))), rapid.SampledFrom([]string{"word", "note", "007", "1,5"}))
-	rapid.Check(t, func(r *rapid.T) {
+	random, pieces := rand.New(rand.NewPCG(1, 2)), []string{",", ";", "\t", "|", `"`, " ", "\n", "007", "é", "note"}
+	cell := func() (text string) {
+		for range random.IntN(4) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		return text
+	}
+	for round := range 200 {
 		var file strings.Builder
 		w := csv.NewWriter(&file)
-		w.Comma, w.UseCRLF = rapid.SampledFrom([]rune(",;\t|")).Draw(r, "delimiter"), rapid.Bool().Draw(r, "CRLF")
-		require.NoError(r, w.Write([]string{"word", "meaning", "note"}))
+		w.Comma, w.UseCRLF = rune(",;\t|"[round/2%4]), round%2 == 0
+		require.NoError(t, w.Write([]string{"word", "meaning", "note"}))
 		var want []string
-		for _, row := range rapid.SliceOf(rapid.SliceOfN(cell, 3, 3)).Draw(r, "rows") {
+		for range 5 {
+			row := []string{cell(), cell(), cell()}
 			if w.Flush(); !isEmptyRow(row) {
 				spell := func(i int) []byte { return literal.AppendJSON(nil, literal.Text(row[i])) }
 				want = append(want, fmt.Sprintf("%d: word=%s meaning=%s note=%s", 1+strings.Count(file.String(), "\n"), spell(0), spell(1), spell(2)))
 			}
-			require.NoError(r, w.Write(row))
+			require.NoError(t, w.Write(row))
 		}
 		w.Flush()
-		require.Equal(r, want, readText(t, file.String(), words, Options{Null: "NULL"}))
-	})
+		require.Equal(t, want, readText(t, file.String(), words, Options{Null: "NULL"}), file.String())
+	}
 }
