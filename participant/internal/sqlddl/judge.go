@@ -89,6 +89,12 @@ func (s *statement) judge() (object, skipped string) {
 	switch {
 	case s.accept("CREATE"):
 		return s.create()
+	case s.seesAny("ALTER") && holds(s.tokens, "OWNER", "TO"):
+		return "change of owner", "what Lockstep creates belongs to the store's user"
+	case starts(s.tokens, "ALTER", "INDEX") && holds(s.tokens, "ATTACH", "PARTITION"):
+		s.accept("ALTER", "INDEX")
+		name, _ := s.name()
+		return "partition of index " + name, "" // which is invalid until it has them all
 	case s.accept("ALTER", "TABLE"):
 		return s.alterTable()
 	case s.accept("ALTER", "SEQUENCE"):

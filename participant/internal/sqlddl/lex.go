@@ -58,7 +58,14 @@ func (l *lexer) take(kind tokenKind, n int) token {
 
 // line takes the rest of the line, and returns it without the space around it.
 func (l *lexer) line() string {
-	line, _, _ := strings.Cut(l.rest(), "\n")
+	ends := "\n"
+	if l.dialect == Postgres {
+		ends = "\r\n"
+	}
+	line := l.rest()
+	if end := strings.IndexAny(line, ends); end >= 0 {
+		line = line[:end]
+	}
 	l.at = min(len(l.src), l.at+len(line)+1)
 	return strings.TrimSpace(line)
 }

@@ -45,7 +45,8 @@ ALTER SEQUENCE s OWNED BY public.t.id;
 ALTER TABLE t OWNER TO somebody;
 ALTER TABLE t ADD UNIQUE (a, b), ADD c numeric(1, 0);
 CREATE UNIQUE INDEX CONCURRENTLY ON t (a);
-CREATE TABLE public.lockstep_staged (a int)`
+CREATE TABLE public.lockstep_staged (a int);
+ALTER INDEX i ATTACH PARTITION j`
 	want := []string{
 		"1:1 command of the client",
 		"2:1 SET statement",
@@ -58,10 +59,11 @@ CREATE TABLE public.lockstep_staged (a int)`
 		"8:1 COPY statement",
 		"11:1 columns of table t = ALTER TABLE ONLY t ALTER COLUMN id SET DEFAULT nextval('s'::regclass)",
 		"12:1 owner of sequence s = ALTER SEQUENCE s OWNED BY public.t.id",
-		"13:1 change to table t",
+		"13:1 change of owner",
 		"14:1 constraints of table t = ALTER TABLE t ADD CONSTRAINT unnamed UNIQUE (a, b), ADD c numeric(1, 0)",
 		"15:1 index unnamed = CREATE UNIQUE INDEX unnamed ON t (a)",
 		"16:1 table public.lockstep_staged",
+		"17:1 partition of index i = ALTER INDEX i ATTACH PARTITION j",
 	}
 	assert.Equal(t, want, split(t, sqlddl.Postgres, dump))
 	assert.Equal(t, want, split(t, sqlddl.Postgres, "\ufeff"+strings.ReplaceAll(dump, "\n", "\r\n")))
@@ -108,6 +110,12 @@ func TestSplitSkipsWhatCouldLoseSomething(t *testing.T) {
 		require.Len(t, steps, 1, ddl)
 		assert.Empty(t, steps[0].SQL, ddl)
 	}
+}
+
+func TestCommentsEndWhereTheServersDo(t *testing.T) {
+	const ddl = "ALTER TABLE t ADD a int -- new\r, DROP b\n"
+	assert.Equal(t, []string{"1:1 change to table t"}, split(t, sqlddl.Postgres, ddl))
+	assert.Equal(t, []string{"1:1 columns of table t = ALTER TABLE t ADD a int"}, split(t, sqlddl.MariaDB, ddl))
 }
 
 func TestSplitNamesAlikeOnlyWhatIsAlike(t *testing.T) {
