@@ -1,7 +1,6 @@
 package sqlstore
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -150,47 +149,6 @@ func (w *writer) tuple(columns []*Column, c change, typed bool) {
 	w.add(")")
 }
 
-// copyEscapes holds the letter after the backslash, for each byte that COPY escapes.
-var copyEscapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
-
-func appendEscaped(dst, text []byte) []byte {
-	// Four searches of long text cost less than one loop over it.
-	if has := func(b byte) bool { return bytes.IndexByte(text, b) >= 0 }; len(text) > 32 && !has('\\') && !has('\n') && !has('\r') && !has('\t') {
-		return append(dst, text...)
-	}
-	start := 0
-	for at, b := range text {
-		if escape := copyEscapes[b]; escape != 0 {
-			dst, start = append(append(dst, text[start:at]...), '\\', escape), at+1
-		}
-	}
-	return append(dst, text[start:]...)
-}
-
-func (w *writer) copy(t *Table, columns []*Column, run []change) {
-	data := w.data[:0]
-	if slices.ContainsFunc(w.session.queue, func(s Statement) bool { return s.Copy != nil }) {
-		data = nil // the buffer has yet to be sent
-	}
-	for _, c := range run {
-		for i, column := range columns {
-			data = appendSeparator(data, i, "\t")
-			column, v := column.kept(c.given(i))
-			if v == nil {
-				data = append(data, `\N`...)
-				continue
-			}
-			data = appendEscaped(data, w.text(&w.buffer, column, v))
-		}
-		data = append(data, '\n')
-	}
-	w.add("COPY ", t.Into, " (")
-	w.names(columns)
-	w.add(") FROM STDIN")
-	w.session.Add(Statement{SQL: w.take(), Copy: data})
-	w.data = data
-}
-
 func (w *writer) update(a *shape, run []change) {
 	switch {
 	case len(a.cells) == 0:
@@ -224,7 +182,7 @@ func (w *writer) updateFrom(a *shape, run []change) []change {
 	w.add(" FROM (VALUES ")
 	columns, seen := slices.Concat(a.key, a.cells), map[string]bool{}
 	for ; len(run) > 0 && len(seen) < keysAtOnce; run = run[1:] {
-		id := string(a.table.appendID(nil, run[0].write.Key))
+		id := a.table.id(run[0].write.Key)
 		if seen[id] {
 			break
 		}
@@ -261,7 +219,7 @@ func (w *writer) put(ctx context.Context, a *shape, run []change) error {
 			if len(part) > 1 {
 				key, _, _ = w.parseRow(t, fields) // it equals one that was spelled
 			}
-			exists[string(t.appendID(nil, key))] = true
+			exists[t.id(key)] = true
 		}})
 	}
 	if err := w.session.Flush(ctx); err != nil {
@@ -270,7 +228,7 @@ func (w *writer) put(ctx context.Context, a *shape, run []change) error {
 	inserts, updates := &shape{t, insert, a.key, a.cells}, &shape{t, update, a.key, a.cells}
 	run = slices.Clone(run)
 	for i := range run {
-		id := string(t.appendID(nil, run[i].write.Key))
+		id := t.id(run[i].write.Key)
 		if run[i].shape = updates; !exists[id] {
 			run[i].shape, exists[id] = inserts, true
 		}

@@ -34,7 +34,7 @@ func (f *fixture) disconnect() {
 		fmt.Sprintf("SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'lockstep %016x %%'", f.cluster),
 		fmt.Sprintf("SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND IS_USED_LOCK(CONCAT('lockstep %016x ', id))", f.cluster)))
 	require.NoError(f.t, err)
-	defer rows.Close()
+	defer func() { require.NoError(f.t, rows.Close()) }()
 	var ended int
 	for ; rows.Next(); ended++ {
 		var id int
@@ -178,7 +178,7 @@ func TestFailures(t *testing.T) {
 			chunks := f.large()
 			f.stage(chunks[0])
 			require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Aborted: []uint64{f.seq}}))
-			f.refusal(f.vote(chunks[1]))
+			require.ErrorAs(f.t, f.vote(chunks[1]), new(*participant.Refusal))
 			f.commit(f.inserts("t", 0, 80)...)
 		})
 

@@ -134,7 +134,7 @@ func (f *fixture) branches() (n int) {
 	}
 	rows, err := f.db.Query("XA RECOVER")
 	require.NoError(f.t, err)
-	defer rows.Close()
+	defer func() { require.NoError(f.t, rows.Close()) }()
 	for rows.Next() {
 		var xid string
 		require.NoError(f.t, rows.Scan(new(int), new(int), new(int), &xid))

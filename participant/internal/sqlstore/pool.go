@@ -116,7 +116,7 @@ func (p *pool) put(s *Session) {
 	switch {
 	case s.lost:
 		// If the server has restarted, the others are lost too.
-		unwanted, p.idle = append(p.idle, s), nil
+		unwanted, p.idle = append(unwanted, p.idle...), nil
 	case !s.spent && !p.closed && len(p.idle) < idleSessions:
 		unwanted, p.idle = nil, append(p.idle, s)
 	}

@@ -123,7 +123,7 @@ func checkSpan(t *Table, span participant.Span) error {
 func (q *reader) points(t *Table, readings []reading) {
 	askers := map[string][]reading{}
 	for _, r := range readings {
-		id := string(t.appendID(nil, r.Key))
+		id := t.id(r.Key)
 		askers[id] = append(askers[id], r)
 	}
 	q.add("SELECT ", t.selection, " FROM ", t.From, " WHERE ")
@@ -137,7 +137,7 @@ func (q *reader) points(t *Table, readings []reading) {
 		}
 		found := readings
 		if len(readings) > 1 && key != nil {
-			found = askers[string(t.appendID(nil, key[:t.KeyLen()]))]
+			found = askers[t.id(key[:t.KeyLen()])]
 		}
 		for _, r := range found {
 			*r.page = page

@@ -131,7 +131,7 @@ func (t *Table) complete() bool {
 	if len(t.Fields) == 0 || slices.Contains(key, nil) {
 		return false
 	}
-	t.Fields = append(key, slices.DeleteFunc(t.Fields, func(c *Column) bool { return slices.Contains(key, c) })...)
+	t.Fields = slices.Concat(key, slices.DeleteFunc(t.Fields, func(c *Column) bool { return slices.Contains(key, c) }))
 	t.SQL, t.PartitionKey, t.ClusteringKey = true, min(len(key), 1), max(len(key)-1, 0)
 	var selection []string
 	for i, c := range t.Fields {
@@ -156,13 +156,14 @@ func (t *Table) complete() bool {
 	return true
 }
 
-// plainKey reports whether [Table.appendID] tells keys apart exactly as the server does.
+// plainKey reports whether [Table.id] tells keys apart exactly as the server does.
 func (t *Table) plainKey() bool {
 	return !slices.ContainsFunc(t.Fields[:t.KeyLen()], func(c *Column) bool { return c.Equality&^schema.IgnoresPadding != 0 })
 }
 
-// appendID gives two keys the same bytes only if they are one row's.
-func (t *Table) appendID(id []byte, key []value.Value) []byte {
+// id is the same for two keys only if they are one row's.
+func (t *Table) id(key []value.Value) string {
+	var id []byte
 	for i, v := range key {
 		c := t.Fields[i]
 		if c.Equality&schema.IgnoresPadding != 0 {
@@ -170,7 +171,7 @@ func (t *Table) appendID(id []byte, key []value.Value) []byte {
 		}
 		id = value.AppendKey(id, c.Type, v)
 	}
-	return id
+	return string(id)
 }
 
 // Probe asks the server which text it takes for equal. spell gives a quoted string

@@ -64,7 +64,7 @@ func (f *fixture) requireUnreadable(table, quoted, key string, values map[string
 		f.exec(f.pick("", "SET sql_mode = '';") + fmt.Sprintf(set, v))
 		pages := f.store.Read(f.t.Context(), []participant.Span{f.span(table, `"`+key+`": 1`), f.span(table, ""), f.span(table, `"`+key+`": 2`)})
 		require.Contains(f.t, f.refusal(pages[0].Err).Reason, "column "+column+" of the row "+key+"=1 holds")
-		f.refusal(pages[1].Err)
+		require.ErrorAs(f.t, pages[1].Err, new(*participant.Refusal))
 		require.Len(f.t, pages[2].Rows, 1)
 		f.exec(fmt.Sprintf(set, "NULL"))
 	}
@@ -129,7 +129,7 @@ func TestTables(t *testing.T) {
 			f.create("CREATE TABLE head (id " + f.pick("serial", "int AUTO_INCREMENT") + ` PRIMARY KEY, v int);
 				CREATE TABLE line (id int PRIMARY KEY, head int, FOREIGN KEY (head) REFERENCES head (id))`)
 			for _, guess := range []string{"1", "4", "7"} {
-				f.refusal(f.vote(f.chunk(f.insert("head", `"v": 1`), f.insert("line", `"id": 1, "head": `+guess))))
+				require.ErrorAs(f.t, f.vote(f.chunk(f.insert("head", `"v": 1`), f.insert("line", `"id": 1, "head": `+guess))), new(*participant.Refusal))
 			}
 			f.commit(f.insert("head", `"id": 100`))
 			f.commit(f.insert("head", `"v": 1`), f.insert("line", `"id": 1, "head": 100`))
