@@ -51,7 +51,7 @@ func (im *Import) launch(digest, encoded []byte, rejects []*pb.Reject, ask bool)
 	im.tasks.Go(func() {
 		defer close(f.done)
 		response, err := im.upload(digest, encoded, ask)
-		f.rejects, f.err = append(rejects, response.GetRejects()...), err
+		f.rejects, f.err = slices.Concat(rejects, response.GetRejects()), err
 		slices.SortStableFunc(f.rejects, func(a, b *pb.Reject) int { return cmp.Compare(a.GetLine(), b.GetLine()) })
 	})
 }

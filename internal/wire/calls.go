@@ -48,12 +48,13 @@ func (c *Client) do(ctx context.Context, call *pb.SessionRequest_Call) (reply *p
 			if time.Since(sent) > c.timeout {
 				retry = c.newRetry() // an import's minutes with a leader are no time without one
 			}
-			if err != nil {
+			switch {
+			case err != nil:
 				// Whatever broke the stream, it says nothing of this call.
 				taken, err = true, problem.New(problem.NoLeader, "the connection to the leader broke: %v", err)
-			} else if reply.GetProblem() == nil {
+			case reply.GetProblem() == nil:
 				return reply, true, nil
-			} else {
+			default:
 				refusal := problem.Decode(reply.GetProblem())
 				switch err = refusal; {
 				case refusal.Reason == problem.NoLeader:
