@@ -10,6 +10,9 @@ import (
 	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
+// importPatience is how long a strike waits for an import to start, and to come to a step.
+const importPatience = 2 * reachPatience
+
 // ambush kills the importer, the leader or the database server in the middle of an import.
 func ambush(s *strike) {
 	const upload = coordinator.Step("upload")
@@ -18,9 +21,9 @@ func ambush(s *strike) {
 	if target == "server" && s.StopServer == nil {
 		target = "importer"
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, 2*reachPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, importPatience)
 	defer cancel()
-	importer, caught := s.ambushes.Await(ctx)
+	importer, caught := s.ambushes.Await(ctx, step == upload || s.oneIn(3))
 	if !caught {
 		return
 	}
@@ -51,7 +54,7 @@ func ambush(s *strike) {
 // awaitImport reports whether an import soon has its locks, or has committed. A hold
 // stops any transaction, so its firing does not tell.
 func (s *strike) awaitImport(key string, committed bool) bool {
-	ctx, cancel := context.WithTimeout(s.ctx, reachPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, importPatience)
 	defer cancel()
 	for ; ctx.Err() == nil; sleep(ctx, 20*time.Millisecond) {
 		// A failed call is a fault's doing, and lists nothing.

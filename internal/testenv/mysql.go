@@ -50,7 +50,7 @@ func branches(t testing.TB, db *sql.DB, name string) []string {
 	t.Helper()
 	rows, err := db.Query("XA RECOVER")
 	require.NoError(t, err)
-	defer rows.Close()
+	defer func() { require.NoError(t, rows.Close()) }()
 	var xids []string
 	for rows.Next() {
 		var format, global, branch int

@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"net/url"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // Postgres returns the URL of a fresh PostgreSQL database, which is dropped when
@@ -15,7 +17,7 @@ func Postgres(t testing.TB) string {
 	return freshDatabase(t, "LOCKSTEP_TEST_POSTGRES", func(db *sql.DB, fresh *url.URL, name string) {
 		// Only a session in its database can end a prepared transaction.
 		inside := openSQL(t, fresh)
-		defer inside.Close()
+		defer func() { require.NoError(t, inside.Close()) }()
 		for _, gid := range column(t, db, "SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = $1", name) {
 			execute(t, inside, "ROLLBACK PREPARED "+gid)
 		}

@@ -51,7 +51,7 @@ func freshDatabase(t testing.TB, variable string, drop func(db *sql.DB, fresh *u
 	t.Helper()
 	server := parseURL(t, serverURL(t, variable))
 	db := openSQL(t, server)
-	defer db.Close()
+	defer func() { require.NoError(t, db.Close()) }()
 	if err := db.Ping(); err != nil {
 		missing(t, fmt.Sprintf("the server of %s does not answer at %s (%v)", variable, server.Host, err))
 	}
@@ -63,7 +63,7 @@ func freshDatabase(t testing.TB, variable string, drop func(db *sql.DB, fresh *u
 	// A connection kept for this would look like a leak to the test.
 	t.Cleanup(func() {
 		db := openSQL(t, server)
-		defer db.Close()
+		defer func() { require.NoError(t, db.Close()) }()
 		drop(db, &fresh, name)
 	})
 	return fresh.String()
@@ -80,7 +80,7 @@ func column(t testing.TB, db *sql.DB, query string, args ...any) []string {
 	t.Helper()
 	rows, err := db.Query(query, args...)
 	require.NoError(t, err, query)
-	defer rows.Close()
+	defer func() { require.NoError(t, rows.Close()) }()
 	var found []string
 	for rows.Next() {
 		var text string

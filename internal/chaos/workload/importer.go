@@ -33,14 +33,20 @@ type Ambush struct {
 
 // Ambushes is where a fault waits for the next import.
 type Ambushes struct {
-	wanted atomic.Pointer[chan Ambush]
+	wanted atomic.Pointer[wish]
 }
 
-// Await returns the first run of the next file, unless ctx ends first or another
-// caller is waiting. The caller must resume it.
-func (a *Ambushes) Await(ctx context.Context) (Ambush, bool) {
+type wish struct {
+	large  bool
+	caught chan Ambush
+}
+
+// Await returns the first run of the next file, which is large if the run allows that
+// and large is set. It fails if ctx ends first or another caller is waiting. The caller
+// must resume the run.
+func (a *Ambushes) Await(ctx context.Context, large bool) (Ambush, bool) {
 	caught := make(chan Ambush)
-	if !a.wanted.CompareAndSwap(nil, &caught) {
+	if !a.wanted.CompareAndSwap(nil, &wish{large, caught}) {
 		return Ambush{}, false
 	}
 	defer a.wanted.Store(nil)
@@ -52,16 +58,14 @@ func (a *Ambushes) Await(ctx context.Context) (Ambush, bool) {
 	}
 }
 
-// spring holds an importer for a fault, if one is still waiting.
-func (a *Ambushes) spring(ctx context.Context, key string, kill func()) {
-	if caught := a.wanted.Load(); caught != nil {
-		resumed, resume := context.WithCancel(ctx)
-		defer resume()
-		select {
-		case *caught <- Ambush{key, kill, resume}:
-			<-resumed.Done()
-		default:
-		}
+// spring holds an importer for a fault, if that is still waiting.
+func (w *wish) spring(ctx context.Context, key string, kill func()) {
+	resumed, resume := context.WithCancel(ctx)
+	defer resume()
+	select {
+	case w.caught <- Ambush{key, kill, resume}:
+		<-resumed.Done()
+	default:
 	}
 }
 
@@ -89,7 +93,8 @@ func (im *importer) oneIn(n int) bool { return im.random.IntN(n) == 0 }
 // importFile runs an import until it has landed. Then it changes a row, and runs it once more.
 func (im *importer) importFile() *history.Group {
 	file := &history.Import{Rows: 1 + im.random.Int64N(200)}
-	if im.Large && (im.Ambushes.wanted.Load() != nil || im.oneIn(20)) {
+	wanted := im.Ambushes.wanted.Load()
+	if im.Large && (wanted != nil && wanted.large || im.oneIn(20)) {
 		file.Rows = largeFile
 	}
 	im.mu.Lock()
@@ -99,11 +104,11 @@ func (im *importer) importFile() *history.Group {
 
 	config := tx.ImportConfig{Key: fmt.Sprint(im.Schema.prefix, g.ID), Upsert: im.oneIn(3)}
 	for im.ctx.Err() == nil && !file.Abandoned {
-		switch last := im.runOnce(g, config); {
+		switch last := im.runOnce(g, config, wanted); {
 		case last.Landed():
 			im.ObserveImport()
 			im.amend(g)
-			im.runOnce(g, config)
+			im.runOnce(g, config, nil)
 			return g
 		case last.Answer == history.Rejected:
 			return g
@@ -115,10 +120,10 @@ func (im *importer) importFile() *history.Group {
 }
 
 // runOnce is the life of one importer. Some first ones die at a random moment.
-func (im *importer) runOnce(g *history.Group, config tx.ImportConfig) history.ImportRun {
+func (im *importer) runOnce(g *history.Group, config tx.ImportConfig, wanted *wish) history.ImportRun {
 	file, life, began := g.Import, importPatience, time.Now()
 	first := len(file.Runs) == 0
-	if first && im.Ambushes.wanted.Load() == nil && im.oneIn(3) {
+	if first && wanted == nil && im.oneIn(3) {
 		life = time.Duration(im.random.Float64() * float64(im.latency))
 	}
 	ctx, kill := context.WithTimeout(im.ctx, life)
@@ -132,8 +137,8 @@ func (im *importer) runOnce(g *history.Group, config tx.ImportConfig) history.Im
 					return err
 				}
 			}
-			if first && (file.Rows == largeFile || !im.Large) {
-				im.Ambushes.spring(ctx, config.Key, kill)
+			if first && wanted != nil {
+				wanted.spring(ctx, config.Key, kill)
 			}
 			return ctx.Err()
 		})
