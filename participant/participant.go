@@ -34,6 +34,7 @@ type Participant interface {
 	// again changes nothing, even after it was promoted, and a chunk at or below
 	// the floor of any [Sweep] is never staged. A store with constraints judges a
 	// chunk after the attempt's earlier ones, and deferred constraints at its last.
+	// The attempts of one call hold their locks together, so none depends on another.
 	Prepare(ctx context.Context, chunks []Chunk) []error
 
 	// Promote applies each staged chunk to the tables. Nil says that its writes

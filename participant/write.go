@@ -98,6 +98,8 @@ type Commit struct {
 // which stays true, so sweeps may arrive in any order.
 type Sweep struct {
 	Cluster uint64
+	// Epoch is the sender's.
+	Epoch uint64
 	// Floor also bars, for good, any further prepare at or below it.
 	Floor uint64
 	// Keep is in ascending order.

@@ -126,6 +126,9 @@ func (w *writer) accept(t *table, r *row, number uint32) bool {
 		w.reject(t, r.origin, number, 0, r.key[0], fmt.Sprintf("the key %s is that of %s too", t.SpellKey(r.key), earlier))
 	case flags&(laterInPartition|laterWithStatics) == laterInPartition:
 		w.reject(t, r.origin, number, -1, nil, "an earlier row gives other static values to the partition "+t.SpellKey(r.key[:t.PartitionKey]))
+	case r.key == nil && t.KeyLen() > 0 && slices.ContainsFunc(w.tables, func(child *table) bool { return child.rows > 0 && child.references(t) }):
+		// If the rows had to be written a second time, they would get other keys than at the vote.
+		w.reject(t, r.origin, number, 0, nil, "it needs its key, since other rows of the import may refer to it")
 	case t.SQL && (!w.upsert || r.key == nil):
 		for column := range t.Columns {
 			if c := &t.Columns[column]; !r.given[column] && c.Required && !c.Default && !c.Generated {

@@ -213,7 +213,7 @@ func (s *state) lookup(id txid.ID) Verdict {
 // sweep covers the attempts that have finished or can never commit. Its floor
 // stays below the undecided ones, whose prepares may still be on their way.
 func (s *state) sweep() participant.Sweep {
-	sweep := participant.Sweep{Cluster: s.cluster, Floor: s.seq}
+	sweep := participant.Sweep{Cluster: s.cluster, Epoch: s.epoch, Floor: s.seq}
 	for _, c := range s.unfinished {
 		if c.Timestamp == 0 {
 			sweep.Floor = min(sweep.Floor, c.Attempt.Seq-1)

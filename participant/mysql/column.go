@@ -50,6 +50,9 @@ func (d *description) columns(ctx context.Context) error {
 		if resolve(c, typ); c.Type.Kind == schema.Text && c.Equality == 0 && collation != "" && c.Choices == nil {
 			collated[[2]string{typ.charset, collation}] = append(collated[[2]string{typ.charset, collation}], c)
 		}
+		if typ.name == "char" {
+			c.Equality |= schema.IgnoresPadding // whatever the collation, the server drops it
+		}
 		if c.Order == bytewise && c.Choices == nil && c.Equality == 0 && typ.name != "char" && (collation == "utf8mb4_nopad_bin" || collation == "utf8mb4_0900_bin") {
 			c.Order = sqlstore.Natural
 		}

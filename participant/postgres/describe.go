@@ -11,7 +11,7 @@ import (
 
 // List leaves out partitions, and reaches only a parent's own rows, so that no row has two names.
 func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqlstore.Table, _ error) {
-	s.Query(`SELECT n.nspname, c.relname, c.relkind FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	s.Query(`SELECT n.nspname, c.relname, c.relkind, c.relpersistence FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)'
 			AND c.relname NOT IN ('lockstep_store', 'lockstep_floor', 'lockstep_staged') AND has_schema_privilege(n.oid, 'USAGE')
 		ORDER BY n.nspname <> `+quote(d.home), func(f []string) {
@@ -21,6 +21,9 @@ func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqls
 		}
 		if f[2] == "r" {
 			t.From = "ONLY " + t.Into
+		}
+		if f[3] == "u" {
+			t.Unwritable = "it is unlogged, so a crash would undo its part of a commit: run ALTER TABLE … SET LOGGED"
 		}
 		tables = append(tables, t)
 	})
@@ -100,7 +103,7 @@ func (d *description) indexes() {
 	// An index is plain if two rows clash in it just when its columns are equal and not null.
 	d.each("i.indrelid", fmt.Sprintf(`x.relname, i.indisprimary, %s, r.relispartition,
 		NOT i.indisexclusion AND i.indexprs IS NULL AND i.indpred IS NULL
-			AND pg_get_indexdef(i.indexrelid) NOT LIKE '%%NULLS NOT DISTINCT%%'
+			AND to_jsonb(i) ->> 'indnullsnotdistinct' IS DISTINCT FROM 'true'
 			AND NOT EXISTS (SELECT FROM unnest(i.indkey::int2[], i.indclass::oid[], i.indcollation::oid[]) AS k (number, class, coll)
 				JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number JOIN pg_opclass o ON o.oid = k.class
 				WHERE NOT o.opcdefault OR k.coll <> a.attcollation),
@@ -155,8 +158,13 @@ func (d *description) behaviour() {
 		func(t *sqlstore.Table, f []string) { t.Copies, t.Triggers = false, t.Triggers || f[0] == "t" })
 
 	// A check, default or policy may read any table through a function, and a policy by itself too.
+	// So may the check of a domain, in any type that is made of it.
 	d.each("o.relation", `NULL FROM (
-			SELECT tableoid, oid, conrelid FROM pg_constraint WHERE contype = 'c'
+			WITH RECURSIVE checked (class, oid, type) AS (
+				SELECT tableoid, oid, contypid FROM pg_constraint WHERE contypid >= `+firstUserOID+`
+				UNION SELECT k.class, k.oid, t.oid FROM checked k JOIN pg_type t ON k.type IN (t.typbasetype, t.typelem))
+			SELECT class, oid, attrelid FROM checked JOIN pg_attribute ON atttypid = type
+			UNION ALL SELECT tableoid, oid, conrelid FROM pg_constraint WHERE contype = 'c'
 			UNION ALL SELECT tableoid, oid, adrelid FROM pg_attrdef
 			UNION ALL SELECT tableoid, oid, polrelid FROM pg_policy) AS o (class, oid, relation)
 		JOIN pg_depend e ON e.classid = o.class AND e.objid = o.oid

@@ -76,7 +76,7 @@ func (s service) Promote(ctx context.Context, request *connect.Request[pb.Promot
 
 func (s service) Discard(ctx context.Context, request *connect.Request[pb.DiscardRequest]) (*connect.Response[pb.DiscardResponse], error) {
 	m := request.Msg
-	sweep := participant.Sweep{Cluster: m.GetCluster(), Floor: m.GetFloor(), Keep: m.GetKeep(), Since: m.GetSince(), Aborted: m.GetAborted()}
+	sweep := participant.Sweep{Cluster: m.GetCluster(), Epoch: m.GetEpoch(), Floor: m.GetFloor(), Keep: m.GetKeep(), Since: m.GetSince(), Aborted: m.GetAborted()}
 	// A store searches Keep, and would remove a kept attempt if it were out of order.
 	slices.Sort(sweep.Keep)
 	if err := s.store.Discard(ctx, sweep); err != nil {

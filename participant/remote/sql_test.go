@@ -72,7 +72,7 @@ func TestWhatSQLStoresNeedSurvives(t *testing.T) {
 	store.Read(t.Context(), spans)
 	require.Equal(t, spans, <-behind.spans)
 
-	sweep := participant.Sweep{Cluster: 1, Floor: 5, Keep: []uint64{4}, Since: 2, Aborted: []uint64{7, 9}}
+	sweep := participant.Sweep{Cluster: 1, Epoch: 3, Floor: 5, Keep: []uint64{4}, Since: 2, Aborted: []uint64{7, 9}}
 	require.NoError(t, store.Discard(t.Context(), sweep))
 	require.Equal(t, sweep, <-behind.sweeps)
 }

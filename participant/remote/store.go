@@ -148,7 +148,7 @@ func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []err
 // Discard removes what the sweep covers.
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 	_, err := call(ctx, s.client.Discard, &pb.DiscardRequest{
-		Cluster: sweep.Cluster, Floor: sweep.Floor, Keep: sweep.Keep, Since: sweep.Since, Aborted: sweep.Aborted,
+		Cluster: sweep.Cluster, Epoch: sweep.Epoch, Floor: sweep.Floor, Keep: sweep.Keep, Since: sweep.Since, Aborted: sweep.Aborted,
 	})
 	if err != nil {
 		return s.callError(err)

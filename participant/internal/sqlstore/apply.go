@@ -152,7 +152,8 @@ func (w *writer) tuple(columns []*Column, c change, typed bool) {
 func (w *writer) update(a *shape, run []change) {
 	switch {
 	case len(a.cells) == 0:
-	case w.UpdateFrom && len(run) > 1 && a.table.plainKey() && !a.ordered():
+	// A cast may cut a value that an assignment refuses.
+	case w.UpdateFrom && len(run) > 1 && a.table.plainKey() && !a.ordered() && !slices.ContainsFunc(a.cells, func(c *Column) bool { return c.Converted }):
 		for len(run) > 0 {
 			run = w.updateFrom(a, run)
 		}

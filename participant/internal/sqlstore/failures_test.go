@@ -74,7 +74,7 @@ func TestFailures(t *testing.T) {
 				calls.Go(func() { _ = f.vote(chunk) })
 				for range 4 {
 					calls.Go(func() {
-						assert.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Floor: f.seq}))
+						assert.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Epoch: f.epoch, Floor: f.seq}))
 					})
 				}
 				calls.Wait()
@@ -117,7 +117,7 @@ func TestFailures(t *testing.T) {
 			require.Equal(f.t, 19, f.branches())
 			require.Equal(f.t, make([]error, 4), f.promotions(chunks[0], chunks[1], chunks[17], chunks[18]))
 			require.Equal(f.t, 15, f.branches())
-			require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Aborted: []uint64{3}}))
+			require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Epoch: f.epoch, Aborted: []uint64{3}}))
 			require.Equal(f.t, 14, f.branches())
 
 			f.failOver("") // while the old leader still holds some
@@ -177,7 +177,7 @@ func TestFailures(t *testing.T) {
 		f.inBothModes("AbortEndsTrial", func(f *fixture, _ string) {
 			chunks := f.large()
 			f.stage(chunks[0])
-			require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Aborted: []uint64{f.seq}}))
+			require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Epoch: f.epoch, Aborted: []uint64{f.seq}}))
 			require.ErrorAs(f.t, f.vote(chunks[1]), new(*participant.Refusal))
 			f.commit(f.inserts("t", 0, 80)...)
 		})

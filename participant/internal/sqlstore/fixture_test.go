@@ -268,7 +268,7 @@ func (f *fixture) commit(writes ...participant.Write) {
 
 func (f *fixture) sweep(floor uint64, keep ...uint64) {
 	f.t.Helper()
-	require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Floor: floor, Keep: keep}))
+	require.NoError(f.t, f.store.Discard(f.t.Context(), participant.Sweep{Cluster: f.cluster, Epoch: f.epoch, Floor: floor, Keep: keep}))
 }
 
 func (f *fixture) refusal(err error) *participant.Refusal {

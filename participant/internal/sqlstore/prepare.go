@@ -59,7 +59,7 @@ func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error
 		for _, it := range items {
 			epoch = max(epoch, it.Epoch)
 		}
-		if err := s.greet(ctx, cluster, epoch, 0); err != nil {
+		if err := s.greet(ctx, cluster, epoch); err != nil {
 			answerAll(items, err)
 			continue
 		}

@@ -21,9 +21,9 @@ type cluster struct {
 	aborted map[uint64]bool
 }
 
-// greet readies the store for a cluster's leader. One with a higher epoch or floor than
+// greet readies the store for a cluster's leader. One with a higher epoch than
 // any before is new, and the sessions of those before it may be frozen with locks in hand.
-func (s *Store) greet(ctx context.Context, id, epoch, floor uint64) error {
+func (s *Store) greet(ctx context.Context, id, epoch uint64) error {
 	s.mu.Lock()
 	c := s.clusters[id]
 	known := c != nil && epoch <= c.epoch
@@ -34,8 +34,8 @@ func (s *Store) greet(ctx context.Context, id, epoch, floor uint64) error {
 	err := s.pool.do(ctx, s.gates.chores, &id, func(session *Session) error {
 		var found, newer bool
 		row := fmt.Sprintf("cluster = %d", int64(id))
-		session.Query("SELECT epoch, swept FROM "+s.FloorTable+" WHERE "+row, func(f []string) {
-			found, newer = true, int64(epoch) > Number(f[0]) || int64(floor) > max(Number(f[1]), 0)
+		session.Query("SELECT epoch FROM "+s.FloorTable+" WHERE "+row, func(f []string) {
+			found, newer = true, int64(epoch) > Number(f[0])
 		})
 		if err := session.Flush(ctx); err != nil || found && !newer {
 			return err
@@ -100,7 +100,7 @@ func (w sweeping) ends(seq uint64) bool {
 // and only then removes records.
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 	sweep.Floor, sweep.Aborted = min(sweep.Floor, math.MaxInt64), slices.Sorted(slices.Values(sweep.Aborted))
-	if err := s.greet(ctx, sweep.Cluster, 0, sweep.Floor); err != nil {
+	if err := s.greet(ctx, sweep.Cluster, sweep.Epoch); err != nil {
 		return err
 	}
 	w := sweeping{sweep}

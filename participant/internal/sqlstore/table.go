@@ -198,10 +198,11 @@ func Probe(ctx context.Context, s *Session, spell func(quoted string) string) (e
 }
 
 var (
-	quotedWord = regexp.MustCompile(`'[\w ]*'`)
-	reaching   = regexp.MustCompile(`(?i)\b(select|insert|update|delete|replace|merge|truncate|perform|execute|call|table|open|copy|do)\b`)
-	calling    = regexp.MustCompile(`([^\s(),=<>+*/|;-]+)\s*\(`)
-	harmless   = strings.Fields(`if elsif elseif and or not in when then else case return row is from
+	// operation is what a trigger compares TG_OP with. Other strings stay, as only a lexer could tell where they end.
+	operation = regexp.MustCompile(`'(INSERT|UPDATE|DELETE)'`)
+	reaching  = regexp.MustCompile(`(?i)\b(select|insert|update|delete|replace|merge|truncate|perform|execute|call|table|open|copy|do)\b`)
+	calling   = regexp.MustCompile(`([^\s(),=<>+*/|;-]+)\s*\(`)
+	harmless  = strings.Fields(`if elsif elseif and or not in when then else case return row is from
 		now current_timestamp utc_timestamp clock_timestamp statement_timestamp transaction_timestamp timezone date_trunc extract
 		lower upper trim btrim concat length char_length substr substring left right md5 to_tsvector setweight
 		coalesce ifnull nullif greatest least abs round floor ceil cast uuid gen_random_uuid`)
@@ -210,7 +211,7 @@ var (
 // AddTrigger notes a trigger on the table. One whose body plainly touches no table can
 // only change or refuse its row. An empty body is one that is not known.
 func (t *Table) AddTrigger(body string) {
-	body = quotedWord.ReplaceAllString(body, "''")
+	body = operation.ReplaceAllString(body, "''")
 	// A comment could stand between a function and its arguments.
 	plain := body != "" && !reaching.MatchString(body) && !strings.Contains(body, "/*")
 	for _, call := range calling.FindAllStringSubmatch(body, -1) {

@@ -158,6 +158,10 @@ func (s *Store) openTrial(ctx context.Context, chunk *participant.Chunk) (*trial
 		return nil, err
 	}
 	if large {
+		if err := s.checkEpoch(ctx, session, chunk.Attempt); err != nil {
+			defer s.pool.put(session)
+			return nil, again(session, err)
+		}
 		s.makePatient(session)
 	}
 	if s.native {
@@ -168,6 +172,16 @@ func (s *Store) openTrial(ctx context.Context, chunk *participant.Chunk) (*trial
 		session.begin()
 	}
 	return &trial{writer: s.writer(session)}, nil
+}
+
+// checkEpoch keeps a deposed leader from opening a trial that its successor would not know to end.
+func (s *Store) checkEpoch(ctx context.Context, session *Session, a participant.Attempt) error {
+	var latest uint64
+	session.Query(fmt.Sprintf("SELECT epoch FROM %s WHERE cluster = %d", s.FloorTable, int64(a.Cluster)), func(f []string) { latest = uint64(Number(f[0])) })
+	if err := session.Flush(ctx); err != nil || latest <= a.Epoch {
+		return err
+	}
+	return place{Attempt: a}.late()
 }
 
 func (s *Store) makePatient(session *Session) {

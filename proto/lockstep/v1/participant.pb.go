@@ -1175,6 +1175,7 @@ type DiscardRequest struct {
 	Keep          []uint64               `protobuf:"varint,3,rep,packed,name=keep,proto3" json:"keep,omitempty"`
 	Since         uint64                 `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
 	Aborted       []uint64               `protobuf:"varint,5,rep,packed,name=aborted,proto3" json:"aborted,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1242,6 +1243,13 @@ func (x *DiscardRequest) GetAborted() []uint64 {
 		return x.Aborted
 	}
 	return nil
+}
+
+func (x *DiscardRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 type DiscardResponse struct {
@@ -1704,13 +1712,14 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\"A\n" +
 	"\x0fPromoteResponse\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.lockstep.v1.FailureR\aresults\"\x84\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.lockstep.v1.FailureR\aresults\"\x9a\x01\n" +
 	"\x0eDiscardRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x12\n" +
 	"\x04keep\x18\x03 \x03(\x04R\x04keep\x12\x14\n" +
 	"\x05since\x18\x04 \x01(\x04R\x05since\x12\x18\n" +
-	"\aaborted\x18\x05 \x03(\x04R\aaborted\"\x11\n" +
+	"\aaborted\x18\x05 \x03(\x04R\aaborted\x12\x14\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\x11\n" +
 	"\x0fDiscardResponse\"\x0f\n" +
 	"\rStagedRequest\"B\n" +
 	"\x0eStagedResponse\x120\n" +
