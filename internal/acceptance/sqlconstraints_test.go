@@ -138,8 +138,9 @@ func (f *forum) testCrowd(t *testing.T) {
 				case isRefusal(err):
 					refused.Add(1)
 				case errors.Is(err, tx.ErrAborted):
-					assert.ErrorContains(t, err, "held by transaction")
-				case !assert.NoError(t, err) || !assert.True(t, receipt.Promoted, "transaction %s", receipt.ID):
+					assert.Contains(t, err.Error(), "held by transaction")
+				case err != nil || !receipt.Promoted:
+					t.Errorf("transaction %s is not promoted: %v", receipt.ID, err)
 					return
 				default:
 					commits++

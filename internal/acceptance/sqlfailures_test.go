@@ -67,7 +67,7 @@ func (f *forum) branches(t *testing.T) (count int) {
 	id := plainColumn(t, f.db, "SELECT id FROM lockstep_store")[0]
 	rows, err := f.db.QueryContext(t.Context(), "XA RECOVER")
 	require.NoError(t, err)
-	defer rows.Close()
+	defer func() { require.NoError(t, rows.Close()) }()
 	for rows.Next() {
 		var ignored int
 		var xid sql.RawBytes
