@@ -29,7 +29,7 @@ type ImportConfig struct {
 // ImportReceipt describes an import. After a dry run, its ID is empty.
 type ImportReceipt struct {
 	Receipt
-	// Key is the one given, or else "sha256:" and the digest of the rows.
+	// Key is the one given, or else "rows:" and the digest of the rows.
 	Key string
 	// Shards counts the rows of each table in each store.
 	Shards []ShardRows

@@ -4,7 +4,9 @@ package batch
 import (
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 
+	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -29,6 +31,20 @@ type Field struct {
 
 // ErrMalformed says that bytes are not rows.
 var ErrMalformed = errors.New("its rows are malformed")
+
+// Digest names an encoded batch, as imports.proto describes. A cryptographic hash would
+// take a sixth of an import's time, and whoever can upload can write any row anyway.
+type Digest [16]byte
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Sum returns the digest of an encoded batch.
+func Sum(encoded []byte) (d Digest) {
+	binary.BigEndian.PutUint64(d[:], xxhash.Sum64(encoded))
+	binary.BigEndian.PutUint32(d[8:], crc32.Checksum(encoded, castagnoli))
+	binary.BigEndian.PutUint32(d[12:], uint32(len(encoded)))
+	return d
+}
 
 // AppendLine starts a row, which goes on with one field for each column.
 func AppendLine(rows []byte, line uint64) []byte { return binary.AppendUvarint(rows, line) }

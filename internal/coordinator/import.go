@@ -39,7 +39,7 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 	}
 	digest := i.upload.Digest()
 	i.entry = &txlog.Import{
-		Key: cmp.Or(request.GetKey(), "sha256:"+hex.EncodeToString(digest)), Digest: digest, Sources: i.upload.Sources(), Started: l.config.Now(),
+		Key: cmp.Or(request.GetKey(), "rows:"+hex.EncodeToString(digest)), Digest: digest, Sources: i.upload.Sources(), Started: l.config.Now(),
 	}
 	d.Import = i.entry
 	if err := i.awaitTurn(ctx); err != nil {

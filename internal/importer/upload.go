@@ -2,11 +2,11 @@ package importer
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/batch"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -25,7 +25,7 @@ type flight struct {
 func (im *Import) send(b *pb.Batch, rejects []*pb.Reject) {
 	encoded, err := proto.Marshal(b)
 	im.fail(err)
-	digest := sha256.Sum256(encoded)
+	digest := batch.Sum(encoded)
 	// After a reject there will be no commit, for which to send it again.
 	if im.err == nil && im.rejects.Count == 0 {
 		im.fail(im.spool.add(digest[:], encoded))

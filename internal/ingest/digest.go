@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -15,7 +14,7 @@ import (
 )
 
 // rowSum is the sum of the hashes of some rows, which does not depend on their order.
-type rowSum [4]uint64
+type rowSum [2]uint64
 
 func (s *rowSum) add(other rowSum) {
 	var carry uint64
@@ -50,8 +49,9 @@ func newRowHasher(t *catalog.Table) *rowHasher {
 	return h
 }
 
+// hash is two XXH64s of the row, behind different first bytes.
 func (h *rowHasher) hash(r *row) (sum rowSum) {
-	data := h.buffer[:0]
+	data := append(h.buffer[:0], 0)
 	for _, column := range h.order {
 		if !r.given[column] {
 			continue
@@ -69,9 +69,9 @@ func (h *rowHasher) hash(r *row) (sum rowSum) {
 		}
 	}
 	h.buffer = data
-	hash := sha256.Sum256(data)
 	for i := range sum {
-		sum[i] = binary.LittleEndian.Uint64(hash[8*i:])
+		data[0] = byte(i)
+		sum[i] = xxhash.Sum64(data)
 	}
 	return sum
 }

@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
 	"os"
 	"strconv"
@@ -44,7 +43,7 @@ func request(t *testing.T, lines ...string) *pb.UploadRequest {
 	}
 	data, err := proto.Marshal(message)
 	require.NoError(t, err)
-	digest := sha256.Sum256(data)
+	digest := batch.Sum(data)
 	return &pb.UploadRequest{Digest: digest[:], Batch: data}
 }
 
@@ -68,7 +67,7 @@ func digestOf(t *testing.T, table *catalog.Table, batches ...[]string) string {
 }
 
 func TestDigestNamesTheRowsAndNotTheirSpelling(t *testing.T) {
-	const want = "b2f30fb096924d1f5058bcae4380cbbe5c54788e35a5fcfe26b19c1ca6f1fdfb" // ledgers hold it
+	const want = "b7554f383a39b00e2e1dac8216e11866" // ledgers hold it
 	table := prices(schema.Int)
 	require.Equal(t, want, digestOf(t, table, []string{"id,price,note", "1,1.50,a", "2,0,null"}))
 	require.Equal(t, want, digestOf(t, table, []string{"NOTE,Id,price", "null,2,0.00"}, []string{"id,price,note", "01,1.5,a"}))
@@ -89,12 +88,12 @@ func TestBadBatches(t *testing.T) {
 	damaged, cutShort := request(t, "id", "1"), request(t, "id,note", "1")
 	damaged.Batch = request(t, "id", "2").GetBatch()
 	for why, r := range map[string]*pb.UploadRequest{
-		"does not have the SHA-256": damaged,
-		"its rows are malformed":    cutShort,
-		"column id is given twice":  request(t, "id,ID"),
-		`did you mean "price"`:      request(t, "id,prise"),
-		"and the limit is 1024":     edited(t, request(t, "id"), func(b *pb.Batch) { b.Source = strings.Repeat("s", 1025) }),
-		"a batch ends after":        request(t, strings.Split("id"+strings.Repeat(" 1", 2*limits.BatchRows+1), " ")...),
+		"does not have the digest": damaged,
+		"its rows are malformed":   cutShort,
+		"column id is given twice": request(t, "id,ID"),
+		`did you mean "price"`:     request(t, "id,prise"),
+		"and the limit is 1024":    edited(t, request(t, "id"), func(b *pb.Batch) { b.Source = strings.Repeat("s", 1025) }),
+		"a batch ends after":       request(t, strings.Split("id"+strings.Repeat(" 1", 2*limits.BatchRows+1), " ")...),
 	} {
 		s := NewSpool(t.TempDir())
 		_, err := put(s, prices(schema.Int), r)

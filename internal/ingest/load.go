@@ -32,6 +32,7 @@ type Load struct {
 	moved   map[uint32]*move
 	held    eval.Tally
 	rejects rejects
+	buffer  []byte
 }
 
 // mark is all the memory that a row takes.
@@ -184,7 +185,7 @@ func (l *Load) Counts() (counts []*pb.RowCount) {
 // Close ends the load. If any rows were bad, it keeps their list under the
 // transaction's id, and returns their number and the reason to abort.
 func (l *Load) Close(id string) (bad uint64, err error) {
-	l.marks, l.moved = nil, nil
+	l.marks, l.moved, l.buffer = nil, nil, nil
 	for _, t := range l.tables {
 		t.moves, t.elders = nil, nil
 	}
@@ -192,11 +193,12 @@ func (l *Load) Close(id string) (bad uint64, err error) {
 }
 
 // each passes on the rows of a batch that have not been rejected, with their numbers.
+// Their values last until it is called again.
 func (l *Load) each(ctx context.Context, t *table, p part, wanted func(column int) bool, use func(r *row, number uint32) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	message, err := p.read()
+	message, err := p.read(&l.buffer)
 	if err != nil {
 		return err
 	}

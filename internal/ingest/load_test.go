@@ -3,7 +3,6 @@ package ingest
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/batch"
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/eval"
@@ -27,7 +27,7 @@ func edited(t *testing.T, r *pb.UploadRequest, edit func(*pb.Batch)) *pb.UploadR
 	edit(&message)
 	data, err := proto.Marshal(&message)
 	require.NoError(t, err)
-	digest := sha256.Sum256(data)
+	digest := batch.Sum(data)
 	return &pb.UploadRequest{Digest: digest[:], Batch: data}
 }
 

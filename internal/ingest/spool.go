@@ -7,14 +7,16 @@ package ingest
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
+	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/batch"
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
@@ -28,16 +30,17 @@ type Spool struct {
 
 	mu      sync.Mutex
 	closed  bool
-	batches map[[sha256.Size]byte]*stored
+	batches map[batch.Digest]*stored
 	rejects map[string]*rejects
 	bytes   int64
 }
 
-// stored is a batch whose rows have all been bound.
+// stored is a batch whose rows have all been bound. Its file holds them as they came.
 type stored struct {
 	path           string
 	size           int64
 	target, source string
+	columns        []string
 	rows           int
 	sum            rowSum
 
@@ -49,7 +52,7 @@ type stored struct {
 
 // NewSpool returns a spool that makes its directory when it first needs it.
 func NewSpool(dir string) *Spool {
-	return &Spool{dir: dir, batches: map[[sha256.Size]byte]*stored{}, rejects: map[string]*rejects{}}
+	return &Spool{dir: dir, batches: map[batch.Digest]*stored{}, rejects: map[string]*rejects{}}
 }
 
 func (s *Spool) create(kind string) (*os.File, error) {
@@ -80,10 +83,10 @@ func (s *Spool) Has(digest []byte) bool {
 }
 
 func (s *Spool) find(digest []byte) *stored {
-	if len(digest) != sha256.Size {
+	if len(digest) != len(batch.Digest{}) {
 		return nil
 	}
-	b := s.batches[[sha256.Size]byte(digest)]
+	b := s.batches[batch.Digest(digest)]
 	if b != nil {
 		b.used = time.Now()
 	}
@@ -93,9 +96,9 @@ func (s *Spool) find(digest []byte) *stored {
 // Put binds a batch to the table that it names, and keeps it unless it has rejects.
 func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*catalog.Table, error)) ([]*pb.Reject, error) {
 	var message pb.Batch
-	digest := sha256.Sum256(request.GetBatch())
+	digest := batch.Sum(request.GetBatch())
 	if !bytes.Equal(digest[:], request.GetDigest()) {
-		return nil, problem.New(problem.Invalid, "the batch does not have the SHA-256 that came with it")
+		return nil, problem.New(problem.Invalid, "the batch does not have the digest that came with it")
 	}
 	if err := proto.Unmarshal(request.GetBatch(), &message); err != nil {
 		return nil, problem.New(problem.Invalid, "the batch cannot be read: %v", err)
@@ -107,7 +110,7 @@ func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*cat
 	if err != nil {
 		return nil, err
 	}
-	b := &stored{size: int64(len(request.GetBatch())), target: t.FullName, source: message.GetSource()}
+	b := &stored{size: int64(len(message.GetRows())), target: t.FullName, source: message.GetSource(), columns: message.GetColumns()}
 	found, err := b.examine(&message, t)
 	if err != nil || found != nil {
 		return found, err
@@ -117,7 +120,7 @@ func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*cat
 		return nil, err
 	}
 	b.path = file.Name()
-	_, err = file.Write(request.GetBatch())
+	_, err = file.Write(message.GetRows())
 	return nil, s.keep(digest, b, diskError(errors.Join(err, file.Close())))
 }
 
@@ -139,7 +142,7 @@ func (b *stored) examine(message *pb.Batch, t *catalog.Table) (found []*pb.Rejec
 	return found, err
 }
 
-func (s *Spool) keep(digest [sha256.Size]byte, b *stored, err error) error {
+func (s *Spool) keep(digest batch.Digest, b *stored, err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil && s.bytes+b.size > limits.UploadBytes {
@@ -153,13 +156,15 @@ func (s *Spool) keep(digest [sha256.Size]byte, b *stored, err error) error {
 	return nil
 }
 
-func (b *stored) read() (*pb.Batch, error) {
-	var message pb.Batch
-	data, err := os.ReadFile(b.path)
-	if err == nil {
-		err = proto.Unmarshal(data, &message)
+// read returns the batch, with its rows in a buffer that is used again for the next.
+func (b *stored) read(buffer *[]byte) (*pb.Batch, error) {
+	file, err := os.Open(b.path)
+	if err != nil {
+		return nil, diskError(err)
 	}
-	return &message, diskError(err)
+	*buffer = slices.Grow((*buffer)[:0], int(b.size))[:b.size]
+	_, err = io.ReadFull(file, *buffer)
+	return &pb.Batch{Source: b.source, Columns: b.columns, Rows: *buffer}, diskError(errors.Join(err, file.Close()))
 }
 
 // Tidy removes the files that are spent, or whose lease has run out.

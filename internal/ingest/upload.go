@@ -68,7 +68,7 @@ func (u *Upload) Digest() []byte {
 		data = append(append(data, target...), 0)
 	}
 	digest := sha256.Sum256(data)
-	return digest[:]
+	return digest[:16]
 }
 
 // Sources names where the rows came from.

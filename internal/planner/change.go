@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -72,7 +73,7 @@ func (s *rowSet) get(t *model.Table, key []value.Value) *row {
 
 func sameKey(t *model.Table, a, b []value.Value) bool {
 	for i := range a {
-		if !bytes.Equal(a[i], b[i]) && (i < t.PartitionKey || value.Compare(t.Columns[i].Type, a[i], b[i]) != 0) {
+		if !bytes.Equal(a[i], b[i]) && (i < t.PartitionKey && !t.SQL || !catalog.Same(&t.Columns[i], a[i], b[i])) {
 			return false
 		}
 	}

@@ -141,7 +141,7 @@ func (x *DescribeTargetRequest) GetTarget() string {
 
 type UploadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The SHA-256 of the batch, which names it.
+	// Names the batch: its XXH64, its CRC-32C and its length, big-endian in 8, 4 and 4 bytes.
 	Digest []byte `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
 	// An encoded Batch. Leave it out to ask whether the leader has it.
 	Batch         []byte `protobuf:"bytes,2,opt,name=batch,proto3" json:"batch,omitempty"`
@@ -453,7 +453,7 @@ func (x *RowCount) GetRows() uint64 {
 
 type ImportReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The import's key, which is "sha256:" and a digest of the rows if none was given.
+	// The import's key, which is "rows:" and a digest of the rows if none was given.
 	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	// For a duplicate, those of the import that it repeats.
 	Counts []*RowCount `protobuf:"bytes,2,rep,name=counts,proto3" json:"counts,omitempty"`
