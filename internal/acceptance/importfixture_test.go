@@ -22,7 +22,7 @@ import (
 // salesDDL is SQL that both kinds of server take.
 const salesDDL = `
 	CREATE TABLE invoice (
-		invoice_id int PRIMARY KEY, customer_id int NOT NULL, invoice_date timestamp(6) NULL,
+		invoice_id int PRIMARY KEY, customer_id int NOT NULL, invoice_date timestamp NULL,
 		billing_address varchar(70), billing_city varchar(40), billing_state varchar(40), billing_country varchar(40),
 		billing_postal_code varchar(10), total decimal(10, 2) NOT NULL);
 	CREATE TABLE invoice_line (

@@ -74,10 +74,11 @@ func UUIDOrder(text, textOrder string) string {
 		"THEN CONCAT(SUBSTR(@, 16, 3), SUBSTR(@, 10, 4), SUBSTR(@, 1, 8)) ELSE '' END, @)", "@", text))
 }
 
-// KeepsTime makes c a timestamp with so many digits after the point.
+// KeepsTime makes c a timestamp with so many digits after the point. Only one with three
+// is as CQL's: the default of each server must be of one kind, or they could not share a table.
 func (c *Column) KeepsTime(digits int) {
 	c.Type.Kind, c.Tick = schema.Microstamp, Tick(digits)
-	if digits <= 3 {
+	if digits == 3 {
 		c.Type.Kind = schema.Timestamp
 	}
 }
