@@ -18,7 +18,9 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/testenv"
 )
 
-var chaosFlags = flag.String("chaos", "--duration 25s", "the flags of the run in TestChaosPasses")
+// Under the race detector, one large import would take the time of all other workloads.
+var chaosFlags = flag.String("chaos", "--duration 25s --workload bank,registers,collections,counters,planner",
+	"the flags of the run in TestChaosPasses")
 
 type chaosRun struct {
 	chaos.Report
@@ -60,8 +62,9 @@ func TestChaosPasses(t *testing.T) {
 	})
 }
 
+// Cassandra takes part for the sake of the imports, which are sharded over all stores.
 func TestChaosOnSQLStores(t *testing.T) {
-	args := []string{"--duration", "15s"}
+	args := []string{"--duration", "15s", "--store", testenv.Cassandra(t)}
 	urls := []string{testenv.Postgres(t), testenv.MySQL(t), testenv.Postgres(t) + "?prepare=native", testenv.MySQL(t) + "?prepare=native"}
 	for _, url := range urls {
 		args = append(args, "--store", url)
