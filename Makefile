@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 # Tests that spend their time on syncs run five times as fast with their files in memory.
 IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400
 SIMULATION := ./internal/chaos/simulation
-SIMULATE := $(IN_MEMORY) go test $(SIMULATION) -vet=off -count=1 -timeout 0 -run TestSchedules -args
+SIMULATE := $(IN_MEMORY) nice -n 19 go test $(SIMULATION) -vet=off -count=1 -timeout 0 -run TestSchedules -args
 # These tests are about volume, and the race detector would triple their time. Others run the same code with it.
 BULK := Test(AnImportEndsWhole|OtherTablesTakeCommits|Catalogue|ChaosOnSQL|Chinook|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RequestSize|Read.*TheLimit)
 # Linking every package's tests only to run none of them would take a minute.
@@ -16,7 +16,9 @@ FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 build:
 	go build -o lockstep ./cmd/lockstep
 
-test: test-real test-simulated
+# What has no clock to race takes the time in which the other tests wait for elections.
+test:
+	$(MAKE) --no-print-directory --jobs 2 --keep-going test-real test-simulated
 
 # Packages run two at a time: each starts clusters, whose elections need a free core.
 test-real: servers
@@ -24,11 +26,11 @@ test-real: servers
 	CI=true go test -vet=off -count=1 -p 2 -run '^$(BULK)' $(filter-out $(SIMULATION)/,$(BULK_PACKAGES))
 
 test-simulated:
-	$(IN_MEMORY) go test -vet=off -count=1 -timeout 0 -run '^$(BULK)' $(SIMULATION)
+	$(IN_MEMORY) nice -n 19 go test -vet=off -count=1 -timeout 0 -run '^$(BULK)' $(SIMULATION)
 	$(SIMULATE) -schedules 500
 
-# Its govet makes every check of `go vet`.
 lint: $(TOOLS)/golangci-lint
+	go vet ./...
 	$(TOOLS)/golangci-lint run ./...
 
 bench: servers

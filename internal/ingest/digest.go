@@ -41,7 +41,7 @@ type rowHasher struct {
 }
 
 func newRowHasher(t *catalog.Table) *rowHasher {
-	h := &rowHasher{table: t}
+	h := &rowHasher{table: t, buffer: make([]byte, 1)}
 	for i, name := range t.ColumnNames {
 		h.order, h.labels = append(h.order, i), append(h.labels, xxhash.Sum64String(t.FullName+"\x00"+name))
 	}
@@ -51,7 +51,7 @@ func newRowHasher(t *catalog.Table) *rowHasher {
 
 // hash is two XXH64s of the row, behind different first bytes.
 func (h *rowHasher) hash(r *row) (sum rowSum) {
-	data := append(h.buffer[:0], 0)
+	data := h.buffer[:1]
 	for _, column := range h.order {
 		if !r.given[column] {
 			continue

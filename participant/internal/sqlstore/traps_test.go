@@ -30,7 +30,7 @@ func TestDeposedLeader(t *testing.T) {
 			defer func() { require.NoError(f.t, old.store.Close()) }()
 			f.seq = 100
 			f.commit(f.insert("t", `"id": 500`))
-			f.refusal(old.vote(late[0]))
+			_ = f.refusal(old.vote(late[0]))
 			f.sweep(f.seq)
 			f.commit(f.insert("t", `"id": 0`))
 		})
@@ -42,11 +42,11 @@ func TestTrapsOfPostgres(t *testing.T) {
 	f.run("CastOfJoinedUpdate", "", func(f *fixture) {
 		f.create("CREATE DOMAIN flags AS bit(3); CREATE TABLE b (id int PRIMARY KEY, v flags); INSERT INTO b VALUES (1), (2)")
 		long := f.chunk(f.update("b", `"id": 1, "v": "10101"`))
-		f.refusal(f.votes(long, f.chunk(f.update("b", `"id": 2, "v": "111"`)))[0])
+		_ = f.refusal(f.votes(long, f.chunk(f.update("b", `"id": 2, "v": "111"`)))[0])
 	})
 	f.run("Unlogged", "", func(f *fixture) {
 		f.create("CREATE UNLOGGED TABLE u (id int PRIMARY KEY)")
-		f.refusal(f.vote(f.chunk(f.insert("u", `"id": 1`))))
+		_ = f.refusal(f.vote(f.chunk(f.insert("u", `"id": 1`))))
 	})
 	f.run("HiddenReach", "", func(f *fixture) {
 		f.create(`CREATE TABLE other (k text PRIMARY KEY); CREATE TABLE g (id int PRIMARY KEY, s text);
