@@ -17,7 +17,7 @@ CREATE USER lockstep@'127.0.0.1';
 GRANT ALL ON *.* TO lockstep@'127.0.0.1' WITH GRANT OPTION;
 EOT
     as_server "$bin/../bin/mariadb-install-db" --no-defaults --basedir="$(dirname "$bin")" --datadir="$home/data" \
-      --skip-test-db --skip-name-resolve --extra-file="$home/users.sql"
+      --tmpdir="$home" --skip-test-db --skip-name-resolve --extra-file="$home/users.sql"
 }
 
 settings() {
