@@ -63,7 +63,7 @@ func TestEveryNodeTakesJSON(t *testing.T) {
 		require.Contains(t, body, "expct")
 
 		_, body = post(t, n.Addr, "Commit", `{"id":"`+begun.ID+`","writes":[`+write+`}]}`)
-		require.JSONEq(t, `{"id":"`+begun.ID+`","state":"STATE_COMMITTED","promoted":true,"duplicate":false}`, body)
+		require.JSONEq(t, `{"id":"`+begun.ID+`","state":"STATE_COMMITTED","promoted":true,"duplicate":false,"selected":[]}`, body)
 
 		_, body = post(t, n.Addr, "Read", fmt.Sprintf(`{"table":"s.t","key":{"id":{"int":%d}}}`, i))
 		require.Contains(t, body, `"9007199254740993"`)
