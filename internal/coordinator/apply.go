@@ -30,7 +30,8 @@ type application struct {
 }
 
 // ApplyModel gives a store a model, once the transactions under way in it have ended.
-func (l *Leader) ApplyModel(ctx context.Context, file, source string) (*pb.ApplyModelResponse, error) {
+func (l *Leader) ApplyModel(ctx context.Context, request *pb.ApplyModelRequest) (*pb.ApplyModelResponse, error) {
+	file, source := request.GetFile(), request.GetSource()
 	spec, err := model.Parse(cmp.Or(file, "model"), source)
 	if err != nil {
 		return nil, err

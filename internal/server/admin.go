@@ -82,19 +82,6 @@ func (adminService) ListTables(ctx context.Context, r *connect.Request[pb.ListTa
 	return respond(&pb.ListTablesResponse{Tables: tables}, err)
 }
 
-func (adminService) ApplyModel(ctx context.Context, r *connect.Request[pb.ApplyModelRequest]) (*connect.Response[pb.ApplyModelResponse], error) {
-	return respond(leaderOf(ctx).ApplyModel(ctx, r.Msg.GetFile(), r.Msg.GetSource()))
-}
-
-func (adminService) ListModels(ctx context.Context, _ *connect.Request[pb.ListModelsRequest]) (*connect.Response[pb.ListModelsResponse], error) {
-	models, err := leaderOf(ctx).Models()
-	return respond(&pb.ListModelsResponse{Models: models}, err)
-}
-
-func (adminService) RemoveModel(ctx context.Context, r *connect.Request[pb.RemoveModelRequest]) (*connect.Response[pb.RemoveModelResponse], error) {
-	return respond(&pb.RemoveModelResponse{}, leaderOf(ctx).RemoveModel(ctx, r.Msg.GetStore()))
-}
-
 func (adminService) AddSharding(ctx context.Context, r *connect.Request[pb.Sharding]) (*connect.Response[pb.Sharding], error) {
 	return respond(leaderOf(ctx).AddSharding(ctx, r.Msg))
 }

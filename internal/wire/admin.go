@@ -97,17 +97,6 @@ func (c *Client) AddStore(ctx context.Context, name, url string) (*pb.Store, err
 	return Admin(ctx, c, lockstepv1connect.AdminServiceClient.AddStore, &pb.AddStoreRequest{Name: name, Url: url})
 }
 
-// ApplyModel gives a store the model of a file.
-func (c *Client) ApplyModel(ctx context.Context, file, source string) (*pb.ApplyModelResponse, error) {
-	return Admin(ctx, c, lockstepv1connect.AdminServiceClient.ApplyModel, &pb.ApplyModelRequest{File: file, Source: source})
-}
-
-// RemoveModel has a store forget its model.
-func (c *Client) RemoveModel(ctx context.Context, store string) error {
-	_, err := Admin(ctx, c, lockstepv1connect.AdminServiceClient.RemoveModel, &pb.RemoveModelRequest{Store: store})
-	return err
-}
-
 // Plan reports what a commit would read and write.
 func (c *Client) Plan(ctx context.Context, request *pb.PlanRequest) (*pb.PlanResponse, error) {
 	return Admin(ctx, c, lockstepv1connect.AdminServiceClient.Plan, request)

@@ -945,7 +945,10 @@ type Model struct {
 	// The helper tables that are kept for it.
 	Helpers []string `protobuf:"bytes,2,rep,name=helpers,proto3" json:"helpers,omitempty"`
 	// Each table that it writes, as it was then: a lockstep.v1.Table.
-	Tables        [][]byte `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
+	Tables [][]byte `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
+	// What has yet to be filled, and at how many rows a second.
+	Gaps          []*Gap `protobuf:"bytes,4,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Rate          uint32 `protobuf:"varint,5,opt,name=rate,proto3" json:"rate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1001,6 +1004,73 @@ func (x *Model) GetTables() [][]byte {
 	return nil
 }
 
+func (x *Model) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+func (x *Model) GetRate() uint32 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+// Gap is a table that is not filled yet, or some columns of one.
+type Gap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Columns       []string               `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gap) Reset() {
+	*x = Gap{}
+	mi := &file_log_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gap) ProtoMessage() {}
+
+func (x *Gap) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gap.ProtoReflect.Descriptor instead.
+func (*Gap) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Gap) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Gap) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
 type SetModel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Store string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
@@ -1014,7 +1084,7 @@ type SetModel struct {
 
 func (x *SetModel) Reset() {
 	*x = SetModel{}
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1096,7 @@ func (x *SetModel) String() string {
 func (*SetModel) ProtoMessage() {}
 
 func (x *SetModel) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1109,7 @@ func (x *SetModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModel.ProtoReflect.Descriptor instead.
 func (*SetModel) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{11}
+	return file_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetModel) GetStore() string {
@@ -1089,7 +1159,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_log_proto_msgTypes[12]
+	mi := &file_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1171,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[12]
+	mi := &file_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1184,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{12}
+	return file_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Snapshot) GetCluster() uint64 {
@@ -1234,7 +1304,7 @@ type Shelf struct {
 
 func (x *Shelf) Reset() {
 	*x = Shelf{}
-	mi := &file_log_proto_msgTypes[13]
+	mi := &file_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1316,7 @@ func (x *Shelf) String() string {
 func (*Shelf) ProtoMessage() {}
 
 func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[13]
+	mi := &file_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1329,7 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
 func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{13}
+	return file_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Shelf) GetLabel() uint64 {
@@ -1286,7 +1356,7 @@ type Context_Branch struct {
 
 func (x *Context_Branch) Reset() {
 	*x = Context_Branch{}
-	mi := &file_log_proto_msgTypes[14]
+	mi := &file_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1368,7 @@ func (x *Context_Branch) String() string {
 func (*Context_Branch) ProtoMessage() {}
 
 func (x *Context_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[14]
+	mi := &file_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1409,7 @@ type Import_Part struct {
 
 func (x *Import_Part) Reset() {
 	*x = Import_Part{}
-	mi := &file_log_proto_msgTypes[15]
+	mi := &file_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1421,7 @@ func (x *Import_Part) String() string {
 func (*Import_Part) ProtoMessage() {}
 
 func (x *Import_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[15]
+	mi := &file_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,11 +1538,16 @@ const file_log_proto_rawDesc = "" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x14\n" +
 	"\x05since\x18\x04 \x01(\x04R\x05since\x12)\n" +
-	"\x05model\x18\x05 \x01(\v2\x13.lockstep.log.ModelR\x05model\"Q\n" +
+	"\x05model\x18\x05 \x01(\v2\x13.lockstep.log.ModelR\x05model\"\x8c\x01\n" +
 	"\x05Model\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x18\n" +
 	"\ahelpers\x18\x02 \x03(\tR\ahelpers\x12\x16\n" +
-	"\x06tables\x18\x03 \x03(\fR\x06tables\"e\n" +
+	"\x06tables\x18\x03 \x03(\fR\x06tables\x12%\n" +
+	"\x04gaps\x18\x04 \x03(\v2\x11.lockstep.log.GapR\x04gaps\x12\x12\n" +
+	"\x04rate\x18\x05 \x01(\rR\x04rate\"5\n" +
+	"\x03Gap\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
+	"\acolumns\x18\x02 \x03(\tR\acolumns\"e\n" +
 	"\bSetModel\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12)\n" +
 	"\x05model\x18\x02 \x01(\v2\x13.lockstep.log.ModelR\x05model\x12\x18\n" +
@@ -1514,7 +1589,7 @@ func file_log_proto_rawDescGZIP() []byte {
 	return file_log_proto_rawDescData
 }
 
-var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_log_proto_goTypes = []any{
 	(*Entry)(nil),          // 0: lockstep.log.Entry
 	(*Open)(nil),           // 1: lockstep.log.Open
@@ -1527,11 +1602,12 @@ var file_log_proto_goTypes = []any{
 	(*SetShardings)(nil),   // 8: lockstep.log.SetShardings
 	(*Store)(nil),          // 9: lockstep.log.Store
 	(*Model)(nil),          // 10: lockstep.log.Model
-	(*SetModel)(nil),       // 11: lockstep.log.SetModel
-	(*Snapshot)(nil),       // 12: lockstep.log.Snapshot
-	(*Shelf)(nil),          // 13: lockstep.log.Shelf
-	(*Context_Branch)(nil), // 14: lockstep.log.Context.Branch
-	(*Import_Part)(nil),    // 15: lockstep.log.Import.Part
+	(*Gap)(nil),            // 11: lockstep.log.Gap
+	(*SetModel)(nil),       // 12: lockstep.log.SetModel
+	(*Snapshot)(nil),       // 13: lockstep.log.Snapshot
+	(*Shelf)(nil),          // 14: lockstep.log.Shelf
+	(*Context_Branch)(nil), // 15: lockstep.log.Context.Branch
+	(*Import_Part)(nil),    // 16: lockstep.log.Import.Part
 }
 var file_log_proto_depIdxs = []int32{
 	1,  // 0: lockstep.log.Entry.open:type_name -> lockstep.log.Open
@@ -1540,24 +1616,25 @@ var file_log_proto_depIdxs = []int32{
 	4,  // 3: lockstep.log.Record.begin:type_name -> lockstep.log.Context
 	5,  // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
 	9,  // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
-	11, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
+	12, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
 	8,  // 7: lockstep.log.Record.set_shardings:type_name -> lockstep.log.SetShardings
-	14, // 8: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
-	14, // 9: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
+	15, // 8: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
+	15, // 9: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
 	6,  // 10: lockstep.log.Decision.import:type_name -> lockstep.log.Import
-	15, // 11: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
+	16, // 11: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
 	7,  // 12: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
 	10, // 13: lockstep.log.Store.model:type_name -> lockstep.log.Model
-	10, // 14: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
-	2,  // 15: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
-	9,  // 16: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
-	4,  // 17: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
-	7,  // 18: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	11, // 14: lockstep.log.Model.gaps:type_name -> lockstep.log.Gap
+	10, // 15: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
+	2,  // 16: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
+	9,  // 17: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
+	4,  // 18: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
+	7,  // 19: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }
@@ -1581,7 +1658,7 @@ func file_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_log_proto_rawDesc), len(file_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -773,334 +773,6 @@ func (x *ListTablesResponse) GetTables() []*Table {
 	return nil
 }
 
-type Model struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Store string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
-	// The YAML, as it was applied.
-	Source        string          `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
-	Helpers       []*Model_Helper `protobuf:"bytes,3,rep,name=helpers,proto3" json:"helpers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Model) Reset() {
-	*x = Model{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Model) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Model) ProtoMessage() {}
-
-func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Model.ProtoReflect.Descriptor instead.
-func (*Model) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *Model) GetStore() string {
-	if x != nil {
-		return x.Store
-	}
-	return ""
-}
-
-func (x *Model) GetSource() string {
-	if x != nil {
-		return x.Source
-	}
-	return ""
-}
-
-func (x *Model) GetHelpers() []*Model_Helper {
-	if x != nil {
-		return x.Helpers
-	}
-	return nil
-}
-
-type ApplyModelRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	// The name by which errors call the file.
-	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ApplyModelRequest) Reset() {
-	*x = ApplyModelRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ApplyModelRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ApplyModelRequest) ProtoMessage() {}
-
-func (x *ApplyModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ApplyModelRequest.ProtoReflect.Descriptor instead.
-func (*ApplyModelRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *ApplyModelRequest) GetSource() string {
-	if x != nil {
-		return x.Source
-	}
-	return ""
-}
-
-func (x *ApplyModelRequest) GetFile() string {
-	if x != nil {
-		return x.File
-	}
-	return ""
-}
-
-type ApplyModelResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Model *Model                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
-	// The store had another model, or none.
-	Changed       bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ApplyModelResponse) Reset() {
-	*x = ApplyModelResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ApplyModelResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ApplyModelResponse) ProtoMessage() {}
-
-func (x *ApplyModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ApplyModelResponse.ProtoReflect.Descriptor instead.
-func (*ApplyModelResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *ApplyModelResponse) GetModel() *Model {
-	if x != nil {
-		return x.Model
-	}
-	return nil
-}
-
-func (x *ApplyModelResponse) GetChanged() bool {
-	if x != nil {
-		return x.Changed
-	}
-	return false
-}
-
-type ListModelsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListModelsRequest) Reset() {
-	*x = ListModelsRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListModelsRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListModelsRequest) ProtoMessage() {}
-
-func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
-func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{16}
-}
-
-type ListModelsResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without their helpers.
-	Models        []*Model `protobuf:"bytes,1,rep,name=models,proto3" json:"models,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListModelsResponse) Reset() {
-	*x = ListModelsResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListModelsResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListModelsResponse) ProtoMessage() {}
-
-func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
-func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *ListModelsResponse) GetModels() []*Model {
-	if x != nil {
-		return x.Models
-	}
-	return nil
-}
-
-type RemoveModelRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RemoveModelRequest) Reset() {
-	*x = RemoveModelRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[18]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RemoveModelRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RemoveModelRequest) ProtoMessage() {}
-
-func (x *RemoveModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[18]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RemoveModelRequest.ProtoReflect.Descriptor instead.
-func (*RemoveModelRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{18}
-}
-
-func (x *RemoveModelRequest) GetStore() string {
-	if x != nil {
-		return x.Store
-	}
-	return ""
-}
-
-type RemoveModelResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RemoveModelResponse) Reset() {
-	*x = RemoveModelResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RemoveModelResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RemoveModelResponse) ProtoMessage() {}
-
-func (x *RemoveModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RemoveModelResponse.ProtoReflect.Descriptor instead.
-func (*RemoveModelResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{19}
-}
-
 // Sharding gives either stores, key and rule, or parent and on.
 type Sharding struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1119,7 +791,7 @@ type Sharding struct {
 
 func (x *Sharding) Reset() {
 	*x = Sharding{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1131,7 +803,7 @@ func (x *Sharding) String() string {
 func (*Sharding) ProtoMessage() {}
 
 func (x *Sharding) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1144,7 +816,7 @@ func (x *Sharding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharding.ProtoReflect.Descriptor instead.
 func (*Sharding) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Sharding) GetTable() string {
@@ -1197,7 +869,7 @@ type ListShardingsRequest struct {
 
 func (x *ListShardingsRequest) Reset() {
 	*x = ListShardingsRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +881,7 @@ func (x *ListShardingsRequest) String() string {
 func (*ListShardingsRequest) ProtoMessage() {}
 
 func (x *ListShardingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +894,7 @@ func (x *ListShardingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListShardingsRequest.ProtoReflect.Descriptor instead.
 func (*ListShardingsRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 type ListShardingsResponse struct {
@@ -1234,7 +906,7 @@ type ListShardingsResponse struct {
 
 func (x *ListShardingsResponse) Reset() {
 	*x = ListShardingsResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +918,7 @@ func (x *ListShardingsResponse) String() string {
 func (*ListShardingsResponse) ProtoMessage() {}
 
 func (x *ListShardingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +931,7 @@ func (x *ListShardingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListShardingsResponse.ProtoReflect.Descriptor instead.
 func (*ListShardingsResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListShardingsResponse) GetShardings() []*Sharding {
@@ -1278,7 +950,7 @@ type RemoveShardingRequest struct {
 
 func (x *RemoveShardingRequest) Reset() {
 	*x = RemoveShardingRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +962,7 @@ func (x *RemoveShardingRequest) String() string {
 func (*RemoveShardingRequest) ProtoMessage() {}
 
 func (x *RemoveShardingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +975,7 @@ func (x *RemoveShardingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveShardingRequest.ProtoReflect.Descriptor instead.
 func (*RemoveShardingRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RemoveShardingRequest) GetTable() string {
@@ -1321,7 +993,7 @@ type RemoveShardingResponse struct {
 
 func (x *RemoveShardingResponse) Reset() {
 	*x = RemoveShardingResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1005,7 @@ func (x *RemoveShardingResponse) String() string {
 func (*RemoveShardingResponse) ProtoMessage() {}
 
 func (x *RemoveShardingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1018,7 @@ func (x *RemoveShardingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveShardingResponse.ProtoReflect.Descriptor instead.
 func (*RemoveShardingResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 type CheckShardingRequest struct {
@@ -1360,7 +1032,7 @@ type CheckShardingRequest struct {
 
 func (x *CheckShardingRequest) Reset() {
 	*x = CheckShardingRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1044,7 @@ func (x *CheckShardingRequest) String() string {
 func (*CheckShardingRequest) ProtoMessage() {}
 
 func (x *CheckShardingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1057,7 @@ func (x *CheckShardingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckShardingRequest.ProtoReflect.Descriptor instead.
 func (*CheckShardingRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CheckShardingRequest) GetTable() string {
@@ -1415,7 +1087,7 @@ type CheckShardingResponse struct {
 
 func (x *CheckShardingResponse) Reset() {
 	*x = CheckShardingResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1099,7 @@ func (x *CheckShardingResponse) String() string {
 func (*CheckShardingResponse) ProtoMessage() {}
 
 func (x *CheckShardingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1112,7 @@ func (x *CheckShardingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckShardingResponse.ProtoReflect.Descriptor instead.
 func (*CheckShardingResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CheckShardingResponse) GetChecked() []*RowCount {
@@ -1475,7 +1147,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1159,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1172,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PlanRequest) GetWrites() []*Operation {
@@ -1531,7 +1203,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1215,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1228,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PlanResponse) GetTables() []*PlanResponse_Table {
@@ -1588,7 +1260,7 @@ type ListTransactionsRequest struct {
 
 func (x *ListTransactionsRequest) Reset() {
 	*x = ListTransactionsRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[29]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1272,7 @@ func (x *ListTransactionsRequest) String() string {
 func (*ListTransactionsRequest) ProtoMessage() {}
 
 func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[29]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1285,7 @@ func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 type ListTransactionsResponse struct {
@@ -1625,7 +1297,7 @@ type ListTransactionsResponse struct {
 
 func (x *ListTransactionsResponse) Reset() {
 	*x = ListTransactionsResponse{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[30]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1309,7 @@ func (x *ListTransactionsResponse) String() string {
 func (*ListTransactionsResponse) ProtoMessage() {}
 
 func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[30]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1322,7 @@ func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsResponse.ProtoReflect.Descriptor instead.
 func (*ListTransactionsResponse) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListTransactionsResponse) GetTransactions() []*Transaction {
@@ -1669,7 +1341,7 @@ type ShowTransactionRequest struct {
 
 func (x *ShowTransactionRequest) Reset() {
 	*x = ShowTransactionRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[31]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1353,7 @@ func (x *ShowTransactionRequest) String() string {
 func (*ShowTransactionRequest) ProtoMessage() {}
 
 func (x *ShowTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[31]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1366,7 @@ func (x *ShowTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowTransactionRequest.ProtoReflect.Descriptor instead.
 func (*ShowTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ShowTransactionRequest) GetId() string {
@@ -1713,7 +1385,7 @@ type RetryTransactionRequest struct {
 
 func (x *RetryTransactionRequest) Reset() {
 	*x = RetryTransactionRequest{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[32]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1397,7 @@ func (x *RetryTransactionRequest) String() string {
 func (*RetryTransactionRequest) ProtoMessage() {}
 
 func (x *RetryTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[32]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1410,7 @@ func (x *RetryTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransactionRequest.ProtoReflect.Descriptor instead.
 func (*RetryTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RetryTransactionRequest) GetId() string {
@@ -1762,7 +1434,7 @@ type Transaction_Branch struct {
 
 func (x *Transaction_Branch) Reset() {
 	*x = Transaction_Branch{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[33]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1774,7 +1446,7 @@ func (x *Transaction_Branch) String() string {
 func (*Transaction_Branch) ProtoMessage() {}
 
 func (x *Transaction_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[33]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,58 +1490,6 @@ func (x *Transaction_Branch) GetFailures() uint32 {
 	return 0
 }
 
-type Model_Helper struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Model_Helper) Reset() {
-	*x = Model_Helper{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[34]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Model_Helper) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Model_Helper) ProtoMessage() {}
-
-func (x *Model_Helper) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[34]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Model_Helper.ProtoReflect.Descriptor instead.
-func (*Model_Helper) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{13, 0}
-}
-
-func (x *Model_Helper) GetTable() string {
-	if x != nil {
-		return x.Table
-	}
-	return ""
-}
-
-func (x *Model_Helper) GetWhy() string {
-	if x != nil {
-		return x.Why
-	}
-	return ""
-}
-
 type CheckShardingResponse_Misplaced struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The row's primary key, as col=value pairs.
@@ -1884,7 +1504,7 @@ type CheckShardingResponse_Misplaced struct {
 
 func (x *CheckShardingResponse_Misplaced) Reset() {
 	*x = CheckShardingResponse_Misplaced{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[35]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +1516,7 @@ func (x *CheckShardingResponse_Misplaced) String() string {
 func (*CheckShardingResponse_Misplaced) ProtoMessage() {}
 
 func (x *CheckShardingResponse_Misplaced) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[35]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +1529,7 @@ func (x *CheckShardingResponse_Misplaced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckShardingResponse_Misplaced.ProtoReflect.Descriptor instead.
 func (*CheckShardingResponse_Misplaced) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{26, 0}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *CheckShardingResponse_Misplaced) GetKey() string {
@@ -1958,7 +1578,7 @@ type PlanResponse_Table struct {
 
 func (x *PlanResponse_Table) Reset() {
 	*x = PlanResponse_Table{}
-	mi := &file_lockstep_v1_admin_proto_msgTypes[36]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +1590,7 @@ func (x *PlanResponse_Table) String() string {
 func (*PlanResponse_Table) ProtoMessage() {}
 
 func (x *PlanResponse_Table) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_admin_proto_msgTypes[36]
+	mi := &file_lockstep_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +1603,7 @@ func (x *PlanResponse_Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse_Table.ProtoReflect.Descriptor instead.
 func (*PlanResponse_Table) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{28, 0}
+	return file_lockstep_v1_admin_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *PlanResponse_Table) GetName() string {
@@ -2032,7 +1652,7 @@ var File_lockstep_v1_admin_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17lockstep/v1/admin.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19lockstep/v1/imports.proto\x1a\x18lockstep/v1/schema.proto\x1a\x1elockstep/v1/transactions.proto\"x\n" +
+	"\x17lockstep/v1/admin.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19lockstep/v1/imports.proto\x1a\x18lockstep/v1/models.proto\x1a\x18lockstep/v1/schema.proto\x1a\x1elockstep/v1/transactions.proto\"x\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -2086,26 +1706,7 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x11ListTablesRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\"@\n" +
 	"\x12ListTablesResponse\x12*\n" +
-	"\x06tables\x18\x01 \x03(\v2\x12.lockstep.v1.TableR\x06tables\"\x9c\x01\n" +
-	"\x05Model\x12\x14\n" +
-	"\x05store\x18\x01 \x01(\tR\x05store\x12\x16\n" +
-	"\x06source\x18\x02 \x01(\tR\x06source\x123\n" +
-	"\ahelpers\x18\x03 \x03(\v2\x19.lockstep.v1.Model.HelperR\ahelpers\x1a0\n" +
-	"\x06Helper\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
-	"\x03why\x18\x02 \x01(\tR\x03why\"?\n" +
-	"\x11ApplyModelRequest\x12\x16\n" +
-	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
-	"\x04file\x18\x02 \x01(\tR\x04file\"X\n" +
-	"\x12ApplyModelResponse\x12(\n" +
-	"\x05model\x18\x01 \x01(\v2\x12.lockstep.v1.ModelR\x05model\x12\x18\n" +
-	"\achanged\x18\x02 \x01(\bR\achanged\"\x13\n" +
-	"\x11ListModelsRequest\"@\n" +
-	"\x12ListModelsResponse\x12*\n" +
-	"\x06models\x18\x01 \x03(\v2\x12.lockstep.v1.ModelR\x06models\"*\n" +
-	"\x12RemoveModelRequest\x12\x14\n" +
-	"\x05store\x18\x01 \x01(\tR\x05store\"\x15\n" +
-	"\x13RemoveModelResponse\"\x86\x01\n" +
+	"\x06tables\x18\x01 \x03(\v2\x12.lockstep.v1.TableR\x06tables\"\x86\x01\n" +
 	"\bSharding\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06stores\x18\x02 \x03(\tR\x06stores\x12\x10\n" +
@@ -2154,7 +1755,7 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x16ShowTransactionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\")\n" +
 	"\x17RetryTransactionRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id2\xb3\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id2\xf8\n" +
 	"\n" +
 	"\fAdminService\x12A\n" +
 	"\x06Status\x12\x1a.lockstep.v1.StatusRequest\x1a\x1b.lockstep.v1.StatusResponse\x123\n" +
@@ -2168,7 +1769,8 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"ApplyModel\x12\x1e.lockstep.v1.ApplyModelRequest\x1a\x1f.lockstep.v1.ApplyModelResponse\x12M\n" +
 	"\n" +
 	"ListModels\x12\x1e.lockstep.v1.ListModelsRequest\x1a\x1f.lockstep.v1.ListModelsResponse\x12P\n" +
-	"\vRemoveModel\x12\x1f.lockstep.v1.RemoveModelRequest\x1a .lockstep.v1.RemoveModelResponse\x12;\n" +
+	"\vRemoveModel\x12\x1f.lockstep.v1.RemoveModelRequest\x1a .lockstep.v1.RemoveModelResponse\x12C\n" +
+	"\x06Verify\x12\x1a.lockstep.v1.VerifyRequest\x1a\x1b.lockstep.v1.VerifyResponse0\x01\x12;\n" +
 	"\vAddSharding\x12\x15.lockstep.v1.Sharding\x1a\x15.lockstep.v1.Sharding\x12V\n" +
 	"\rListShardings\x12!.lockstep.v1.ListShardingsRequest\x1a\".lockstep.v1.ListShardingsResponse\x12Y\n" +
 	"\x0eRemoveSharding\x12\".lockstep.v1.RemoveShardingRequest\x1a#.lockstep.v1.RemoveShardingResponse\x12V\n" +
@@ -2190,7 +1792,7 @@ func file_lockstep_v1_admin_proto_rawDescGZIP() []byte {
 	return file_lockstep_v1_admin_proto_rawDescData
 }
 
-var file_lockstep_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_lockstep_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_lockstep_v1_admin_proto_goTypes = []any{
 	(*Node)(nil),                            // 0: lockstep.v1.Node
 	(*Store)(nil),                           // 1: lockstep.v1.Store
@@ -2205,92 +1807,91 @@ var file_lockstep_v1_admin_proto_goTypes = []any{
 	(*ApplySchemaResponse)(nil),             // 10: lockstep.v1.ApplySchemaResponse
 	(*ListTablesRequest)(nil),               // 11: lockstep.v1.ListTablesRequest
 	(*ListTablesResponse)(nil),              // 12: lockstep.v1.ListTablesResponse
-	(*Model)(nil),                           // 13: lockstep.v1.Model
-	(*ApplyModelRequest)(nil),               // 14: lockstep.v1.ApplyModelRequest
-	(*ApplyModelResponse)(nil),              // 15: lockstep.v1.ApplyModelResponse
-	(*ListModelsRequest)(nil),               // 16: lockstep.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),              // 17: lockstep.v1.ListModelsResponse
-	(*RemoveModelRequest)(nil),              // 18: lockstep.v1.RemoveModelRequest
-	(*RemoveModelResponse)(nil),             // 19: lockstep.v1.RemoveModelResponse
-	(*Sharding)(nil),                        // 20: lockstep.v1.Sharding
-	(*ListShardingsRequest)(nil),            // 21: lockstep.v1.ListShardingsRequest
-	(*ListShardingsResponse)(nil),           // 22: lockstep.v1.ListShardingsResponse
-	(*RemoveShardingRequest)(nil),           // 23: lockstep.v1.RemoveShardingRequest
-	(*RemoveShardingResponse)(nil),          // 24: lockstep.v1.RemoveShardingResponse
-	(*CheckShardingRequest)(nil),            // 25: lockstep.v1.CheckShardingRequest
-	(*CheckShardingResponse)(nil),           // 26: lockstep.v1.CheckShardingResponse
-	(*PlanRequest)(nil),                     // 27: lockstep.v1.PlanRequest
-	(*PlanResponse)(nil),                    // 28: lockstep.v1.PlanResponse
-	(*ListTransactionsRequest)(nil),         // 29: lockstep.v1.ListTransactionsRequest
-	(*ListTransactionsResponse)(nil),        // 30: lockstep.v1.ListTransactionsResponse
-	(*ShowTransactionRequest)(nil),          // 31: lockstep.v1.ShowTransactionRequest
-	(*RetryTransactionRequest)(nil),         // 32: lockstep.v1.RetryTransactionRequest
-	(*Transaction_Branch)(nil),              // 33: lockstep.v1.Transaction.Branch
-	(*Model_Helper)(nil),                    // 34: lockstep.v1.Model.Helper
-	(*CheckShardingResponse_Misplaced)(nil), // 35: lockstep.v1.CheckShardingResponse.Misplaced
-	(*PlanResponse_Table)(nil),              // 36: lockstep.v1.PlanResponse.Table
-	(*timestamppb.Timestamp)(nil),           // 37: google.protobuf.Timestamp
-	(*Definition)(nil),                      // 38: lockstep.v1.Definition
-	(*Table)(nil),                           // 39: lockstep.v1.Table
-	(*RowCount)(nil),                        // 40: lockstep.v1.RowCount
-	(*Operation)(nil),                       // 41: lockstep.v1.Operation
+	(*Sharding)(nil),                        // 13: lockstep.v1.Sharding
+	(*ListShardingsRequest)(nil),            // 14: lockstep.v1.ListShardingsRequest
+	(*ListShardingsResponse)(nil),           // 15: lockstep.v1.ListShardingsResponse
+	(*RemoveShardingRequest)(nil),           // 16: lockstep.v1.RemoveShardingRequest
+	(*RemoveShardingResponse)(nil),          // 17: lockstep.v1.RemoveShardingResponse
+	(*CheckShardingRequest)(nil),            // 18: lockstep.v1.CheckShardingRequest
+	(*CheckShardingResponse)(nil),           // 19: lockstep.v1.CheckShardingResponse
+	(*PlanRequest)(nil),                     // 20: lockstep.v1.PlanRequest
+	(*PlanResponse)(nil),                    // 21: lockstep.v1.PlanResponse
+	(*ListTransactionsRequest)(nil),         // 22: lockstep.v1.ListTransactionsRequest
+	(*ListTransactionsResponse)(nil),        // 23: lockstep.v1.ListTransactionsResponse
+	(*ShowTransactionRequest)(nil),          // 24: lockstep.v1.ShowTransactionRequest
+	(*RetryTransactionRequest)(nil),         // 25: lockstep.v1.RetryTransactionRequest
+	(*Transaction_Branch)(nil),              // 26: lockstep.v1.Transaction.Branch
+	(*CheckShardingResponse_Misplaced)(nil), // 27: lockstep.v1.CheckShardingResponse.Misplaced
+	(*PlanResponse_Table)(nil),              // 28: lockstep.v1.PlanResponse.Table
+	(*timestamppb.Timestamp)(nil),           // 29: google.protobuf.Timestamp
+	(*Definition)(nil),                      // 30: lockstep.v1.Definition
+	(*Table)(nil),                           // 31: lockstep.v1.Table
+	(*RowCount)(nil),                        // 32: lockstep.v1.RowCount
+	(*Operation)(nil),                       // 33: lockstep.v1.Operation
+	(*ApplyModelRequest)(nil),               // 34: lockstep.v1.ApplyModelRequest
+	(*ListModelsRequest)(nil),               // 35: lockstep.v1.ListModelsRequest
+	(*RemoveModelRequest)(nil),              // 36: lockstep.v1.RemoveModelRequest
+	(*VerifyRequest)(nil),                   // 37: lockstep.v1.VerifyRequest
+	(*ApplyModelResponse)(nil),              // 38: lockstep.v1.ApplyModelResponse
+	(*ListModelsResponse)(nil),              // 39: lockstep.v1.ListModelsResponse
+	(*RemoveModelResponse)(nil),             // 40: lockstep.v1.RemoveModelResponse
+	(*VerifyResponse)(nil),                  // 41: lockstep.v1.VerifyResponse
 }
 var file_lockstep_v1_admin_proto_depIdxs = []int32{
-	37, // 0: lockstep.v1.Transaction.started:type_name -> google.protobuf.Timestamp
-	33, // 1: lockstep.v1.Transaction.branches:type_name -> lockstep.v1.Transaction.Branch
+	29, // 0: lockstep.v1.Transaction.started:type_name -> google.protobuf.Timestamp
+	26, // 1: lockstep.v1.Transaction.branches:type_name -> lockstep.v1.Transaction.Branch
 	0,  // 2: lockstep.v1.StatusResponse.nodes:type_name -> lockstep.v1.Node
 	1,  // 3: lockstep.v1.StatusResponse.stores:type_name -> lockstep.v1.Store
-	38, // 4: lockstep.v1.ApplySchemaResponse.definitions:type_name -> lockstep.v1.Definition
-	39, // 5: lockstep.v1.ListTablesResponse.tables:type_name -> lockstep.v1.Table
-	34, // 6: lockstep.v1.Model.helpers:type_name -> lockstep.v1.Model.Helper
-	13, // 7: lockstep.v1.ApplyModelResponse.model:type_name -> lockstep.v1.Model
-	13, // 8: lockstep.v1.ListModelsResponse.models:type_name -> lockstep.v1.Model
-	20, // 9: lockstep.v1.ListShardingsResponse.shardings:type_name -> lockstep.v1.Sharding
-	40, // 10: lockstep.v1.CheckShardingResponse.checked:type_name -> lockstep.v1.RowCount
-	35, // 11: lockstep.v1.CheckShardingResponse.misplaced:type_name -> lockstep.v1.CheckShardingResponse.Misplaced
-	41, // 12: lockstep.v1.PlanRequest.writes:type_name -> lockstep.v1.Operation
-	36, // 13: lockstep.v1.PlanResponse.tables:type_name -> lockstep.v1.PlanResponse.Table
-	40, // 14: lockstep.v1.PlanResponse.selected:type_name -> lockstep.v1.RowCount
-	2,  // 15: lockstep.v1.ListTransactionsResponse.transactions:type_name -> lockstep.v1.Transaction
-	3,  // 16: lockstep.v1.AdminService.Status:input_type -> lockstep.v1.StatusRequest
-	5,  // 17: lockstep.v1.AdminService.Ping:input_type -> lockstep.v1.PingRequest
-	6,  // 18: lockstep.v1.AdminService.AddStore:input_type -> lockstep.v1.AddStoreRequest
-	7,  // 19: lockstep.v1.AdminService.RemoveStore:input_type -> lockstep.v1.RemoveStoreRequest
-	9,  // 20: lockstep.v1.AdminService.ApplySchema:input_type -> lockstep.v1.ApplySchemaRequest
-	11, // 21: lockstep.v1.AdminService.ListTables:input_type -> lockstep.v1.ListTablesRequest
-	14, // 22: lockstep.v1.AdminService.ApplyModel:input_type -> lockstep.v1.ApplyModelRequest
-	16, // 23: lockstep.v1.AdminService.ListModels:input_type -> lockstep.v1.ListModelsRequest
-	18, // 24: lockstep.v1.AdminService.RemoveModel:input_type -> lockstep.v1.RemoveModelRequest
-	20, // 25: lockstep.v1.AdminService.AddSharding:input_type -> lockstep.v1.Sharding
-	21, // 26: lockstep.v1.AdminService.ListShardings:input_type -> lockstep.v1.ListShardingsRequest
-	23, // 27: lockstep.v1.AdminService.RemoveSharding:input_type -> lockstep.v1.RemoveShardingRequest
-	25, // 28: lockstep.v1.AdminService.CheckSharding:input_type -> lockstep.v1.CheckShardingRequest
-	27, // 29: lockstep.v1.AdminService.Plan:input_type -> lockstep.v1.PlanRequest
-	29, // 30: lockstep.v1.AdminService.ListTransactions:input_type -> lockstep.v1.ListTransactionsRequest
-	31, // 31: lockstep.v1.AdminService.ShowTransaction:input_type -> lockstep.v1.ShowTransactionRequest
-	32, // 32: lockstep.v1.AdminService.RetryTransaction:input_type -> lockstep.v1.RetryTransactionRequest
-	4,  // 33: lockstep.v1.AdminService.Status:output_type -> lockstep.v1.StatusResponse
-	0,  // 34: lockstep.v1.AdminService.Ping:output_type -> lockstep.v1.Node
-	1,  // 35: lockstep.v1.AdminService.AddStore:output_type -> lockstep.v1.Store
-	8,  // 36: lockstep.v1.AdminService.RemoveStore:output_type -> lockstep.v1.RemoveStoreResponse
-	10, // 37: lockstep.v1.AdminService.ApplySchema:output_type -> lockstep.v1.ApplySchemaResponse
-	12, // 38: lockstep.v1.AdminService.ListTables:output_type -> lockstep.v1.ListTablesResponse
-	15, // 39: lockstep.v1.AdminService.ApplyModel:output_type -> lockstep.v1.ApplyModelResponse
-	17, // 40: lockstep.v1.AdminService.ListModels:output_type -> lockstep.v1.ListModelsResponse
-	19, // 41: lockstep.v1.AdminService.RemoveModel:output_type -> lockstep.v1.RemoveModelResponse
-	20, // 42: lockstep.v1.AdminService.AddSharding:output_type -> lockstep.v1.Sharding
-	22, // 43: lockstep.v1.AdminService.ListShardings:output_type -> lockstep.v1.ListShardingsResponse
-	24, // 44: lockstep.v1.AdminService.RemoveSharding:output_type -> lockstep.v1.RemoveShardingResponse
-	26, // 45: lockstep.v1.AdminService.CheckSharding:output_type -> lockstep.v1.CheckShardingResponse
-	28, // 46: lockstep.v1.AdminService.Plan:output_type -> lockstep.v1.PlanResponse
-	30, // 47: lockstep.v1.AdminService.ListTransactions:output_type -> lockstep.v1.ListTransactionsResponse
-	2,  // 48: lockstep.v1.AdminService.ShowTransaction:output_type -> lockstep.v1.Transaction
-	2,  // 49: lockstep.v1.AdminService.RetryTransaction:output_type -> lockstep.v1.Transaction
-	33, // [33:50] is the sub-list for method output_type
-	16, // [16:33] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	30, // 4: lockstep.v1.ApplySchemaResponse.definitions:type_name -> lockstep.v1.Definition
+	31, // 5: lockstep.v1.ListTablesResponse.tables:type_name -> lockstep.v1.Table
+	13, // 6: lockstep.v1.ListShardingsResponse.shardings:type_name -> lockstep.v1.Sharding
+	32, // 7: lockstep.v1.CheckShardingResponse.checked:type_name -> lockstep.v1.RowCount
+	27, // 8: lockstep.v1.CheckShardingResponse.misplaced:type_name -> lockstep.v1.CheckShardingResponse.Misplaced
+	33, // 9: lockstep.v1.PlanRequest.writes:type_name -> lockstep.v1.Operation
+	28, // 10: lockstep.v1.PlanResponse.tables:type_name -> lockstep.v1.PlanResponse.Table
+	32, // 11: lockstep.v1.PlanResponse.selected:type_name -> lockstep.v1.RowCount
+	2,  // 12: lockstep.v1.ListTransactionsResponse.transactions:type_name -> lockstep.v1.Transaction
+	3,  // 13: lockstep.v1.AdminService.Status:input_type -> lockstep.v1.StatusRequest
+	5,  // 14: lockstep.v1.AdminService.Ping:input_type -> lockstep.v1.PingRequest
+	6,  // 15: lockstep.v1.AdminService.AddStore:input_type -> lockstep.v1.AddStoreRequest
+	7,  // 16: lockstep.v1.AdminService.RemoveStore:input_type -> lockstep.v1.RemoveStoreRequest
+	9,  // 17: lockstep.v1.AdminService.ApplySchema:input_type -> lockstep.v1.ApplySchemaRequest
+	11, // 18: lockstep.v1.AdminService.ListTables:input_type -> lockstep.v1.ListTablesRequest
+	34, // 19: lockstep.v1.AdminService.ApplyModel:input_type -> lockstep.v1.ApplyModelRequest
+	35, // 20: lockstep.v1.AdminService.ListModels:input_type -> lockstep.v1.ListModelsRequest
+	36, // 21: lockstep.v1.AdminService.RemoveModel:input_type -> lockstep.v1.RemoveModelRequest
+	37, // 22: lockstep.v1.AdminService.Verify:input_type -> lockstep.v1.VerifyRequest
+	13, // 23: lockstep.v1.AdminService.AddSharding:input_type -> lockstep.v1.Sharding
+	14, // 24: lockstep.v1.AdminService.ListShardings:input_type -> lockstep.v1.ListShardingsRequest
+	16, // 25: lockstep.v1.AdminService.RemoveSharding:input_type -> lockstep.v1.RemoveShardingRequest
+	18, // 26: lockstep.v1.AdminService.CheckSharding:input_type -> lockstep.v1.CheckShardingRequest
+	20, // 27: lockstep.v1.AdminService.Plan:input_type -> lockstep.v1.PlanRequest
+	22, // 28: lockstep.v1.AdminService.ListTransactions:input_type -> lockstep.v1.ListTransactionsRequest
+	24, // 29: lockstep.v1.AdminService.ShowTransaction:input_type -> lockstep.v1.ShowTransactionRequest
+	25, // 30: lockstep.v1.AdminService.RetryTransaction:input_type -> lockstep.v1.RetryTransactionRequest
+	4,  // 31: lockstep.v1.AdminService.Status:output_type -> lockstep.v1.StatusResponse
+	0,  // 32: lockstep.v1.AdminService.Ping:output_type -> lockstep.v1.Node
+	1,  // 33: lockstep.v1.AdminService.AddStore:output_type -> lockstep.v1.Store
+	8,  // 34: lockstep.v1.AdminService.RemoveStore:output_type -> lockstep.v1.RemoveStoreResponse
+	10, // 35: lockstep.v1.AdminService.ApplySchema:output_type -> lockstep.v1.ApplySchemaResponse
+	12, // 36: lockstep.v1.AdminService.ListTables:output_type -> lockstep.v1.ListTablesResponse
+	38, // 37: lockstep.v1.AdminService.ApplyModel:output_type -> lockstep.v1.ApplyModelResponse
+	39, // 38: lockstep.v1.AdminService.ListModels:output_type -> lockstep.v1.ListModelsResponse
+	40, // 39: lockstep.v1.AdminService.RemoveModel:output_type -> lockstep.v1.RemoveModelResponse
+	41, // 40: lockstep.v1.AdminService.Verify:output_type -> lockstep.v1.VerifyResponse
+	13, // 41: lockstep.v1.AdminService.AddSharding:output_type -> lockstep.v1.Sharding
+	15, // 42: lockstep.v1.AdminService.ListShardings:output_type -> lockstep.v1.ListShardingsResponse
+	17, // 43: lockstep.v1.AdminService.RemoveSharding:output_type -> lockstep.v1.RemoveShardingResponse
+	19, // 44: lockstep.v1.AdminService.CheckSharding:output_type -> lockstep.v1.CheckShardingResponse
+	21, // 45: lockstep.v1.AdminService.Plan:output_type -> lockstep.v1.PlanResponse
+	23, // 46: lockstep.v1.AdminService.ListTransactions:output_type -> lockstep.v1.ListTransactionsResponse
+	2,  // 47: lockstep.v1.AdminService.ShowTransaction:output_type -> lockstep.v1.Transaction
+	2,  // 48: lockstep.v1.AdminService.RetryTransaction:output_type -> lockstep.v1.Transaction
+	31, // [31:49] is the sub-list for method output_type
+	13, // [13:31] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_admin_proto_init() }
@@ -2299,6 +1900,7 @@ func file_lockstep_v1_admin_proto_init() {
 		return
 	}
 	file_lockstep_v1_imports_proto_init()
+	file_lockstep_v1_models_proto_init()
 	file_lockstep_v1_schema_proto_init()
 	file_lockstep_v1_transactions_proto_init()
 	type x struct{}
@@ -2307,7 +1909,7 @@ func file_lockstep_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_admin_proto_rawDesc), len(file_lockstep_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

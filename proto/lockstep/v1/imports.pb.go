@@ -333,7 +333,9 @@ type Import struct {
 	// Set the columns given in rows that exist. Otherwise such a row is rejected.
 	Upsert bool `protobuf:"varint,2,opt,name=upsert,proto3" json:"upsert,omitempty"`
 	// Check and stage everything, and then abort with REASON_DRY_RUN.
-	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Write tables that a model keeps alone, and leave the other copies as they are.
+	Raw           bool `protobuf:"varint,4,opt,name=raw,proto3" json:"raw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +387,13 @@ func (x *Import) GetUpsert() bool {
 func (x *Import) GetDryRun() bool {
 	if x != nil {
 		return x.DryRun
+	}
+	return false
+}
+
+func (x *Import) GetRaw() bool {
+	if x != nil {
+		return x.Raw
 	}
 	return false
 }
@@ -898,11 +907,12 @@ const file_lockstep_v1_imports_proto_rawDesc = "" +
 	"\x04line\x18\x02 \x01(\x04R\x04line\x12\x16\n" +
 	"\x06column\x18\x03 \x01(\tR\x06column\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\tR\x05value\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"S\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"e\n" +
 	"\x06Import\x12\x18\n" +
 	"\abatches\x18\x01 \x03(\fR\abatches\x12\x16\n" +
 	"\x06upsert\x18\x02 \x01(\bR\x06upsert\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"J\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x10\n" +
+	"\x03raw\x18\x04 \x01(\bR\x03raw\"J\n" +
 	"\bRowCount\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x12\n" +

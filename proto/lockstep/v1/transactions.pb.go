@@ -315,7 +315,9 @@ type Operation struct {
 	// For update and delete of a table, in place of a key: all rows that meet these.
 	Where []*Condition `protobuf:"bytes,10,rep,name=where,proto3" json:"where,omitempty"`
 	// With where: abort if it selects more rows than this.
-	MaxRows       *uint64 `protobuf:"varint,11,opt,name=max_rows,json=maxRows,proto3,oneof" json:"max_rows,omitempty"`
+	MaxRows *uint64 `protobuf:"varint,11,opt,name=max_rows,json=maxRows,proto3,oneof" json:"max_rows,omitempty"`
+	// For a table that a model keeps: write it alone, and leave the other copies as they are.
+	Raw           bool `protobuf:"varint,12,opt,name=raw,proto3" json:"raw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -425,6 +427,13 @@ func (x *Operation) GetMaxRows() uint64 {
 		return *x.MaxRows
 	}
 	return 0
+}
+
+func (x *Operation) GetRaw() bool {
+	if x != nil {
+		return x.Raw
+	}
+	return false
 }
 
 // Condition compares a column with a value. A null column meets only "=" null and
@@ -1449,7 +1458,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\aProblem\x12+\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x13.lockstep.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
-	"\toperation\x18\x03 \x01(\rR\toperation\"\xbd\b\n" +
+	"\toperation\x18\x03 \x01(\rR\toperation\"\xcf\b\n" +
 	"\tOperation\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.lockstep.v1.Operation.KindR\x04kind\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x121\n" +
@@ -1462,7 +1471,8 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x03ttl\x18\t \x01(\x03H\x00R\x03ttl\x88\x01\x01\x12,\n" +
 	"\x05where\x18\n" +
 	" \x03(\v2\x16.lockstep.v1.ConditionR\x05where\x12\x1e\n" +
-	"\bmax_rows\x18\v \x01(\x04H\x01R\amaxRows\x88\x01\x01\x1aJ\n" +
+	"\bmax_rows\x18\v \x01(\x04H\x01R\amaxRows\x88\x01\x01\x12\x10\n" +
+	"\x03raw\x18\f \x01(\bR\x03raw\x1aJ\n" +
 	"\bRowEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.lockstep.v1.ValueR\x05value:\x028\x01\x1aJ\n" +

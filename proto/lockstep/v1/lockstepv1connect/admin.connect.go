@@ -54,6 +54,8 @@ const (
 	// AdminServiceRemoveModelProcedure is the fully-qualified name of the AdminService's RemoveModel
 	// RPC.
 	AdminServiceRemoveModelProcedure = "/lockstep.v1.AdminService/RemoveModel"
+	// AdminServiceVerifyProcedure is the fully-qualified name of the AdminService's Verify RPC.
+	AdminServiceVerifyProcedure = "/lockstep.v1.AdminService/Verify"
 	// AdminServiceAddShardingProcedure is the fully-qualified name of the AdminService's AddSharding
 	// RPC.
 	AdminServiceAddShardingProcedure = "/lockstep.v1.AdminService/AddSharding"
@@ -92,11 +94,15 @@ type AdminServiceClient interface {
 	// Creates the tables of a schema file.
 	ApplySchema(context.Context, *connect.Request[v1.ApplySchemaRequest]) (*connect.Response[v1.ApplySchemaResponse], error)
 	ListTables(context.Context, *connect.Request[v1.ListTablesRequest]) (*connect.Response[v1.ListTablesResponse], error)
-	// Gives a store its model, and creates the helper tables.
+	// Gives a store its model, and creates the helper tables. The leader then fills what is
+	// new, and ListModels tells how far it has come.
 	ApplyModel(context.Context, *connect.Request[v1.ApplyModelRequest]) (*connect.Response[v1.ApplyModelResponse], error)
 	ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error)
 	// Forgets a store's model. Its tables, helpers too, are left as they are.
 	RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error)
+	// Finds the rows that disagree with their source, and may mend them. The last message
+	// has the report. The work ends with the call.
+	Verify(context.Context, *connect.Request[v1.VerifyRequest]) (*connect.ServerStreamForClient[v1.VerifyResponse], error)
 	// Makes one table of the tables of that name in several stores. It moves no row.
 	AddSharding(context.Context, *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error)
 	ListShardings(context.Context, *connect.Request[v1.ListShardingsRequest]) (*connect.Response[v1.ListShardingsResponse], error)
@@ -179,6 +185,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("RemoveModel")),
 			connect.WithClientOptions(opts...),
 		),
+		verify: connect.NewClient[v1.VerifyRequest, v1.VerifyResponse](
+			httpClient,
+			baseURL+AdminServiceVerifyProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("Verify")),
+			connect.WithClientOptions(opts...),
+		),
 		addSharding: connect.NewClient[v1.Sharding, v1.Sharding](
 			httpClient,
 			baseURL+AdminServiceAddShardingProcedure,
@@ -241,6 +253,7 @@ type adminServiceClient struct {
 	applyModel       *connect.Client[v1.ApplyModelRequest, v1.ApplyModelResponse]
 	listModels       *connect.Client[v1.ListModelsRequest, v1.ListModelsResponse]
 	removeModel      *connect.Client[v1.RemoveModelRequest, v1.RemoveModelResponse]
+	verify           *connect.Client[v1.VerifyRequest, v1.VerifyResponse]
 	addSharding      *connect.Client[v1.Sharding, v1.Sharding]
 	listShardings    *connect.Client[v1.ListShardingsRequest, v1.ListShardingsResponse]
 	removeSharding   *connect.Client[v1.RemoveShardingRequest, v1.RemoveShardingResponse]
@@ -296,6 +309,11 @@ func (c *adminServiceClient) RemoveModel(ctx context.Context, req *connect.Reque
 	return c.removeModel.CallUnary(ctx, req)
 }
 
+// Verify calls lockstep.v1.AdminService.Verify.
+func (c *adminServiceClient) Verify(ctx context.Context, req *connect.Request[v1.VerifyRequest]) (*connect.ServerStreamForClient[v1.VerifyResponse], error) {
+	return c.verify.CallServerStream(ctx, req)
+}
+
 // AddSharding calls lockstep.v1.AdminService.AddSharding.
 func (c *adminServiceClient) AddSharding(ctx context.Context, req *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error) {
 	return c.addSharding.CallUnary(ctx, req)
@@ -349,11 +367,15 @@ type AdminServiceHandler interface {
 	// Creates the tables of a schema file.
 	ApplySchema(context.Context, *connect.Request[v1.ApplySchemaRequest]) (*connect.Response[v1.ApplySchemaResponse], error)
 	ListTables(context.Context, *connect.Request[v1.ListTablesRequest]) (*connect.Response[v1.ListTablesResponse], error)
-	// Gives a store its model, and creates the helper tables.
+	// Gives a store its model, and creates the helper tables. The leader then fills what is
+	// new, and ListModels tells how far it has come.
 	ApplyModel(context.Context, *connect.Request[v1.ApplyModelRequest]) (*connect.Response[v1.ApplyModelResponse], error)
 	ListModels(context.Context, *connect.Request[v1.ListModelsRequest]) (*connect.Response[v1.ListModelsResponse], error)
 	// Forgets a store's model. Its tables, helpers too, are left as they are.
 	RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error)
+	// Finds the rows that disagree with their source, and may mend them. The last message
+	// has the report. The work ends with the call.
+	Verify(context.Context, *connect.Request[v1.VerifyRequest], *connect.ServerStream[v1.VerifyResponse]) error
 	// Makes one table of the tables of that name in several stores. It moves no row.
 	AddSharding(context.Context, *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error)
 	ListShardings(context.Context, *connect.Request[v1.ListShardingsRequest]) (*connect.Response[v1.ListShardingsResponse], error)
@@ -432,6 +454,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("RemoveModel")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceVerifyHandler := connect.NewServerStreamHandler(
+		AdminServiceVerifyProcedure,
+		svc.Verify,
+		connect.WithSchema(adminServiceMethods.ByName("Verify")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceAddShardingHandler := connect.NewUnaryHandler(
 		AdminServiceAddShardingProcedure,
 		svc.AddSharding,
@@ -500,6 +528,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceListModelsHandler.ServeHTTP(w, r)
 		case AdminServiceRemoveModelProcedure:
 			adminServiceRemoveModelHandler.ServeHTTP(w, r)
+		case AdminServiceVerifyProcedure:
+			adminServiceVerifyHandler.ServeHTTP(w, r)
 		case AdminServiceAddShardingProcedure:
 			adminServiceAddShardingHandler.ServeHTTP(w, r)
 		case AdminServiceListShardingsProcedure:
@@ -559,6 +589,10 @@ func (UnimplementedAdminServiceHandler) ListModels(context.Context, *connect.Req
 
 func (UnimplementedAdminServiceHandler) RemoveModel(context.Context, *connect.Request[v1.RemoveModelRequest]) (*connect.Response[v1.RemoveModelResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.RemoveModel is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) Verify(context.Context, *connect.Request[v1.VerifyRequest], *connect.ServerStream[v1.VerifyResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.AdminService.Verify is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) AddSharding(context.Context, *connect.Request[v1.Sharding]) (*connect.Response[v1.Sharding], error) {
