@@ -99,6 +99,15 @@ func TTL(life time.Duration) WriteOption {
 	}}
 }
 
+// Raw makes any write to a table go to that table alone. Without it, a write to a table
+// that a model names also changes the other copies, or is refused with [ErrInvalid].
+func Raw() WriteOption {
+	return WriteOption{func(op *pb.Operation) error {
+		op.Raw = true
+		return nil
+	}}
+}
+
 // merge adds the columns of a row or struct to a field of an operation.
 func merge(field *map[string]*pb.Value, row any) error {
 	columns, err := gomap.EncodeRow(row)

@@ -36,8 +36,8 @@ var (
 	// forms is by target, and then by op.
 	forms = map[string]map[string]form{
 		"table": {
-			"put": takes("row", "add remove ttl"), "insert": takes("row", "ttl"),
-			"update": takes("key", "set add remove expect ttl"), "delete": takes("key", "expect"), "get": takes("key", ""),
+			"put": takes("row", "add remove ttl raw"), "insert": takes("row", "ttl raw"),
+			"update": takes("key", "set add remove expect ttl raw"), "delete": takes("key", "expect raw"), "get": takes("key", ""),
 		},
 		"entity": {
 			"put": takes("values", "add remove"), "insert": takes("values", ""),
@@ -51,7 +51,7 @@ var (
 	}
 	opNames    = slices.Sorted(maps.Keys(kinds))
 	targets    = []string{"table", "entity", "relationship"}
-	details    = []string{"row", "values", "key", "from", "to", "set", "add", "remove", "expect", "ttl", "where", "max_rows"}
+	details    = []string{"row", "values", "key", "from", "to", "set", "add", "remove", "expect", "ttl", "where", "max_rows", "raw"}
 	fieldNames = slices.Concat([]string{"op"}, targets, details)
 )
 
@@ -162,6 +162,8 @@ func setField(op *pb.Operation, name string, lit *pb.Value) (err error) {
 		op.Where, err = parseWhere(lit)
 	case "max_rows":
 		op.MaxRows, err = parseMaxRows(lit)
+	case "raw":
+		op.Raw, err = parseRaw(lit)
 	default:
 		err = setColumns(op, name, lit)
 	}
@@ -201,6 +203,13 @@ func setColumns(op *pb.Operation, name string, lit *pb.Value) error {
 		(*columns)[column] = entry.GetValue()
 	}
 	return nil
+}
+
+func parseRaw(lit *pb.Value) (bool, error) {
+	if _, ok := lit.GetKind().(*pb.Value_Bool); !ok {
+		return false, fmt.Errorf(`"raw" is %s; want true or false`, spell.Brief(lit))
+	}
+	return lit.GetBool(), nil
 }
 
 func parseTTL(lit *pb.Value) (*int64, error) {

@@ -41,13 +41,13 @@ func assertWrites(t *testing.T, wantText string, file txfile.File) {
 
 func TestReadEveryField(t *testing.T) {
 	file, err := read(`{"op":"insert","table":"s.t","row":{"Id":9007199254740993,"note":null},"ttl":0}
-{"op":"put","table":"s.t","row":{"id":1},"add":{"n":1},"ttl":"630720000"}
+{"op":"put","table":"s.t","row":{"id":1},"add":{"n":1},"ttl":"630720000","raw":true}
 {"op":"update","table":"s.t","key":{"id":1},"set":{"a":true},"add":{"b":-0.10},"remove":{"c":["x"]},"expect":{"d":1}}`)
 	require.NoError(t, err)
 	assertWrites(t, `
 		writes {kind: KIND_INSERT table: "s.t" ttl: 0
 			row {key: "Id" value {int: 9007199254740993}} row {key: "note" value {}}}
-		writes {kind: KIND_PUT table: "s.t" ttl: 630720000 row {key: "id" value {int: 1}} add {key: "n" value {int: 1}}}
+		writes {kind: KIND_PUT table: "s.t" ttl: 630720000 raw: true row {key: "id" value {int: 1}} add {key: "n" value {int: 1}}}
 		writes {kind: KIND_UPDATE table: "s.t" key {key: "id" value {int: 1}}
 			set {key: "a" value {bool: true}} add {key: "b" value {number: "-0.10"}}
 			remove {key: "c" value {list {values {text: "x"}}}} expect {key: "d" value {int: 1}}}`, file)
@@ -94,13 +94,15 @@ func TestReadRefusesAnOperation(t *testing.T) {
 		{`{"op":"put","entity":"Book","table":"s.t"}`, `an operation takes "table" or "entity", not both`},
 		{`{"table":"s.t"}`, `"op" is missing; want one of delete, get, insert, link, put, unlink, update`},
 		{`{"op":"put","tabel":"s.t"}`, `unknown field "tabel"; did you mean "table"?`},
-		{`{"op":"delete","filter":{}}`, `unknown field "filter"; want one of op, table, entity, relationship, row, values, key, from, to, set, add, remove, expect, ttl, where, max_rows`},
+		{`{"op":"delete","filter":{}}`, `unknown field "filter"; want one of op, table, entity, relationship, row, values, key, from, to, set, add, remove, expect, ttl, where, max_rows, raw`},
 		{`{"op":"put","Op":"put"}`, `the field "op" is given twice`},
 		{`{"op":"put","row":{"id":1,"id":2}}`, `the key "id" appears twice in one object`},
 		{`{"op":"put","row":{"id":1}}`, `put needs "table", as text such as "local.accounts", or else "entity"`},
 		{`{"op":"put","table":"s.t"}`, `put needs "row" with the columns of the key, such as {"id":1}`},
 		{`{"op":"delete","table":"s.t","key":{}}`, `delete needs "key" with the columns of the key, such as {"id":1}`},
-		{`{"op":"insert","table":"s.t","set":{}}`, `insert does not take "set"; it takes row, ttl`},
+		{`{"op":"insert","table":"s.t","set":{}}`, `insert does not take "set"; it takes row, ttl, raw`},
+		{`{"op":"put","entity":"Book","raw":true}`, `put does not take "raw"; it takes values, add, remove`},
+		{`{"op":"put","table":"s.t","raw":"yes"}`, `"raw" is "yes"; want true or false`},
 		{`{"op":"put","table":"s.t","row":[1]}`, `"row" is [1]; want an object of columns, such as {"id":1}`},
 		{`{"op":"put","table":"s.t","ttl":630720001}`, `"ttl" is 630720001; want a whole number of seconds from 0 to 630720000`},
 		{`{"op":"put","table":"s.t","ttl":"1h"}`, `"ttl" is "1h"; want a whole number of seconds from 0 to 630720000`},

@@ -17,7 +17,7 @@ const whereExample = `{"state":"void","total":{">=":1,"<":10}}`
 var (
 	operators = []string{"=", "!=", "<", "<=", ">", ">=", "in"}
 	// whereForms is by op, for a table's operation that has a where.
-	whereForms = map[string]form{"update": takes("where", "set add remove expect ttl max_rows"), "delete": takes("where", "expect max_rows")}
+	whereForms = map[string]form{"update": takes("where", "set add remove expect ttl max_rows raw"), "delete": takes("where", "expect max_rows raw")}
 )
 
 // parseWhere refuses whatever sets no condition. That is more often a program's empty

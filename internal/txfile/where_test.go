@@ -34,7 +34,7 @@ func TestReadRefusesAWhere(t *testing.T) {
 		`"where":{"a":{"$lt":1}}`:        `"where" on "a": unknown operator "$lt"; want one of = != < <= > >= in`,
 		`"where":{"a":{"in":1}}`:         `"where" on "a": "in" has 1; want a list`,
 		`"where":{"a":{">":1},"a":2}`:    `the key "a" appears twice`,
-		`"where":{"a":1},"key":{"id":1}`: `delete with "where" does not take "key"; it takes where, expect, max_rows`,
+		`"where":{"a":1},"key":{"id":1}`: `delete with "where" does not take "key"; it takes where, expect, max_rows, raw`,
 		`"where":{"a":1},"max_rows":-1`:  `"max_rows" is -1; want a whole number, 0 or more`,
 		`"where":{"a":1},"max_rows":1.5`: `"max_rows" is 1.5; want a whole number`,
 		`"where":{"a":1},"maxRows":1`:    `unknown field "maxRows"; did you mean "max_rows"?`,
