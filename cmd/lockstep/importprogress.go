@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -19,16 +18,14 @@ const (
 	barWidth  = 30
 	drawEvery = 100 * time.Millisecond
 	askEvery  = 500 * time.Millisecond
-	eraseLine = "\r\x1b[K"
 )
 
 // progress keeps a bar on the last line of a terminal. Anywhere else it shows nothing.
 type progress struct {
-	out      io.Writer
-	terminal bool
-	ctx      context.Context
-	cancel   context.CancelFunc
-	tasks    sync.WaitGroup
+	statusLine
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
 
 	// size is that of the input, or 0 if it is not known.
 	size       int64
@@ -38,11 +35,7 @@ type progress struct {
 }
 
 func startProgress(ctx context.Context, out io.Writer, size int64) *progress {
-	p := &progress{out: out, size: size}
-	if file, ok := out.(*os.File); ok {
-		info, err := file.Stat()
-		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
-	}
+	p := &progress{statusLine: newStatusLine(out), size: size}
 	p.ctx, p.cancel = context.WithCancel(ctx)
 	p.every(drawEvery, func() { p.draw(p.line()) })
 	return p
@@ -107,17 +100,6 @@ func bar(done, total uint64) string {
 	total = max(total, done, 1)
 	return fmt.Sprintf("[%-*s] %3d%%", barWidth, strings.Repeat("#", int(barWidth*done/total)), 100*done/total)
 }
-
-// draw replaces the bar, in one write so that two goroutines do not mix their text.
-func (p *progress) draw(text string) {
-	if p.terminal {
-		text = eraseLine + text
-	}
-	_, _ = io.WriteString(p.out, text) // there is nowhere else to say it
-}
-
-// note prints a line that stays.
-func (p *progress) note(line string) { p.draw(line + "\n") }
 
 func (p *progress) stop() {
 	p.cancel()

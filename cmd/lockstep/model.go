@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,37 +37,43 @@ type helperJSON struct {
 type modelJSON struct {
 	Store   string       `json:"store"`
 	Helpers []helperJSON `json:"helpers"`
-	Changed *bool        `json:"changed,omitempty"`
 	Diagram string       `json:"diagram,omitempty"`
 }
 
-func (a *app) reportModel(result modelJSON, headline string) error {
-	return report(a, result, func() error {
-		if result.Diagram != "" {
-			return a.say("%s", printable(result.Diagram))
-		}
-		if len(result.Helpers) == 0 {
-			return a.say("%s, and needs no helper table", headline)
-		}
-		if err := a.say("%s, and needs %s:", headline, count(len(result.Helpers), "helper table")); err != nil {
-			return err
-		}
-		return a.table(each(result.Helpers, func(h helperJSON) []string { return []string{"", h.Table, h.Why} }))
-	})
+func (a *app) printModel(result modelJSON, headline string) error {
+	if result.Diagram != "" {
+		return a.say("%s", printable(result.Diagram))
+	}
+	if len(result.Helpers) == 0 {
+		return a.say("%s, and needs no helper table", headline)
+	}
+	if err := a.say("%s, and needs %s:", headline, count(len(result.Helpers), "helper table")); err != nil {
+		return err
+	}
+	return a.table(each(result.Helpers, func(h helperJSON) []string { return []string{"", h.Table, h.Why} }))
+}
+
+type modelSourceJSON struct {
+	Store    string        `json:"store"`
+	Source   string        `json:"source"`
+	Backfill *backfillJSON `json:"backfill,omitempty"`
 }
 
 func (a *app) showModel(ctx context.Context, args []string) error {
-	response, err := admin(ctx, a, adminClient.ListModels, &pb.ListModelsRequest{})
+	client, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(response.GetModels(), func(m *pb.Model) bool { return strings.EqualFold(m.GetStore(), args[0]) })
-	if i < 0 {
-		return fmt.Errorf("no store named %q has a model: give it one with `lockstep model apply FILE`", args[0])
+	m, err := client.Model(ctx, args[0])
+	if err != nil {
+		return err
 	}
-	m := response.GetModels()[i]
-	return report(a, map[string]string{"store": m.GetStore(), "source": m.GetSource()}, func() error {
-		return a.say("%s", printable(strings.TrimRight(strings.ReplaceAll(m.GetSource(), "\r\n", "\n"), "\n")))
+	result := modelSourceJSON{m.GetStore(), m.GetSource(), newBackfillJSON(m)}
+	return report(a, result, func() error {
+		if result.Backfill != nil {
+			defer a.note("backfill: %s", result.Backfill)
+		}
+		return a.say("%s", printable(strings.TrimRight(strings.ReplaceAll(result.Source, "\r\n", "\n"), "\n")))
 	})
 }
 

@@ -65,7 +65,7 @@ func (a *app) checkModel(ctx context.Context, path, schemaFile string, diagram b
 	if diagram {
 		result.Diagram = m.Diagram()
 	}
-	return a.reportModel(result, "the model is sound")
+	return report(a, result, func() error { return a.printModel(result, "the model is sound") })
 }
 
 // readTables returns those of a CQL file, in the order of its statements.

@@ -34,6 +34,9 @@ func report[T any](a *app, result T, plain func() error) error {
 
 var oneLine = strings.NewReplacer("\n", `\n`, "\t", `\t`)
 
+// inline makes text safe to print within a line.
+func inline(text string) string { return oneLine.Replace(printable(text)) }
+
 // table prints rows in aligned columns.
 func (a *app) table(rows [][]string) error {
 	var aligned, out strings.Builder
@@ -41,7 +44,7 @@ func (a *app) table(rows [][]string) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = oneLine.Replace(printable(cell))
+			cells[i] = inline(cell)
 		}
 		if _, err := fmt.Fprintln(w, strings.Join(cells, "\t")); err != nil {
 			return err

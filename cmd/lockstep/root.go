@@ -97,7 +97,7 @@ Exit status: 0 done, 1 failed or aborted with nothing changed, 2 wrong usage,
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	root.AddCommand(
 		a.demoCommand(), a.devCommand(), a.serveCommand(nil), a.participantCommand(nil),
-		a.storeCommand(), a.schemaCommand(), a.modelCommand(), a.shardCommand(),
+		a.storeCommand(), a.schemaCommand(), a.modelCommand(), a.verifyCommand(), a.shardCommand(),
 		a.execCommand(), a.importCommand(), a.planCommand(), a.getCommand(), a.scanCommand(),
 		a.statusCommand(), a.txCommand(), a.chaosCommand(), a.versionCommand(),
 	)

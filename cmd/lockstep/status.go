@@ -21,6 +21,8 @@ type statusJSON struct {
 	Unfinished uint32      `json:"unfinished"`
 	Blocked    uint32      `json:"blocked"`
 	Locks      uint32      `json:"locks"`
+	// Backfills holds those that are unfinished.
+	Backfills []*backfillJSON `json:"backfills,omitempty"`
 }
 
 type nodeJSON struct {
@@ -58,6 +60,9 @@ func (a *app) status(ctx context.Context, _ []string) error {
 			return nodeJSON{n.GetId(), n.GetAddress(), n.GetRole(), n.GetApplied(), n.GetVersion()}
 		}),
 	}
+	if err == nil {
+		status.Backfills, err = a.backfills(ctx)
+	}
 	return errors.Join(err, report(a, status, func() error { return a.printStatus(status) }))
 }
 
@@ -76,6 +81,9 @@ func (a *app) printStatus(s statusJSON) error {
 		summary = "leader: none" // and only a leader knows the rest
 	case s.Blocked > 0:
 		summary += ": see `lockstep tx list`"
+	}
+	for _, b := range s.Backfills {
+		summary += "\nbackfill: " + b.String()
 	}
 	return cmp.Or(a.say("%s\n", summary), a.table(rows), a.say(""), a.printStores(s.Stores))
 }

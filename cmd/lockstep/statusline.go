@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+const (
+	eraseLine = "\r\x1b[K"
+	// logEvery is how often a gauge adds a line where it cannot replace one.
+	logEvery = 30 * time.Second
+	// gaugeWidth keeps it to one line of a terminal, since only the last is erased.
+	gaugeWidth = 79
+)
+
+// statusLine is the last line of a terminal, which can be replaced.
+type statusLine struct {
+	out      io.Writer
+	terminal bool
+}
+
+func newStatusLine(out io.Writer) statusLine {
+	line := statusLine{out: out}
+	if file, ok := out.(*os.File); ok {
+		info, err := file.Stat()
+		line.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
+	}
+	return line
+}
+
+// draw replaces the line, in one write so that two goroutines do not mix their text.
+func (l statusLine) draw(text string) {
+	if l.terminal {
+		text = eraseLine + text
+	}
+	_, _ = io.WriteString(l.out, text) // there is nowhere else to say it
+}
+
+// note prints a line that stays.
+func (l statusLine) note(line string) { l.draw(line + "\n") }
+
+// gauge shows how far a verification or a backfill has come.
+type gauge struct {
+	statusLine
+	logged time.Time
+}
+
+func newGauge(out io.Writer) *gauge { return &gauge{newStatusLine(out), time.Now()} }
+
+func (g *gauge) show(store string, p *pb.Progress) {
+	switch line := store + ": " + newProgressJSON(p).String(); {
+	case g.terminal:
+		g.draw(fmt.Sprintf("%.*s", gaugeWidth, line))
+	case time.Since(g.logged) >= logEvery:
+		g.note(line)
+		g.logged = time.Now()
+	}
+}
+
+func (g *gauge) erase() { g.draw("") }
+
+type progressJSON struct {
+	Phase   string `json:"phase"`
+	Table   string `json:"table,omitempty"`
+	Pass    uint32 `json:"pass"`
+	Read    uint64 `json:"rows_read"`
+	Written uint64 `json:"rows_written"`
+}
+
+func newProgressJSON(p *pb.Progress) progressJSON {
+	return progressJSON{p.GetPhase(), p.GetTable(), p.GetPass(), p.GetRowsRead(), p.GetRowsWritten()}
+}
+
+func (p progressJSON) String() string {
+	switch p.Phase {
+	case "":
+		return "starting"
+	case "waiting":
+		return "waiting for another verification or backfill in the store"
+	}
+	text := count(p.Read, "row") + " read"
+	if p.Written > 0 {
+		text += fmt.Sprintf(", %d written", p.Written)
+	}
+	if p.Pass > 1 {
+		text += fmt.Sprintf(", pass %d", p.Pass)
+	}
+	if text += "; " + p.Phase; p.Table != "" {
+		text += " " + inline(p.Table)
+	}
+	return text
+}

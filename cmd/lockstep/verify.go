@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type verifyFlags struct {
+	tables         []string
+	repair, dryRun bool
+	rate, examples uint32
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	var f verifyFlags
+	command := &cobra.Command{
+		Use:   "verify [STORE | STORE.TABLE]...",
+		Short: "Find the copies that disagree, and mend them",
+		Long: `Work out each table of a model from its sources, and report missing rows, ghost rows,
+stale values and wrong totals. With no argument, it checks every store that has a model.
+Transactions go on meanwhile, and raise no false alarm. It exits 1 if any fault remains.
+
+--repair mends the faults through ordinary transactions, and then checks again. Where
+copies disagree and none is marked "source: true", it leaves them and says so.`,
+		Example: `  lockstep verify
+  lockstep verify local.books_by_tag --examples 20
+  lockstep verify local --repair --dry-run
+  lockstep verify local --repair --rate 5000`,
+		Args: takes("..."),
+		RunE: a.action(func(ctx context.Context, args []string) error { return a.verify(ctx, args, f) }),
+	}
+	flags := command.Flags()
+	flags.StringArrayVar(&f.tables, "table", nil, "check only this table of the store; may be repeated")
+	flags.BoolVar(&f.repair, "repair", false, "mend what the sources decide")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "with --repair: say what it would mend, and change nothing")
+	flags.Uint32Var(&f.rate, "rate", 0, "the most rows to read or write in a second (default: no limit)")
+	flags.Uint32Var(&f.examples, "examples", 3, "the most examples of each kind of fault in each table")
+	return command
+}
+
+func (a *app) verify(ctx context.Context, args []string, f verifyFlags) error {
+	if f.dryRun && !f.repair {
+		return usagef("--dry-run goes with --repair, without which verify changes nothing anyway")
+	}
+	requests, err := a.chooseTables(ctx, args, f.tables)
+	if err != nil {
+		return err
+	}
+	result := verifiedJSON{Repair: f.repair, DryRun: f.dryRun, Tables: []tableReportJSON{}}
+	var failures []error
+	gauge := newGauge(a.stderr)
+	for _, request := range requests {
+		request.Repair, request.DryRun, request.Rate, request.Examples = f.repair, f.dryRun, f.rate, f.examples
+		response, err := a.client.Verify(ctx, request, func(p *pb.Progress) { gauge.show(request.GetStore(), p) })
+		gauge.erase()
+		switch {
+		case err == nil:
+			result.add(request.GetStore(), response.GetTables())
+		case ctx.Err() != nil && f.repair && !f.dryRun:
+			return errors.New("interrupted\nWhat was mended stays mended. To mend the rest, run it again")
+		case ctx.Err() != nil:
+			return errors.New("interrupted")
+		default:
+			// One store that is down should not hide the faults of the others.
+			failures, result.Failed = append(failures, err), append(result.Failed, request.GetStore())
+		}
+	}
+	if len(failures) < len(requests) {
+		failures = append(failures, report(a, result, func() error { return a.printVerified(result) }), result.verdict())
+	}
+	return errors.Join(failures...)
+}
+
+// chooseTables returns a request for each store that the arguments name, or that has a model.
+// Once a table of a store is named, only the named ones are checked.
+func (a *app) chooseTables(ctx context.Context, args, tables []string) (requests []*pb.VerifyRequest, err error) {
+	if _, err := a.cluster(); err != nil {
+		return nil, err
+	}
+	// A table that names its store needs no argument.
+	for _, table := range tables {
+		if strings.Contains(table, ".") {
+			args = append(args, table)
+		}
+	}
+	tables = slices.DeleteFunc(tables, func(table string) bool { return strings.Contains(table, ".") })
+	if len(args) == 0 {
+		response, err := admin(ctx, a, adminClient.ListModels, &pb.ListModelsRequest{})
+		if err != nil {
+			return nil, err
+		}
+		if args = each(response.GetModels(), (*pb.Model).GetStore); len(args) == 0 {
+			return nil, errors.New("no store has a model: draft one with `lockstep model infer STORE`, and give it to `lockstep model apply`")
+		}
+	}
+
+	byStore := map[string]*pb.VerifyRequest{}
+	for _, arg := range args {
+		store, table, qualified := strings.Cut(arg, ".")
+		if store == "" || qualified && table == "" {
+			return nil, usagef("%.80q is neither STORE nor STORE.TABLE", arg)
+		}
+		store = strings.ToLower(store)
+		if byStore[store] == nil {
+			byStore[store] = &pb.VerifyRequest{Store: store, Tables: slices.Clone(tables)}
+			requests = append(requests, byStore[store])
+		}
+		if qualified {
+			byStore[store].Tables = append(byStore[store].Tables, table)
+		}
+	}
+	if len(tables) > 0 && len(requests) > 1 {
+		return nil, usagef("--table %.80s could be in any of %d stores: write it as STORE.TABLE", tables[0], len(requests))
+	}
+	return requests, nil
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type verifiedJSON struct {
+	Repair bool   `json:"repair"`
+	DryRun bool   `json:"dry_run"`
+	Rows   uint64 `json:"rows"`
+	Found  uint64 `json:"found"`
+	// Remaining is what the repair has left, or would leave. Without one it is Found.
+	Remaining uint64            `json:"remaining"`
+	Tables    []tableReportJSON `json:"tables"`
+	// Failed names the stores that could not be checked.
+	Failed []string `json:"failed,omitempty"`
+}
+
+type tableReportJSON struct {
+	Store     string        `json:"store"`
+	Table     string        `json:"table"`
+	Rows      uint64        `json:"rows"`
+	Found     faultsJSON    `json:"found"`
+	Remaining faultsJSON    `json:"remaining"`
+	Examples  []exampleJSON `json:"examples"`
+	Reasons   []string      `json:"reasons,omitempty"`
+}
+
+type faultsJSON struct {
+	Missing    uint64 `json:"missing"`
+	Ghost      uint64 `json:"ghost"`
+	Stale      uint64 `json:"stale"`
+	Totals     uint64 `json:"totals"`
+	Collisions uint64 `json:"collisions"`
+}
+
+type exampleJSON struct {
+	Kind     string `json:"kind"`
+	Key      string `json:"key"`
+	Column   string `json:"column,omitempty"`
+	Found    string `json:"found,omitempty"`
+	Expected string `json:"expected,omitempty"`
+}
+
+func newFaultsJSON(f *pb.Faults) faultsJSON {
+	return faultsJSON{f.GetMissing(), f.GetGhost(), f.GetStale(), f.GetTotals(), f.GetCollisions()}
+}
+
+func (f faultsJSON) sum() uint64 { return f.Missing + f.Ghost + f.Stale + f.Totals + f.Collisions }
+
+func (t tableReportJSON) name() string { return t.Store + "." + t.Table }
+
+func (v *verifiedJSON) add(store string, reports []*pb.TableReport) {
+	for _, r := range reports {
+		t := tableReportJSON{
+			Store: store, Table: r.GetTable(), Rows: r.GetRows(), Reasons: r.GetReasons(),
+			Found: newFaultsJSON(r.GetFound()), Remaining: newFaultsJSON(r.GetRemaining()),
+			Examples: each(r.GetExamples(), func(e *pb.TableReport_Example) exampleJSON {
+				return exampleJSON{e.GetKind(), e.GetKey(), e.GetColumn(), e.GetFound(), e.GetExpected()}
+			}),
+		}
+		v.Tables, v.Rows, v.Found, v.Remaining = append(v.Tables, t), v.Rows+t.Rows, v.Found+t.Found.sum(), v.Remaining+t.Remaining.sum()
+	}
+}
+
+// verdict returns an error with the next step, if the tables still have a fault.
+func (v *verifiedJSON) verdict() error {
+	const mend = "To mend %s, run the same command %s"
+	switch found, mended := count(v.Found, "fault"), v.Found-min(v.Found, v.Remaining); {
+	case v.Found == 0 && v.Remaining == 0:
+		return nil
+	case !v.Repair:
+		return fmt.Errorf("found %s\n"+mend, found, "what the sources decide", "with --repair, or first with --repair --dry-run")
+	case v.DryRun && mended == 0:
+		return fmt.Errorf("dry run: found %s, of which a repair would mend none, for the reasons above", found)
+	case v.DryRun:
+		return fmt.Errorf("dry run: found %s, of which a repair would mend %d\n"+mend, found, mended, "those", "without --dry-run")
+	case v.Remaining > 0:
+		return fmt.Errorf("found %s, and left %d for the reasons above", found, v.Remaining)
+	default:
+		return nil
+	}
+}
+
+func (a *app) printVerified(v verifiedJSON) error {
+	if err := cmp.Or(a.table(v.counts()), a.table(v.examples())); err != nil {
+		return err
+	}
+	gap := "\n"
+	for _, t := range v.Tables {
+		for _, reason := range t.Reasons {
+			if err := a.say("%s%s", gap, inline(t.name()+": "+reason)); err != nil {
+				return err
+			}
+			gap = ""
+		}
+	}
+	if v.verdict() != nil || len(v.Failed) > 0 {
+		return nil
+	}
+	if v.Found > 0 {
+		return a.say("\nmended %s, and every copy agrees now", count(v.Found, "fault"))
+	}
+	return a.say("\nevery copy agrees: %s in %s", count(v.Rows, "row"), count(len(v.Tables), "table"))
+}
+
+func (v *verifiedJSON) counts() [][]string {
+	type column struct {
+		heading string
+		of      func(tableReportJSON) uint64
+	}
+	columns := []column{
+		{"ROWS", func(t tableReportJSON) uint64 { return t.Rows }},
+		{"MISSING", func(t tableReportJSON) uint64 { return t.Found.Missing }},
+		{"GHOST", func(t tableReportJSON) uint64 { return t.Found.Ghost }},
+		{"STALE", func(t tableReportJSON) uint64 { return t.Found.Stale }},
+		{"TOTALS", func(t tableReportJSON) uint64 { return t.Found.Totals }},
+	}
+	if slices.ContainsFunc(v.Tables, func(t tableReportJSON) bool { return t.Found.Collisions > 0 }) {
+		columns = append(columns, column{"COLLISIONS", func(t tableReportJSON) uint64 { return t.Found.Collisions }})
+	}
+	if v.Repair {
+		columns = append(columns, column{"LEFT", func(t tableReportJSON) uint64 { return t.Remaining.sum() }})
+	}
+	rows := [][]string{append([]string{"TABLE"}, each(columns, func(c column) string { return c.heading })...)}
+	for _, t := range v.Tables {
+		rows = append(rows, append([]string{t.name()}, each(columns, func(c column) string { return strconv.FormatUint(c.of(t), 10) })...))
+	}
+	return rows
+}
+
+func (v *verifiedJSON) examples() (rows [][]string) {
+	for _, t := range v.Tables {
+		for _, e := range t.Examples {
+			rows = append(rows, []string{t.name(), e.Kind, e.Key, e.Column, e.Found, e.Expected})
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return append([][]string{nil, {"TABLE", "FAULT", "KEY", "COLUMN", "FOUND", "EXPECTED"}}, rows...)
+}
