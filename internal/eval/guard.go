@@ -67,8 +67,11 @@ func (g *guard) hold(ctx context.Context, host Host, first []lock.Lock, work fun
 	}
 }
 
-// claim takes more locks, or returns errStartOver.
+// claim takes more locks, or returns errStartOver. Work that has locked whole tables has no guard.
 func (g *guard) claim(claims []claim) error {
+	if g == nil {
+		return nil
+	}
 	if g.rounds++; g.tables == nil {
 		g.tables = map[use]bool{}
 	}

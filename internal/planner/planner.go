@@ -57,7 +57,11 @@ type Plan struct {
 // left out, for [Plan.Failure] to report.
 func New(ctx context.Context, read Reader, ops []Op) (*Plan, error) {
 	p := &Plan{ctx: ctx, read: read, graph: newGraph()}
-	return p, p.settle(func() {
+	return p, p.applyAll(ops)
+}
+
+func (p *Plan) applyAll(ops []Op) error {
+	return p.settle(func() {
 		p.undo()
 		p.failure = nil
 		for i := range ops {
