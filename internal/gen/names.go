@@ -1,0 +1,64 @@
+package gen
+
+import (
+	"go/token"
+	"go/types"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// namesInMethods are those that a parameter must not hide or repeat.
+const namesInMethods = "ctx t tx get changes options writeOptions"
+
+// initialisms is closed: one more would rename fields in users' programs.
+var initialisms = strings.Fields("api html http id ip json sql uri url uuid")
+
+// scope holds the names that are taken.
+type scope map[string]bool
+
+func newScope(names string) scope {
+	s := scope{}
+	for name := range strings.FieldsSeq(names) {
+		s[name] = true
+	}
+	return s
+}
+
+// claim takes a name, alone and with each suffix, adding underscores until all are free.
+func (s scope) claim(name string, suffixes ...string) string {
+	suffixes = append(suffixes, "")
+	for token.IsKeyword(name) || types.Universe.Lookup(name) != nil || slices.ContainsFunc(suffixes, func(suffix string) bool { return s[name+suffix] }) {
+		name += "_"
+	}
+	for _, suffix := range suffixes {
+		s[name+suffix] = true
+	}
+	return name
+}
+
+// exported spells book_id as BookID.
+func exported(name string) string {
+	var b strings.Builder
+	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		runes, capitals := []rune(word), 1
+		if slices.Contains(initialisms, word) {
+			capitals = len(runes)
+		}
+		b.WriteString(strings.ToUpper(string(runes[:capitals])) + string(runes[capitals:]))
+	}
+	if !token.IsExported(b.String()) {
+		return "X" + b.String()
+	}
+	return b.String()
+}
+
+// unexported spells book_id as bookID, and id_card as idCard. An attribute's name is ASCII.
+func unexported(name string) string {
+	name = exported(name)
+	capitals := len(name) - len(strings.TrimLeftFunc(name, unicode.IsUpper))
+	if capitals > 1 && capitals < len(name) {
+		capitals-- // the last starts the next word
+	}
+	return strings.ToLower(name[:capitals]) + name[capitals:]
+}
