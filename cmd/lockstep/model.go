@@ -13,6 +13,7 @@ func (a *app) modelCommand() *cobra.Command {
 	return parent("model", "Say which tables hold copies of which entities",
 		a.modelCheckCommand(),
 		a.modelApplyCommand(),
+		a.modelGenCommand(),
 		&cobra.Command{
 			Use:     "show STORE",
 			Short:   "Print the model of a store, as it was applied",

@@ -33,16 +33,29 @@ func (a *app) modelCheckCommand() *cobra.Command {
 }
 
 func (a *app) checkModel(ctx context.Context, path, schemaFile string, diagram bool) error {
+	m, err := a.compileModel(ctx, path, schemaFile)
+	if err != nil {
+		return err
+	}
+	result := modelJSON{Store: m.Spec.Store, Helpers: each(m.Helpers, func(h model.Helper) helperJSON { return helperJSON{h.Table.Name, h.Why} })}
+	if diagram {
+		result.Diagram = m.Diagram()
+	}
+	return report(a, result, func() error { return a.printModel(result, "the model is sound") })
+}
+
+// compileModel binds a model file to the tables of a CQL file, or else of its store.
+func (a *app) compileModel(ctx context.Context, path, schemaFile string) (*model.Model, error) {
 	if path == "-" && schemaFile == "-" {
-		return usagef("only one of the model and the schema can come from standard input")
+		return nil, usagef("only one of the model and the schema can come from standard input")
 	}
 	source, name, err := a.readText(ctx, path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	spec, err := model.Parse(name, source)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var tables []schema.Table
 	if schemaFile != "" {
@@ -50,22 +63,14 @@ func (a *app) checkModel(ctx context.Context, path, schemaFile string, diagram b
 	} else {
 		var response *pb.ListTablesResponse
 		if response, err = admin(ctx, a, adminClient.ListTables, &pb.ListTablesRequest{Store: spec.Store}); err != nil {
-			err = fmt.Errorf("%w\nTo check against a CQL file instead, give --schema FILE", err)
+			err = fmt.Errorf("%w\nTo take the tables from a CQL file instead, give --schema FILE", err)
 		}
 		tables = each(response.GetTables(), codec.DecodeTable)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	m, err := model.Compile(spec, catalog.NewTables(spec.Store, tables), nil)
-	if err != nil {
-		return err
-	}
-	result := modelJSON{Store: spec.Store, Helpers: each(m.Helpers, func(h model.Helper) helperJSON { return helperJSON{h.Table.Name, h.Why} })}
-	if diagram {
-		result.Diagram = m.Diagram()
-	}
-	return report(a, result, func() error { return a.printModel(result, "the model is sound") })
+	return model.Compile(spec, catalog.NewTables(spec.Store, tables), nil)
 }
 
 // readTables returns those of a CQL file, in the order of its statements.

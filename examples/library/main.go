@@ -1,4 +1,5 @@
 // Command library adds a book and renames its author, and shows the copies following.
+// Its package db is what `lockstep model gen` writes for model.yaml.
 //
 // With `lockstep dev` running:
 //
@@ -14,40 +15,33 @@ import (
 	"log"
 	"os"
 	"strings"
+	"time"
 
+	"github.com/lockstep-tx/lockstep/examples/library/db"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
-type author struct {
-	ID   int
-	Name string
-}
-
-type book struct {
-	ID        int
-	Title     string
-	Tags      []string
-	Published string
-}
-
 // publish writes the author, the book, and its rows by author and by tag.
-func publish(ctx context.Context, client *tx.Client, a author, b book) error {
+func publish(ctx context.Context, client *tx.Client, author db.AuthorRow, book db.BookRow) error {
 	t := tx.Begin(client)
-	t.Link("Writes", a, b, nil)
+	db.Author.Put(t, author)
+	db.Book.Put(t, book)
+	db.Writes.Link(t, author.ID, book.ID)
 	_, err := t.Commit(ctx)
 	return err
 }
 
 // rename changes one attribute. The planner finds its copies, and moves the rows that it keys.
-func rename(ctx context.Context, client *tx.Client, id int, name string) error {
+func rename(ctx context.Context, client *tx.Client, id int32, name string) error {
 	t := tx.Begin(client)
-	t.Update("Author", tx.Row{"id": id}, tx.Set(tx.Row{"name": name}))
+	db.Author.Update(t, id, db.Author.Name.Set(name))
 	_, err := t.Commit(ctx)
 	return err
 }
 
 // titlesBy reads a table that this program never writes to.
 func titlesBy(ctx context.Context, client *tx.Client, name string) (titles []string, err error) {
+	type book struct{ Title string }
 	for b, err := range tx.ScanAs[book](ctx, tx.Begin(client), "local.books_by_author_name", tx.Row{"author_name": name}) {
 		if err != nil {
 			return nil, err
@@ -65,7 +59,11 @@ func run(ctx context.Context, addrs []string) (string, error) {
 	defer func() { _ = client.Close() }()
 
 	const penName, name = "James Tiptree Jr.", "Alice Sheldon"
-	if err := publish(ctx, client, author{8, penName}, book{20, "Up the Walls of the World", []string{"aliens"}, "1978-01-01"}); err != nil {
+	book := db.BookRow{
+		ID: 20, Title: new("Up the Walls of the World"), Tags: []string{"aliens"},
+		Published: new(time.Date(1978, time.January, 1, 0, 0, 0, 0, time.UTC)),
+	}
+	if err := publish(ctx, client, db.AuthorRow{ID: 8, Name: new(penName)}, book); err != nil {
 		return "", err
 	}
 	if err := rename(ctx, client, 8, name); err != nil {

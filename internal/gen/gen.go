@@ -104,16 +104,13 @@ func (ms members) Row() string {
 	return "tx.Row{" + ms.join(", ", func(m member) string { return fmt.Sprintf("%q: %s", m.Column, m.Param) }) + "}"
 }
 
-// Columns lists them in words.
-func (ms members) Columns() string {
-	return ms.join(" and ", func(m member) string { return m.Column })
-}
-
 // lookup is a method that reads by some members.
 type lookup struct {
 	Method string
-	By     members
-	Many   bool
+	// What names them in its comment.
+	What string
+	By   members
+	Many bool
 }
 
 func (f *file) describe(c *concept) {
@@ -140,22 +137,24 @@ func (f *file) describe(c *concept) {
 	}
 	c.Key, c.Values = c.Members[:keyLen], c.Members[keyLen:]
 
-	c.Lookups = []lookup{{Method: "Get", By: c.Key}}
+	c.Lookups = []lookup{{Method: "Get", What: "key", By: c.Key}}
 	for _, unique := range c.Unique {
 		var by members
 		for _, a := range unique.Attributes {
 			by = append(by, c.Members[a])
 		}
-		c.Lookups = append(c.Lookups, lookup{Method: names.claim("GetBy" + by.join("And", func(m member) string { return m.Name })), By: by})
+		method := names.claim("GetBy" + by.join("And", func(m member) string { return m.Name }))
+		c.Lookups = append(c.Lookups, lookup{Method: method, What: strings.Join(c.Names(unique.Attributes), " and "), By: by})
 	}
 	if !c.IsEntity() {
 		cut := c.Ends[model.From].Entity.KeyLen
 		for end, by := range []members{c.Key[:cut], c.Key[cut:]} {
 			verb, many := "GetBy", !c.Ends[end].Single
+			what := c.Ends[end].Entity.Name + " at the " + model.EndNames[end] + " end"
 			if many {
 				verb = "ScanBy"
 			}
-			c.Lookups = append(c.Lookups, lookup{verb + exported(model.EndNames[end]), by, many})
+			c.Lookups = append(c.Lookups, lookup{verb + exported(model.EndNames[end]), what, by, many})
 		}
 	}
 }

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"go/token"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/gen"
+)
+
+type genFlags struct {
+	inGo                bool
+	schema, pkg, output string
+}
+
+func (a *app) modelGenCommand() *cobra.Command {
+	var flags genFlags
+	command := &cobra.Command{
+		Use:   "gen --go FILE",
+		Short: "Write typed Go for a model's entities and relationships",
+		Long: `Write a Go file with a struct and methods for each entity and relationship of a model
+file ("-" is standard input), so that a misspelled attribute does not compile. Types come
+from the tables of its store, or with --schema from a CQL file, which needs no cluster.`,
+		Example: `  lockstep model gen --go examples/library/model.yaml --schema examples/library/schema.cql
+  lockstep model gen --go examples/library/model.yaml --package db --output examples/library/db/model.go`,
+		Args: takes("FILE"),
+		RunE: a.action(func(ctx context.Context, args []string) error { return a.generate(ctx, args[0], flags) }),
+	}
+	command.Flags().BoolVar(&flags.inGo, "go", false, "write Go, which is the only language")
+	command.Flags().StringVar(&flags.schema, "schema", "", "a CQL file with the tables, instead of the store's")
+	command.Flags().StringVar(&flags.pkg, "package", "", `the package's name (default: that of a go:generate line, or "model")`)
+	command.Flags().StringVar(&flags.output, "output", "-", `the file to write, or "-" for standard output`)
+	return command
+}
+
+type genJSON struct {
+	Package string `json:"package"`
+	Output  string `json:"output"`
+	Source  string `json:"source"`
+}
+
+func (a *app) generate(ctx context.Context, path string, flags genFlags) error {
+	pkg := cmp.Or(flags.pkg, os.Getenv("GOPACKAGE"), "model")
+	switch {
+	case !flags.inGo:
+		return usagef("name the language to write: --go")
+	case !token.IsIdentifier(pkg) || pkg == "_":
+		return usagef("%q cannot name a Go package: give --package a name such as db", pkg)
+	case flags.output != "-" && filepath.Ext(flags.output) != ".go":
+		return usagef("--output %q does not end in .go: name a Go file, or - for standard output", flags.output)
+	}
+	m, err := a.compileModel(ctx, path, flags.schema)
+	if err != nil {
+		return err
+	}
+	source, err := gen.Go(m, pkg)
+	if err != nil {
+		return err
+	}
+	if flags.output != "-" {
+		if err := os.WriteFile(flags.output, source, 0o666); err != nil {
+			return err
+		}
+	}
+	return report(a, genJSON{pkg, flags.output, string(source)}, func() (err error) {
+		if flags.output == "-" {
+			_, err = a.stdout.Write(source)
+		}
+		return err
+	})
+}
