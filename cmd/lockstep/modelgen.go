@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"fmt"
+	"go/build"
 	"go/token"
 	"os"
 	"path/filepath"
@@ -26,14 +29,14 @@ func (a *app) modelGenCommand() *cobra.Command {
 file ("-" is standard input), so that a misspelled attribute does not compile. Types come
 from the tables of its store, or with --schema from a CQL file, which needs no cluster.`,
 		Example: `  lockstep model gen --go examples/library/model.yaml --schema examples/library/schema.cql
-  lockstep model gen --go examples/library/model.yaml --package db --output examples/library/db/model.go`,
+  lockstep model gen --go examples/library/model.yaml --output examples/library/db/model.go`,
 		Args: takes("FILE"),
 		RunE: a.action(func(ctx context.Context, args []string) error { return a.generate(ctx, args[0], flags) }),
 	}
 	command.Flags().BoolVar(&flags.inGo, "go", false, "write Go, which is the only language")
 	command.Flags().StringVar(&flags.schema, "schema", "", "a CQL file with the tables, instead of the store's")
-	command.Flags().StringVar(&flags.pkg, "package", "", `the package's name (default: that of a go:generate line, or "model")`)
-	command.Flags().StringVar(&flags.output, "output", "-", `the file to write, or "-" for standard output`)
+	command.Flags().StringVar(&flags.pkg, "package", "", `the package's name (default: that of the output's directory, or "model")`)
+	command.Flags().StringVarP(&flags.output, "output", "o", "-", `the file to write, or "-" for standard output`)
 	return command
 }
 
@@ -44,11 +47,11 @@ type genJSON struct {
 }
 
 func (a *app) generate(ctx context.Context, path string, flags genFlags) error {
-	pkg := cmp.Or(flags.pkg, os.Getenv("GOPACKAGE"), "model")
+	pkg := cmp.Or(flags.pkg, packageOf(flags.output), "model")
 	switch {
 	case !flags.inGo:
 		return usagef("name the language to write: --go")
-	case !token.IsIdentifier(pkg) || pkg == "_":
+	case !namesPackage(pkg):
 		return usagef("%q cannot name a Go package: give --package a name such as db", pkg)
 	case flags.output != "-" && filepath.Ext(flags.output) != ".go":
 		return usagef("--output %q does not end in .go: name a Go file, or - for standard output", flags.output)
@@ -62,7 +65,7 @@ func (a *app) generate(ctx context.Context, path string, flags genFlags) error {
 		return err
 	}
 	if flags.output != "-" {
-		if err := os.WriteFile(flags.output, source, 0o666); err != nil {
+		if err := writeGenerated(flags.output, source); err != nil {
 			return err
 		}
 	}
@@ -72,4 +75,32 @@ func (a *app) generate(ctx context.Context, path string, flags genFlags) error {
 		}
 		return err
 	})
+}
+
+func namesPackage(name string) bool { return token.IsIdentifier(name) && name != "_" }
+
+// packageOf returns the package to which an output belongs, if anything tells.
+func packageOf(output string) string {
+	if output == "-" {
+		return os.Getenv("GOPACKAGE") // which go generate sets
+	}
+	dir, _ := filepath.Abs(filepath.Dir(output))
+	if found, _ := build.ImportDir(dir, 0); found.Name != "" {
+		return found.Name
+	}
+	if name := filepath.Base(dir); namesPackage(name) {
+		return name
+	}
+	return ""
+}
+
+// writeGenerated never replaces a file that somebody wrote.
+func writeGenerated(path string, source []byte) error {
+	if old, _ := os.ReadFile(path); len(old) > 0 && !bytes.Contains(old, []byte(gen.Header)) {
+		return fmt.Errorf("%s exists, and model gen did not write it: give --output another file, or remove that one", path)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(path, source, 0o666)
 }

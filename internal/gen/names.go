@@ -9,7 +9,7 @@ import (
 )
 
 // namesInMethods are those that a parameter must not hide or repeat.
-const namesInMethods = "ctx t tx get changes options writeOptions"
+const namesInMethods = "ctx t tx get changes options upsert writeOptions"
 
 // initialisms is closed: one more would rename fields in users' programs.
 var initialisms = strings.Fields("api html http id ip json sql uri url uuid")
@@ -57,7 +57,7 @@ func exported(name string) string {
 func unexported(name string) string {
 	name = exported(name)
 	capitals := len(name) - len(strings.TrimLeftFunc(name, unicode.IsUpper))
-	if capitals > 1 && capitals < len(name) {
+	if capitals > 1 && capitals < len(name) && unicode.IsLower(rune(name[capitals])) {
 		capitals-- // the last starts the next word
 	}
 	return strings.ToLower(name[:capitals]) + name[capitals:]

@@ -62,7 +62,7 @@ func TestGeneratedCode(t *testing.T) {
 	cluster := txtest.New(t, txtest.Stores{"sample": sampleSchema})
 	cluster.ApplyModel(t, sampleModel)
 	for name, test := range map[string]func(session){
-		"types": everyType, "changes": changes, "entities": entities, "links": links, "names": awkwardNames,
+		"types": everyType, "changes": changes, "upserts": upserts, "entities": entities, "links": links, "names": awkwardNames,
 	} {
 		t.Run(name, func(t *testing.T) { test(session{t, cluster.Client()}) })
 	}
@@ -113,6 +113,19 @@ func changes(s session) {
 		ID: 2, Text: new("kept"), Boolean: new(false), Anything: "7", Int: new(int32(-1)), Decimal: new(json.Number("0.5")), Double: new(0.5),
 		List: [][]byte{{1}, {1}}, Tags: []string{"b", "c"}, ByBlob: map[string]int32{"0x02": 2, "0x03": 3},
 	})(thing.Get(s.Context(), s.begin(), 2))
+}
+
+// An attribute that is left out keeps its value, and one that is set to null loses it.
+func upserts(s session) {
+	room := db.Room
+	upsert := func(want error, changes ...db.Change[db.RoomRow]) {
+		s.Helper()
+		s.commit(want, func(t *tx.Tx) { room.Upsert(t, "plaza", 1, changes...) })
+	}
+	upsert(nil, room.Floor.Set(7), room.Phone.Set("777"), room.Door.Set("b"))
+	upsert(nil, room.Floor.Add(1), room.Door.SetNull())
+	upsert(tx.ErrInvalid, room.Floor.Expect(0), room.Phone.SetNull())
+	is(s, db.RoomRow{HotelID: "plaza", Number: 1, Floor: 8, Phone: new("777")})(room.Get(s.Context(), s.begin(), "plaza", 1))
 }
 
 func entities(s session) {

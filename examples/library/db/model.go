@@ -5,6 +5,7 @@ package db
 import (
 	"context"
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/tx"
@@ -35,7 +36,7 @@ func (entityAuthor) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOption
 	return tx.ScanAs[AuthorRow](ctx, t, "Author", nil, options...)
 }
 
-// Put sets every attribute, and creates the Author if need be.
+// Put sets every attribute, even to null, and creates the Author if need be.
 func (entityAuthor) Put(t *tx.Tx, row AuthorRow) {
 	t.Put("Author", row)
 }
@@ -48,6 +49,11 @@ func (entityAuthor) Insert(t *tx.Tx, row AuthorRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (entityAuthor) Update(t *tx.Tx, id int32, changes ...Change[AuthorRow]) {
 	t.Update("Author", tx.Row{"id": id}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the Author if need be. It takes no Expect.
+func (entityAuthor) Upsert(t *tx.Tx, id int32, changes ...Change[AuthorRow]) {
+	upsert(t, "Author", tx.Row{"id": id}, changes)
 }
 
 // Delete removes the Author, if it is there, and its links.
@@ -85,7 +91,7 @@ func (entityReader) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOption
 	return tx.ScanAs[ReaderRow](ctx, t, "Reader", nil, options...)
 }
 
-// Put sets every attribute, and creates the Reader if need be.
+// Put sets every attribute, even to null, and creates the Reader if need be.
 func (entityReader) Put(t *tx.Tx, row ReaderRow) {
 	t.Put("Reader", row)
 }
@@ -98,6 +104,11 @@ func (entityReader) Insert(t *tx.Tx, row ReaderRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (entityReader) Update(t *tx.Tx, id int32, changes ...Change[ReaderRow]) {
 	t.Update("Reader", tx.Row{"id": id}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the Reader if need be. It takes no Expect.
+func (entityReader) Upsert(t *tx.Tx, id int32, changes ...Change[ReaderRow]) {
+	upsert(t, "Reader", tx.Row{"id": id}, changes)
 }
 
 // Delete removes the Reader, if it is there, and its links.
@@ -136,7 +147,7 @@ func (entityBook) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOption) 
 	return tx.ScanAs[BookRow](ctx, t, "Book", nil, options...)
 }
 
-// Put sets every attribute, and creates the Book if need be.
+// Put sets every attribute, even to null, and creates the Book if need be.
 func (entityBook) Put(t *tx.Tx, row BookRow) {
 	t.Put("Book", row)
 }
@@ -149,6 +160,11 @@ func (entityBook) Insert(t *tx.Tx, row BookRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (entityBook) Update(t *tx.Tx, id int32, changes ...Change[BookRow]) {
 	t.Update("Book", tx.Row{"id": id}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the Book if need be. It takes no Expect.
+func (entityBook) Upsert(t *tx.Tx, id int32, changes ...Change[BookRow]) {
+	upsert(t, "Book", tx.Row{"id": id}, changes)
 }
 
 // Delete removes the Book, if it is there, and its links.
@@ -188,7 +204,7 @@ func (relationshipWrites) Scan(ctx context.Context, t *tx.Tx, options ...tx.Scan
 	return tx.ScanAs[WritesRow](ctx, t, "Writes", nil, options...)
 }
 
-// Put sets every attribute, and creates the link if need be.
+// Put sets every attribute, even to null, and creates the link if need be.
 func (relationshipWrites) Put(t *tx.Tx, row WritesRow) {
 	t.Put("Writes", row)
 }
@@ -245,7 +261,7 @@ func (relationshipRates) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanO
 	return tx.ScanAs[RatesRow](ctx, t, "Rates", nil, options...)
 }
 
-// Put sets every attribute, and creates the link if need be.
+// Put sets every attribute, even to null, and creates the link if need be.
 func (relationshipRates) Put(t *tx.Tx, row RatesRow) {
 	t.Put("Rates", row)
 }
@@ -258,6 +274,11 @@ func (relationshipRates) Insert(t *tx.Tx, row RatesRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (relationshipRates) Update(t *tx.Tx, fromID int32, toID int32, changes ...Change[RatesRow]) {
 	t.Update("Rates", tx.Row{"from.id": fromID, "to.id": toID}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the link if need be. It takes no Expect.
+func (relationshipRates) Upsert(t *tx.Tx, fromID int32, toID int32, changes ...Change[RatesRow]) {
+	upsert(t, "Rates", tx.Row{"from.id": fromID, "to.id": toID}, changes)
 }
 
 // Link creates the link, or leaves it as it is.
@@ -302,7 +323,7 @@ func (relationshipFollows) Scan(ctx context.Context, t *tx.Tx, options ...tx.Sca
 	return tx.ScanAs[FollowsRow](ctx, t, "Follows", nil, options...)
 }
 
-// Put sets every attribute, and creates the link if need be.
+// Put sets every attribute, even to null, and creates the link if need be.
 func (relationshipFollows) Put(t *tx.Tx, row FollowsRow) {
 	t.Put("Follows", row)
 }
@@ -322,97 +343,111 @@ func (relationshipFollows) Unlink(t *tx.Tx, fromID int32, toID int32) {
 	t.Delete("Follows", tx.Row{"from.id": fromID, "to.id": toID})
 }
 
-// Change is one part of an Update of the entity or link whose row is R. The zero
-// value does nothing.
-type Change[R any] struct{ option tx.WriteOption }
+// Change is one part of an Update or Upsert of the entity or link whose row is R.
+// The zero value does nothing.
+type Change[R any] struct {
+	set    tx.Row
+	option tx.WriteOption
+}
 
 type attribute[R, T any] string
 
 // Set gives the attribute a value.
 func (a attribute[R, T]) Set(value T) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a attribute[R, T]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a attribute[R, T]) Expect(value T) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a attribute[R, T]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 type numberAttribute[R, T any] string
 
 // Set gives the attribute a value.
 func (a numberAttribute[R, T]) Set(value T) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a numberAttribute[R, T]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a numberAttribute[R, T]) Expect(value T) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a numberAttribute[R, T]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 // Add adds to it. Null counts as zero.
 func (a numberAttribute[R, T]) Add(amount T) Change[R] {
-	return Change[R]{tx.Add(tx.Row{string(a): amount})}
+	return Change[R]{option: tx.Add(tx.Row{string(a): amount})}
 }
 
 type sliceAttribute[R, E any] string
 
 // Set gives the attribute a value.
 func (a sliceAttribute[R, E]) Set(value []E) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a sliceAttribute[R, E]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a sliceAttribute[R, E]) Expect(value []E) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a sliceAttribute[R, E]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 // Add appends to a list, or adds to a set.
 func (a sliceAttribute[R, E]) Add(elements ...E) Change[R] {
-	return Change[R]{tx.Add(tx.Row{string(a): append([]E{}, elements...)})}
+	return Change[R]{option: tx.Add(tx.Row{string(a): append([]E{}, elements...)})}
 }
 
 // Remove takes out every element that equals one of these.
 func (a sliceAttribute[R, E]) Remove(elements ...E) Change[R] {
-	return Change[R]{tx.Remove(tx.Row{string(a): append([]E{}, elements...)})}
+	return Change[R]{option: tx.Remove(tx.Row{string(a): append([]E{}, elements...)})}
 }
 
 func writeOptions[R any](changes []Change[R]) []tx.WriteOption {
 	options := make([]tx.WriteOption, len(changes))
 	for i, change := range changes {
-		options[i] = change.option
+		if options[i] = change.option; change.set != nil {
+			options[i] = tx.Set(change.set)
+		}
 	}
 	return options
+}
+
+func upsert[R any](t *tx.Tx, name string, row tx.Row, changes []Change[R]) {
+	options := make([]tx.WriteOption, len(changes))
+	for i, change := range changes {
+		maps.Copy(row, change.set)
+		options[i] = change.option
+	}
+	t.Put(name, row, options...)
 }
 
 func get[R any](ctx context.Context, t *tx.Tx, name string, key tx.Row) (row R, err error) {

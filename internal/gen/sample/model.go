@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"maps"
 	"net/netip"
 	"time"
 
@@ -121,7 +122,7 @@ func (entityThing) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOption)
 	return tx.ScanAs[ThingRow](ctx, t, "Thing", nil, options...)
 }
 
-// Put sets every attribute, and creates the Thing if need be.
+// Put sets every attribute, even to null, and creates the Thing if need be.
 func (entityThing) Put(t *tx.Tx, row ThingRow) {
 	t.Put("Thing", row)
 }
@@ -134,6 +135,11 @@ func (entityThing) Insert(t *tx.Tx, row ThingRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (entityThing) Update(t *tx.Tx, id int32, changes ...Change[ThingRow]) {
 	t.Update("Thing", tx.Row{"id": id}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the Thing if need be. It takes no Expect.
+func (entityThing) Upsert(t *tx.Tx, id int32, changes ...Change[ThingRow]) {
+	upsert(t, "Thing", tx.Row{"id": id}, changes)
 }
 
 // Delete removes the Thing, if it is there, and its links.
@@ -183,7 +189,7 @@ func (entityRoom) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOption) 
 	return tx.ScanAs[RoomRow](ctx, t, "Room", nil, options...)
 }
 
-// Put sets every attribute, and creates the Room if need be.
+// Put sets every attribute, even to null, and creates the Room if need be.
 func (entityRoom) Put(t *tx.Tx, row RoomRow) {
 	t.Put("Room", row)
 }
@@ -196,6 +202,11 @@ func (entityRoom) Insert(t *tx.Tx, row RoomRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (entityRoom) Update(t *tx.Tx, hotelID string, number int16, changes ...Change[RoomRow]) {
 	t.Update("Room", tx.Row{"hotel_id": hotelID, "number": number}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the Room if need be. It takes no Expect.
+func (entityRoom) Upsert(t *tx.Tx, hotelID string, number int16, changes ...Change[RoomRow]) {
+	upsert(t, "Room", tx.Row{"hotel_id": hotelID, "number": number}, changes)
 }
 
 // Delete removes the Room, if it is there, and its links.
@@ -223,7 +234,7 @@ func (entityGuest) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOption)
 	return tx.ScanAs[GuestRow](ctx, t, "Guest", nil, options...)
 }
 
-// Put sets every attribute, and creates the Guest if need be.
+// Put sets every attribute, even to null, and creates the Guest if need be.
 func (entityGuest) Put(t *tx.Tx, row GuestRow) {
 	t.Put("Guest", row)
 }
@@ -258,7 +269,7 @@ func (entityRoomRow_) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOpti
 	return tx.ScanAs[RoomRow_Row](ctx, t, "RoomRow", nil, options...)
 }
 
-// Put sets every attribute, and creates the RoomRow if need be.
+// Put sets every attribute, even to null, and creates the RoomRow if need be.
 func (entityRoomRow_) Put(t *tx.Tx, row RoomRow_Row) {
 	t.Put("RoomRow", row)
 }
@@ -324,7 +335,7 @@ func (entityChange_) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanOptio
 	return tx.ScanAs[Change_Row](ctx, t, "change", nil, options...)
 }
 
-// Put sets every attribute, and creates the change if need be.
+// Put sets every attribute, even to null, and creates the change if need be.
 func (entityChange_) Put(t *tx.Tx, row Change_Row) {
 	t.Put("change", row)
 }
@@ -337,6 +348,11 @@ func (entityChange_) Insert(t *tx.Tx, row Change_Row) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (entityChange_) Update(t *tx.Tx, type_ int32, t_ int32, string_ string, tx_ int32, changes ...Change[Change_Row]) {
 	t.Update("change", tx.Row{"type": type_, "t": t_, "string": string_, "tx": tx_}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the change if need be. It takes no Expect.
+func (entityChange_) Upsert(t *tx.Tx, type_ int32, t_ int32, string_ string, tx_ int32, changes ...Change[Change_Row]) {
+	upsert(t, "change", tx.Row{"type": type_, "t": t_, "string": string_, "tx": tx_}, changes)
 }
 
 // Delete removes the change, if it is there, and its links.
@@ -389,7 +405,7 @@ func (relationshipAdjoins) Scan(ctx context.Context, t *tx.Tx, options ...tx.Sca
 	return tx.ScanAs[AdjoinsRow](ctx, t, "Adjoins", nil, options...)
 }
 
-// Put sets every attribute, and creates the link if need be.
+// Put sets every attribute, even to null, and creates the link if need be.
 func (relationshipAdjoins) Put(t *tx.Tx, row AdjoinsRow) {
 	t.Put("Adjoins", row)
 }
@@ -402,6 +418,11 @@ func (relationshipAdjoins) Insert(t *tx.Tx, row AdjoinsRow) {
 // Update changes some attributes, or aborts the commit with [tx.ErrNotFound].
 func (relationshipAdjoins) Update(t *tx.Tx, fromHotelID string, fromNumber int16, toHotelID string, toNumber int16, changes ...Change[AdjoinsRow]) {
 	t.Update("Adjoins", tx.Row{"from.hotel_id": fromHotelID, "from.number": fromNumber, "to.hotel_id": toHotelID, "to.number": toNumber}, writeOptions(changes)...)
+}
+
+// Upsert changes some attributes, and creates the link if need be. It takes no Expect.
+func (relationshipAdjoins) Upsert(t *tx.Tx, fromHotelID string, fromNumber int16, toHotelID string, toNumber int16, changes ...Change[AdjoinsRow]) {
+	upsert(t, "Adjoins", tx.Row{"from.hotel_id": fromHotelID, "from.number": fromNumber, "to.hotel_id": toHotelID, "to.number": toNumber}, changes)
 }
 
 // Link creates the link, or leaves it as it is.
@@ -447,7 +468,7 @@ func (relationshipHolds) Scan(ctx context.Context, t *tx.Tx, options ...tx.ScanO
 	return tx.ScanAs[HoldsRow](ctx, t, "Holds", nil, options...)
 }
 
-// Put sets every attribute, and creates the link if need be.
+// Put sets every attribute, even to null, and creates the link if need be.
 func (relationshipHolds) Put(t *tx.Tx, row HoldsRow) {
 	t.Put("Holds", row)
 }
@@ -499,7 +520,7 @@ func (relationshipMarries) Scan(ctx context.Context, t *tx.Tx, options ...tx.Sca
 	return tx.ScanAs[MarriesRow](ctx, t, "Marries", nil, options...)
 }
 
-// Put sets every attribute, and creates the link if need be.
+// Put sets every attribute, even to null, and creates the link if need be.
 func (relationshipMarries) Put(t *tx.Tx, row MarriesRow) {
 	t.Put("Marries", row)
 }
@@ -535,52 +556,55 @@ type Room_ struct {
 	X日本   *string `lockstep:"日本"`                // text
 }
 
-// Change is one part of an Update of the entity or link whose row is R. The zero
-// value does nothing.
-type Change[R any] struct{ option tx.WriteOption }
+// Change is one part of an Update or Upsert of the entity or link whose row is R.
+// The zero value does nothing.
+type Change[R any] struct {
+	set    tx.Row
+	option tx.WriteOption
+}
 
 type attribute[R, T any] string
 
 // Set gives the attribute a value.
 func (a attribute[R, T]) Set(value T) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a attribute[R, T]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a attribute[R, T]) Expect(value T) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a attribute[R, T]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 type mapAttribute[R any, K comparable, V any] string
 
 // Set gives the attribute a value.
 func (a mapAttribute[R, K, V]) Set(value map[K]V) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a mapAttribute[R, K, V]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a mapAttribute[R, K, V]) Expect(value map[K]V) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a mapAttribute[R, K, V]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 // Add sets some entries, and leaves the others.
@@ -588,79 +612,90 @@ func (a mapAttribute[R, K, V]) Add(entries map[K]V) Change[R] {
 	if entries == nil {
 		return Change[R]{}
 	}
-	return Change[R]{tx.Add(tx.Row{string(a): entries})}
+	return Change[R]{option: tx.Add(tx.Row{string(a): entries})}
 }
 
 // Remove takes out the entries with these keys.
 func (a mapAttribute[R, K, V]) Remove(keys ...K) Change[R] {
-	return Change[R]{tx.Remove(tx.Row{string(a): append([]K{}, keys...)})}
+	return Change[R]{option: tx.Remove(tx.Row{string(a): append([]K{}, keys...)})}
 }
 
 type numberAttribute[R, T any] string
 
 // Set gives the attribute a value.
 func (a numberAttribute[R, T]) Set(value T) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a numberAttribute[R, T]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a numberAttribute[R, T]) Expect(value T) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a numberAttribute[R, T]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 // Add adds to it. Null counts as zero.
 func (a numberAttribute[R, T]) Add(amount T) Change[R] {
-	return Change[R]{tx.Add(tx.Row{string(a): amount})}
+	return Change[R]{option: tx.Add(tx.Row{string(a): amount})}
 }
 
 type sliceAttribute[R, E any] string
 
 // Set gives the attribute a value.
 func (a sliceAttribute[R, E]) Set(value []E) Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): value})}
+	return Change[R]{set: tx.Row{string(a): value}}
 }
 
 // SetNull takes its value away.
 func (a sliceAttribute[R, E]) SetNull() Change[R] {
-	return Change[R]{tx.Set(tx.Row{string(a): nil})}
+	return Change[R]{set: tx.Row{string(a): nil}}
 }
 
 // Expect aborts the commit with [tx.ErrCondition] unless it has this value.
 func (a sliceAttribute[R, E]) Expect(value []E) Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): value})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): value})}
 }
 
 // ExpectNull aborts the commit with [tx.ErrCondition] if it has a value.
 func (a sliceAttribute[R, E]) ExpectNull() Change[R] {
-	return Change[R]{tx.Expect(tx.Row{string(a): nil})}
+	return Change[R]{option: tx.Expect(tx.Row{string(a): nil})}
 }
 
 // Add appends to a list, or adds to a set.
 func (a sliceAttribute[R, E]) Add(elements ...E) Change[R] {
-	return Change[R]{tx.Add(tx.Row{string(a): append([]E{}, elements...)})}
+	return Change[R]{option: tx.Add(tx.Row{string(a): append([]E{}, elements...)})}
 }
 
 // Remove takes out every element that equals one of these.
 func (a sliceAttribute[R, E]) Remove(elements ...E) Change[R] {
-	return Change[R]{tx.Remove(tx.Row{string(a): append([]E{}, elements...)})}
+	return Change[R]{option: tx.Remove(tx.Row{string(a): append([]E{}, elements...)})}
 }
 
 func writeOptions[R any](changes []Change[R]) []tx.WriteOption {
 	options := make([]tx.WriteOption, len(changes))
 	for i, change := range changes {
-		options[i] = change.option
+		if options[i] = change.option; change.set != nil {
+			options[i] = tx.Set(change.set)
+		}
 	}
 	return options
+}
+
+func upsert[R any](t *tx.Tx, name string, row tx.Row, changes []Change[R]) {
+	options := make([]tx.WriteOption, len(changes))
+	for i, change := range changes {
+		maps.Copy(row, change.set)
+		options[i] = change.option
+	}
+	t.Put(name, row, options...)
 }
 
 func get[R any](ctx context.Context, t *tx.Tx, name string, key tx.Row) (row R, err error) {

@@ -5,7 +5,7 @@ package mistakes
 import (
 	"context"
 
-	. "github.com/lockstep-tx/lockstep/internal/gen/sample"
+	. "example.com/app/sample"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
