@@ -11,6 +11,7 @@ import (
 
 func (a *app) modelCommand() *cobra.Command {
 	return parent("model", "Say which tables hold copies of which entities",
+		a.modelInferCommand(),
 		a.modelCheckCommand(),
 		a.modelApplyCommand(),
 		a.modelGenCommand(),

@@ -1,0 +1,114 @@
+// Package infer drafts a model from the keys, names and types of a store's tables.
+// The page docs/infer.md gives its rules.
+//
+// It does no I/O, and reads no rows. The order of the tables does not matter.
+package infer
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/schema"
+)
+
+// Draft is a model file that compiles against the tables from which it was made.
+type Draft struct {
+	Source string
+	// Tables names those that it maps.
+	Tables []string
+	// Omissions is what it leaves out, but for helper tables.
+	Omissions []Omission
+}
+
+// Omission is a table that a draft does not map, or a column of one that it does.
+type Omission struct {
+	Table  string `json:"table"`
+	Column string `json:"column,omitempty"`
+	Why    string `json:"why"`
+}
+
+type drafter struct {
+	store  string
+	tables []*table
+	// entities and relationships may hold some that no table uses in the end.
+	entities      []*entity
+	relationships []*relationship
+	// byNoun finds an entity by the stem of its noun, and byColumn by the stem of a
+	// column that announces it in any table.
+	byNoun   map[string]*entity
+	byColumn map[string][]*entity
+	byName   map[string]*table
+	taken    identifiers
+}
+
+// Model drafts the model of a store. It fails if it can explain no table, or if the
+// draft would be larger than a model may be.
+func Model(store string, described []schema.Table) (*Draft, error) {
+	d := &drafter{store: store, byNoun: map[string]*entity{}, byColumn: map[string][]*entity{}, byName: map[string]*table{}, taken: identifiers{}}
+	known := catalog.NewTables(store, described)
+	d.read(known.All())
+
+	candidates := slices.DeleteFunc(slices.Clone(d.tables), func(t *table) bool { return t.why != "" })
+	sortByKey(candidates)
+	d.findEntities(candidates)
+	d.findParents(candidates)
+	// A table can copy only what those before it have shown to exist.
+	slices.SortStableFunc(candidates, func(a, b *table) int { return cmp.Compare(d.rank(a), d.rank(b)) })
+	for _, t := range candidates {
+		d.explain(t)
+	}
+	return d.settle(known)
+}
+
+func (d *drafter) read(all []*catalog.Table) {
+	words := newLexicon(all)
+	for _, stored := range all {
+		if strings.HasPrefix(stored.Name, "lockstep_") {
+			continue
+		}
+		t := &table{Table: stored, subject: words.split(stored.Name)}
+		if by := slices.IndexFunc(t.subject, func(w word) bool { return w.among("by", "per") }); by > 0 {
+			t.subject, t.qualifiers = t.subject[:by], t.subject[by+1:]
+		}
+		for _, column := range stored.ColumnNames {
+			t.names = append(t.names, words.split(column))
+		}
+		switch {
+		case t.View:
+			t.why = "it is a materialized view, which its store keeps"
+		case t.KeyLen() == 0:
+			t.why = "it has no primary key"
+		case t.DefaultTTL != 0:
+			t.why = "its rows expire, so it may hold only some of what it lists"
+		}
+		d.tables, d.byName[t.Name] = append(d.tables, t), t
+	}
+}
+
+// sortByKey puts first, among the tables of one subject, that whose key best identifies
+// it: the one that the others hold too, and then the shortest.
+func sortByKey(tables []*table) {
+	siblings, holders, missed := map[string]int{}, map[[2]string]int{}, map[*table]int{}
+	for _, t := range tables {
+		siblings[t.subject.stem()]++
+		for _, n := range t.names {
+			holders[[2]string{t.subject.stem(), n.stem()}]++
+		}
+	}
+	for _, t := range tables {
+		if slices.ContainsFunc(t.names[:t.KeyLen()], func(n name) bool {
+			return holders[[2]string{t.subject.stem(), n.stem()}] < siblings[t.subject.stem()]
+		}) {
+			missed[t] = 1
+		}
+	}
+	slices.SortStableFunc(tables, func(a, b *table) int {
+		return cmp.Or(missed[a]-missed[b], a.KeyLen()-b.KeyLen(), len(a.qualifiers)-len(b.qualifiers))
+	})
+}
+
+func (d *drafter) rank(t *table) int {
+	return slices.Index([]bool{t.owner != nil, d.byNoun[t.subject.stem()] != nil && !t.hasTotals(), !t.hasTotals(), true}, true)
+}

@@ -1,0 +1,104 @@
+package infer_test
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/infer"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/schema"
+	"github.com/lockstep-tx/lockstep/schema/cql"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected drafts in testdata/infer")
+
+const root = "../../"
+
+func read(t testing.TB, path string) string {
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func parse(t testing.TB, ddl string) (tables []schema.Table) {
+	statements, err := cql.Parse(ddl, cql.Known{})
+	require.NoError(t, err)
+	for _, s := range statements {
+		if s.Table.Name != "" {
+			tables = append(tables, s.Table)
+		}
+	}
+	return tables
+}
+
+// compile does what `model check` does.
+func compile(t testing.TB, source string, tables []schema.Table) *model.Model {
+	spec, err := model.Parse("model", source)
+	require.NoError(t, err, source)
+	m, err := model.Compile(spec, catalog.NewTables(spec.Store, tables), nil)
+	require.NoError(t, err, source)
+	return m
+}
+
+// draft returns one that has passed the check.
+func draft(t testing.TB, tables []schema.Table) *infer.Draft {
+	d, err := infer.Model("local", tables)
+	require.NoError(t, err)
+	compile(t, d.Source, tables)
+	return d
+}
+
+// expect compares a draft with the file that holds it.
+func expect(t *testing.T, path string, d *infer.Draft) {
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(d.Source), 0o644))
+	}
+	require.Equal(t, read(t, path), d.Source)
+}
+
+func TestScenarios(t *testing.T) {
+	paths, err := filepath.Glob(root + "testdata/infer/*.cql")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			expect(t, strings.TrimSuffix(path, "cql")+"yaml", draft(t, parse(t, read(t, path))))
+		})
+	}
+}
+
+func TestAgreementWithTheReferenceModels(t *testing.T) {
+	for _, c := range []struct {
+		name, schema, reference string
+		// Of the columns that the reference maps, at least same are, and at most different.
+		columns, same, different int
+	}{
+		{"library", root + "examples/library/schema.cql", "examples/library/model.yaml", 25, 22, 0},
+		{"paper", root + "testdata/models/paper-library.cql", "testdata/models/paper-library.yaml", 52, 52, 0},
+		{"catalogue", root + "testdata/models/catalogue.cql", "testdata/models/catalogue.yaml", 34, 34, 0},
+		{"killrvideo-v3", "", "testdata/models/killrvideo.yaml", 50, 50, 0},
+		{"hotel", "", "testdata/models/hotel.yaml", 21, 21, 0},
+		{"reservation", "", "testdata/models/hotel-reservation.yaml", 16, 8, 6},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			if c.schema == "" {
+				c.schema = testenv.Corpus(t, "schemas", c.name+".cql")
+			}
+			tables := parse(t, read(t, c.schema))
+			s := compare(t, draft(t, tables).Source, read(t, root+c.reference), tables)
+			t.Logf("%d of %d the same (%.0f%%)\ndifferent: %v\nleft out: %v\nonly in the draft: %v",
+				len(s.same), s.total(), 100*float64(len(s.same))/float64(s.total()), s.different, s.missing, s.extra)
+			assert.Equal(t, c.columns, s.total())
+			assert.GreaterOrEqual(t, len(s.same), c.same)
+			assert.LessOrEqual(t, len(s.different), c.different)
+		})
+	}
+}

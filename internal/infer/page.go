@@ -1,0 +1,99 @@
+package infer
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// width is where a mapping no longer goes on one line, nor a comment beside it.
+const width = 120
+
+// page is YAML that is being written.
+type page struct {
+	strings.Builder
+	lines int
+	// retractions holds, for a line, how to take back what it says.
+	retractions map[int]func(why string)
+}
+
+// entry is one of a mapping. Its key and value are spelled already.
+type entry struct {
+	key, value, guess string
+	retract           func(why string)
+}
+
+// line writes one. A guess goes beside it, or above it if there is no room.
+func (p *page) line(depth int, text, guess string, retract func(why string)) {
+	if guess != "" {
+		if guess = comment("guess: " + guess); 2*depth+len(text)+2+len(guess) <= width {
+			text += "  " + guess
+		} else {
+			p.line(depth, guess, "", nil)
+		}
+	}
+	p.WriteString(strings.Repeat("  ", depth) + text + "\n")
+	if p.lines++; retract != nil {
+		p.retractions[p.lines] = retract
+	}
+}
+
+// mapping writes entries under a head, on one line if they fit and have no guesses.
+// The value of the head is padding.
+func (p *page) mapping(depth int, head entry, entries []entry, spread bool) {
+	var parts []string
+	for _, e := range entries {
+		parts, spread = append(parts, e.key+": "+e.value), spread || e.guess != ""
+	}
+	if text := head.key + ": " + head.value + "{" + strings.Join(parts, ", ") + "}"; !spread && 2*depth+len(text) <= width {
+		p.line(depth, text, head.guess, head.retract)
+		return
+	}
+	p.line(depth, head.key+":", head.guess, head.retract)
+	for i, e := range entries {
+		if e.retract == nil {
+			e.retract = head.retract
+		}
+		p.line(depth+1, parts[i], e.guess, e.retract)
+	}
+}
+
+var (
+	plain = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]*$`)
+	// keyword matches what some reader of YAML takes for other than text.
+	keyword = regexp.MustCompile(`^(?i:null|true|false|yes|no|on|off|y|n)$`)
+)
+
+// spell quotes a name unless it is plain. YAML knows all of Go's escapes.
+func spell(text string) string {
+	if plain.MatchString(text) && !keyword.MatchString(text) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+func list(items []string) string { return "[" + strings.Join(items, ", ") + "]" }
+
+func comment(text string) string { return "# " + printable(text) }
+
+// printable escapes all that could end a comment or drive a terminal.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func (o Omission) spell() string {
+	place := spell(o.Table)
+	if o.Column != "" {
+		place += "." + spell(o.Column)
+	}
+	return place + ": " + printable(o.Why)
+}

@@ -1,0 +1,242 @@
+package infer
+
+import (
+	"slices"
+	"strings"
+)
+
+// usage is what the views that are left make of the concepts.
+type usage struct {
+	// views counts those of each concept.
+	views      map[*concept]int
+	attributes map[*attribute]bool
+	lookups    map[*entity][]*view
+}
+
+func (d *drafter) usage() usage {
+	u := usage{map[*concept]int{}, map[*attribute]bool{}, map[*entity][]*view{}}
+	for _, v := range d.views() {
+		seen := map[*concept]bool{}
+		for _, c := range v.concepts() {
+			if !seen[c] {
+				u.views[c]++
+			}
+			seen[c] = true
+		}
+		for _, c := range v.columns {
+			u.attributes[c.attribute] = true
+		}
+		if v.unique != nil {
+			u.lookups[v.roles[0].entity] = append(u.lookups[v.roles[0].entity], v)
+		}
+	}
+	return u
+}
+
+// write spells the draft. Spread gives every column a line of its own.
+func (d *drafter) write(spread bool) *page {
+	p, u := &page{retractions: map[int]func(string){}}, d.usage()
+	p.line(0, "# A draft, from the keys, names and types of the tables. No row was read.", "", nil)
+	p.line(0, "# Review each guess before you apply it: a repair makes the rows agree with the model, right or wrong.", "", nil)
+	p.line(0, "store: "+spell(d.store), "", nil)
+
+	var entities, relationships []definition
+	for _, e := range d.entities {
+		entities = append(entities, definition{&e.concept, u.entity(e)})
+	}
+	for _, r := range d.relationships {
+		relationships = append(relationships, definition{&r.concept, u.relationship(r)})
+	}
+	d.writeConcepts(p, u, "entities", entities)
+	d.writeConcepts(p, u, "relationships", relationships)
+	p.line(0, "tables:", "", nil)
+	for _, v := range d.views() {
+		v.write(p, u, spread)
+	}
+	for i, o := range d.omissions() {
+		if i == 0 {
+			p.line(0, "", "", nil)
+			p.line(0, "# Not explained, and left to the application:", "", nil)
+		}
+		p.line(0, "#   "+o.spell(), "", nil)
+	}
+	return p
+}
+
+type definition struct {
+	*concept
+	fields []entry
+}
+
+func (d *drafter) writeConcepts(p *page, u usage, heading string, definitions []definition) {
+	const widestAligned = 24
+	definitions = filter(definitions, func(c definition) bool { return u.views[c.concept] > 0 })
+	slices.SortFunc(definitions, func(a, b definition) int { return strings.Compare(a.name, b.name) })
+	longest := 0
+	for _, c := range definitions {
+		longest = max(longest, min(len(spell(c.name)), widestAligned))
+	}
+	for i, c := range definitions {
+		if i == 0 {
+			p.line(0, heading+":", "", nil)
+		}
+		head := entry{spell(c.name), strings.Repeat(" ", max(0, longest-len(spell(c.name)))), c.guess, func(why string) { d.retract(c.concept, why) }}
+		p.mapping(1, head, c.fields, false)
+	}
+}
+
+// field lists the attributes that some column holds, if there are any.
+func (u usage) field(key string, attributes []*attribute) []entry {
+	if attributes = filter(attributes, func(a *attribute) bool { return u.attributes[a] }); len(attributes) == 0 {
+		return nil
+	}
+	return []entry{{key: key, value: listOf(attributes)}}
+}
+
+func listOf(attributes []*attribute) string {
+	var names []string
+	for _, a := range attributes {
+		names = append(names, spell(a.name))
+	}
+	return list(names)
+}
+
+func (u usage) entity(e *entity) []entry {
+	fields := append([]entry{{key: "key", value: listOf(e.key)}}, u.field("attributes", e.attributes[len(e.key):])...)
+	unique, required := e.constraints()
+	var lookups []string
+	for _, v := range u.lookups[e] {
+		if !slices.Contains(unique, listOf(v.unique)) {
+			unique, lookups = append(unique, listOf(v.unique)), append(lookups, spell(v.Name))
+		}
+	}
+	if unique != nil {
+		fields = append(fields, entry{key: "unique", value: list(unique)})
+	}
+	if lookups != nil {
+		fields[len(fields)-1].guess = "from the key of " + strings.Join(lookups, " and ")
+	}
+	return append(fields, u.field("required", required)...)
+}
+
+// constraints returns what the unique keys and NOT NULL of its home say of an entity.
+func (e *entity) constraints() (unique []string, required []*attribute) {
+	if e.home == nil || e.home.view == nil {
+		return nil, nil
+	}
+	v := e.home.view
+	own := func(i int) bool { return i >= 0 && v.columns[i].role == v.subject }
+	for _, names := range v.Unique {
+		if columns := v.positions(names); all(columns, own) && v.canIdentify(columns) {
+			var attributes []*attribute
+			for _, i := range columns {
+				attributes = append(attributes, v.columns[i].attribute)
+			}
+			unique = append(unique, listOf(attributes))
+		}
+	}
+	for _, i := range v.values() {
+		// A model would refuse to leave out what the store fills in.
+		if own(i) && v.Columns[i].Required && !v.Columns[i].Default {
+			required = append(required, v.columns[i].attribute)
+		}
+	}
+	return unique, required
+}
+
+func (u usage) relationship(r *relationship) []entry {
+	cardinality := "one-to-many"
+	if r.many {
+		cardinality = "many-to-many"
+	} else if r.one {
+		cardinality = "one-to-one"
+	}
+	fields := []entry{{key: "from", value: spell(r.from.name)}, {key: "to", value: spell(r.to.name)}, {key: "cardinality", value: cardinality}}
+	if r.required {
+		fields = append(fields, entry{key: "required", value: "true"})
+	}
+	return append(fields, u.field("attributes", r.attributes)...)
+}
+
+func (v *view) write(p *page, u usage, spread bool) {
+	joins := v.needed()
+	names := v.nameRoles(joins)
+	var rows, optional []string
+	for _, j := range joins {
+		text := spell(j.name)
+		if from, to := names[j.ends[0]], names[j.ends[1]]; from != j.from.name || to != j.to.name {
+			text = from + " " + j.name + " " + to
+		}
+		if v.optional(j) {
+			optional = append(optional, text)
+		} else {
+			rows = append(rows, text)
+		}
+	}
+	p.line(1, spell(v.Name)+":", "", v.drop)
+	if rows == nil {
+		p.line(2, "rows: "+spell(v.roles[0].name), v.guess, v.drop)
+	} else {
+		p.line(2, "rows: "+list(rows), v.guess, v.drop)
+	}
+	if optional != nil {
+		p.line(2, "optional: "+list(optional), "", v.drop)
+	}
+	if v.distinct && v.roots == 1 {
+		p.line(2, "distinct: true", "", v.drop)
+	}
+	if v.isSource() && u.views[&v.owner.concept] > 1 {
+		p.line(2, "source: true", "keyed by the key of "+v.owner.name+", and named for it; a repair overwrites other copies with it", v.drop)
+	}
+	var columns []entry
+	for i, c := range v.columns {
+		if c.mapped() {
+			columns = append(columns, entry{spell(v.ColumnNames[i]), c.spell(names), c.guess, func(why string) { v.dropColumn(i, why) }})
+		}
+	}
+	p.mapping(2, entry{key: "columns", retract: v.drop}, columns, spread)
+}
+
+// isSource reports whether the table is plainly an entity's own: keyed by its key, and
+// named for it and nothing else.
+func (v *view) isSource() bool {
+	return v.owner != nil && v.subject.entity.noun.stem() == v.table.subject.stem() &&
+		(v.qualifiers == nil || isID(v.qualifiers.trim(v.owner.noun)))
+}
+
+// nameRoles names each after its entity, unless an earlier one has that name.
+func (v *view) nameRoles(joins []*join) map[*role]string {
+	names, taken := map[*role]string{}, identifiers{}
+	for _, j := range joins {
+		taken[strings.ToLower(j.name)] = true
+	}
+	var repeated []*role
+	for _, r := range v.roles {
+		if taken[strings.ToLower(r.name)] {
+			repeated = append(repeated, r)
+		} else {
+			names[r] = taken.take(r.name, "")
+		}
+	}
+	for _, r := range repeated {
+		wanted := "other"
+		if r.label != nil {
+			wanted = r.prefix.snake()
+		}
+		names[r] = taken.take(wanted, "role")
+	}
+	return names
+}
+
+func (c column) spell(names map[*role]string) (text string) {
+	switch {
+	case c.role != nil:
+		text = names[c.role] + "." + c.attribute.name
+	case c.link != nil:
+		text = c.link.name + "." + c.attribute.name
+	}
+	for _, f := range slices.Backward(c.functions) {
+		text = f + "(" + text + ")"
+	}
+	return text
+}
