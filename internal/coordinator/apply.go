@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/eval"
@@ -22,69 +20,118 @@ import (
 // application is a model on its way into the catalog.
 type application struct {
 	*scope
-	spec      *model.Spec
+	request *pb.ApplyModelRequest
+	spec    *model.Spec
+
+	// The rest is as last examined.
 	described *catalog.Tables
-	// model is the new one, as last examined, and same says that it is in force.
-	model *model.Model
-	same  bool
+	change    *model.Change
+	// same says that the model is in force.
+	same bool
+	// bereaved is the one in force with a gap for each helper that has been dropped, or nil if none has.
+	bereaved *txlog.Model
 }
 
-// ApplyModel gives a store a model, once the transactions under way in it have ended.
+// ApplyModel gives a store a model, once the transactions under way in it have ended. It
+// does not wait for the backfill.
 func (l *Leader) ApplyModel(ctx context.Context, request *pb.ApplyModelRequest) (*pb.ApplyModelResponse, error) {
-	file, source := request.GetFile(), request.GetSource()
-	spec, err := model.Parse(cmp.Or(file, "model"), source)
+	spec, err := model.Parse(cmp.Or(request.GetFile(), "model"), request.GetSource())
 	if err != nil {
 		return nil, err
 	}
-	a := &application{scope: l.newScope(0, "a change to the model of store "+spec.Store), spec: spec}
+	a := &application{scope: l.newScope(0, "a change to the model of store "+spec.Store), request: request, spec: spec}
 	defer a.release()
 	// Creating tables is slow, so it comes before the lock, and all is examined again after.
 	if err := a.examine(ctx); err != nil {
 		return nil, err
 	}
-	if !a.same {
-		if err := a.install(ctx); err != nil {
+	response := &pb.ApplyModelResponse{
+		Changed: !a.same, Ddl: strings.Join(codec.Each(a.change.Model.Helpers, func(h model.Helper) string { return h.DDL }), ""),
+	}
+	if !request.GetDryRun() && (!a.same || a.changesRate()) {
+		if err := a.install(ctx, response.GetDdl()); err != nil {
 			return nil, err
 		}
 	}
-	helpers := codec.Each(a.model.Helpers, func(h model.Helper) *pb.Model_Helper { return &pb.Model_Helper{Table: h.Table.Name, Why: h.Why} })
-	return &pb.ApplyModelResponse{Model: &pb.Model{Store: spec.Store, Source: source, Helpers: helpers}, Changed: !a.same}, l.epoch.Confirm()
+	m := a.change.Model
+	helpers := codec.Each(m.Helpers, func(h model.Helper) *pb.Model_Helper { return &pb.Model_Helper{Table: h.Table.Name, Why: h.Why} })
+	response.Model, response.Adopted = &pb.Model{Store: spec.Store, Source: spec.Source, Helpers: helpers, Backfill: backfillOf(m)}, a.change.Adopted
+	return response, l.epoch.Confirm()
 }
 
-func (a *application) install(ctx context.Context) error {
-	l, store := a.leader, a.spec.Store
-	if ddl := strings.Join(codec.Each(a.model.Helpers, func(h model.Helper) string { return h.DDL }), ""); ddl != "" {
-		if _, err := l.ApplySchema(ctx, store, ddl, true); err != nil {
+// changesRate reports whether the backfill of the model in force is to go at another pace.
+func (a *application) changesRate() bool {
+	logged, rate := a.stores.models[a.spec.Store].logged, a.request.GetRate()
+	return logged.Gaps != nil && rate != 0 && rate != logged.Rate
+}
+
+func (a *application) install(ctx context.Context, ddl string) error {
+	// A helper that is made anew must never be taken for full.
+	if a.bereaved != nil {
+		if err := a.log(a.bereaved); err != nil {
 			return err
 		}
 	}
-	if _, err := a.Lock(ctx, []lock.Lock{{Key: catalog.StoreLock(store), Mode: lock.Exclusive}}); err != nil {
+	if ddl != "" {
+		if _, err := a.leader.ApplySchema(ctx, a.spec.Store, ddl, true); err != nil {
+			return err
+		}
+	}
+	if _, err := a.Lock(ctx, []lock.Lock{{Key: catalog.StoreLock(a.spec.Store), Mode: lock.Exclusive}}); err != nil {
 		return err
 	}
 	if err := a.examine(ctx); err != nil {
 		return err
 	}
-	logged := &txlog.Model{Source: a.spec.Source, Helpers: codec.Each(a.model.Helpers, func(h model.Helper) string { return h.Table.Name })}
-	for _, t := range slices.DeleteFunc(a.described.All(), func(t *catalog.Table) bool { return !a.model.Writes(t) }) {
-		definition, err := proto.Marshal(codec.EncodeTable(t.Table))
-		if err != nil {
-			return err
-		}
-		logged.Tables = append(logged.Tables, definition)
+	logged, err := record(a.change.Model, a.described, a.request.GetRate())
+	if err != nil {
+		return err
 	}
-	err := l.epoch.SetModel(store, logged, a.stores.version)
-	l.followCatalog()
-	return err
+	return a.log(logged)
 }
 
-// examine compiles the model against the store as it is now, and refuses one that
-// would take something for granted about the rows that are there.
+// log fails if the catalog has changed since it was examined.
+func (a *application) log(m *txlog.Model) error {
+	defer a.leader.followCatalog()
+	return a.leader.epoch.SetModel(a.spec.Store, m, a.stores.version)
+}
+
+// examine compiles the model against the store as it is now, and works out what has to be filled.
 func (a *application) examine(ctx context.Context) (err error) {
-	a.stores = a.leader.stores.Load()
+	a.stores, a.same, a.bereaved = a.leader.stores.Load(), false, nil
 	store, err := a.stores.find(a.spec.Store)
 	if err != nil {
 		return problem.New(problem.Invalid, "%s: %v", a.spec.File, err)
 	}
+	if err := a.checkNames(); err != nil {
+		return err
+	}
+	if a.described, err = store.describe(ctx); err != nil {
+		return err
+	}
+	var old *model.Model
+	if current := a.stores.models[a.spec.Store]; current != nil {
+		if m, err := current.compile(a.described); err == nil && current.logged.Source == a.spec.Source {
+			a.change, a.same = &model.Change{Model: m}, true
+			return nil
+		}
+		a.bereaved = bereave(current.logged, a.described)
+		if old, err = asApplied(current.spec, cmp.Or(a.bereaved, current.logged)); err != nil {
+			return err
+		}
+	}
+	var failure error
+	filled := map[string]bool{}
+	a.change, err = model.Adopt(a.spec, a.described, old, func(table string) bool {
+		if _, asked := filled[table]; !asked && failure == nil {
+			filled[table], failure = a.hasRows(ctx, table)
+		}
+		return filled[table]
+	})
+	return cmp.Or(failure, err)
+}
+
+func (a *application) checkNames() error {
 	for _, name := range a.spec.Names() {
 		if other := a.stores.concepts[strings.ToLower(name)]; other != "" && other != a.spec.Store {
 			return problem.New(problem.Exists, "%s: the name %s is taken by the model of store %s", a.spec.File, name, other)
@@ -93,45 +140,28 @@ func (a *application) examine(ctx context.Context) (err error) {
 			return problem.New(problem.Exists, "%s: the name %s is taken by a sharded table", a.spec.File, name)
 		}
 	}
-	tables, err := store.describe(ctx)
-	if err != nil {
-		return err
-	}
-	a.described = tables
-	var old *model.Model
-	if current := a.stores.models[a.spec.Store]; current != nil {
-		if a.model, err = current.compile(tables); err == nil && current.logged.Source == a.spec.Source {
-			a.same = true
-			return nil
-		}
-		if old, err = current.asApplied(); err != nil {
-			return err
-		}
-	}
-	if a.model, err = model.Compile(a.spec, tables, nil); err != nil {
-		return err
-	}
-	for _, gap := range a.model.Gaps(old) {
-		for _, witness := range gap.Witnesses {
-			if err := a.requireEmpty(ctx, tables, witness.Name, gap.What); err != nil {
-				return err
-			}
-		}
-	}
 	return nil
 }
 
-func (a *application) requireEmpty(ctx context.Context, tables *catalog.Tables, name, gap string) error {
-	t, found := tables.Exact(name)
+// bereave returns a model with a gap for each helper that the store has lost, or nil if it has them all.
+func bereave(logged *txlog.Model, tables *catalog.Tables) (bereaved *txlog.Model) {
+	for _, name := range logged.Helpers {
+		if _, found := tables.Exact(name); !found {
+			next := *cmp.Or(bereaved, logged)
+			next.Gaps = append(slices.DeleteFunc(slices.Clone(next.Gaps), func(g txlog.Gap) bool { return g.Table == name }), txlog.Gap{Table: name})
+			bereaved = &next
+		}
+	}
+	return bereaved
+}
+
+func (a *application) hasRows(ctx context.Context, name string) (bool, error) {
+	t, found := a.described.Exact(name)
 	if !found {
-		return nil
+		return false, nil
 	}
 	pages, err := a.Read(ctx, []eval.Read{{Table: t, Span: participant.Span{Table: t.Name, Version: t.Version, Limit: 1}}})
-	if err == nil && len(pages[0].Rows) > 0 {
-		return problem.New(problem.Invalid, "%s: %s, but table %s has rows, and existing rows are not converted: apply the model to empty tables",
-			a.spec.File, gap, t.FullName)
-	}
-	return err
+	return err == nil && len(pages[0].Rows) > 0, err
 }
 
 // RemoveModel has a store forget its model, once the transactions under way in it have ended.

@@ -88,7 +88,11 @@ func (l *Leader) followCatalog() {
 		}
 		m := old.models[entry.Name]
 		if m == nil || m.logged != entry.Model {
-			m = newStoreModel(entry.Model)
+			m = l.newStoreModel(s, entry.Model)
+			if entry.Model.Gaps != nil {
+				// Not before the catalog has its model.
+				defer l.tasks.Go(m.backfill)
+			}
 		}
 		next.models[entry.Name] = m
 		for _, name := range m.spec.Names() {
@@ -98,6 +102,11 @@ func (l *Leader) followCatalog() {
 	for name, s := range old.byName {
 		if next.byName[name] != s {
 			s.close()
+		}
+	}
+	for name, m := range old.models {
+		if next.models[name] != m {
+			m.retire(problem.New(problem.Interrupted, "the model of store %s has changed: try again", name))
 		}
 	}
 	l.stores.Store(next)

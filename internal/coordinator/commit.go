@@ -25,7 +25,7 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 	}
 	f, first := l.board(id)
 	if first {
-		l.spawn(func() { l.commit(f, request, w) })
+		l.spawn(func() { l.commit(f, request, w, l.newPipeline(f, request, w)) })
 	} else {
 		l.load.free(w)
 	}
@@ -44,12 +44,11 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 
 // commit is the commit path. When the epoch ends under it, it just stops, with
 // its locks held: the next leader reads in the log how far it came.
-func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
+func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeline) {
 	decision := txlog.Decision{ID: f.id, SpareKey: request.GetCheckOnly()}
 	if request.GetImport() == nil { // whose key is in the ledger
 		decision.Key = txlog.HashKey(request.GetKey())
 	}
-	t := l.newPipeline(f, request, w)
 
 	// Lock, check and reduce. Nothing is durable yet.
 	var logged txlog.Context
@@ -101,6 +100,7 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight) {
 
 	// The transaction has committed, whatever happens now.
 	l.config.Trace(StepDecided)
+	t.announce()
 	f.decide(verdict, nil)
 	logged.Timestamp = verdict.Timestamp
 	l.complete(f, logged, t.release, ownEnding)

@@ -1,8 +1,10 @@
 package coordinator
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 
@@ -11,15 +13,23 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/verify"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/schema"
 )
 
 // storeModel is the model of a store, and its last compilation.
 type storeModel struct {
+	store  *store
 	logged *txlog.Model
 	// spec has passed [model.Parse] before it was logged.
 	spec *model.Spec
+	// ctx ends when the store has another model, or none.
+	ctx    context.Context
+	retire context.CancelCauseFunc
+	// filling is its backfill, if it has gaps, and setback the last failure of that.
+	filling *verify.Job
+	setback atomic.Pointer[setback]
 
 	mu       sync.Mutex
 	tables   *catalog.Tables
@@ -27,10 +37,29 @@ type storeModel struct {
 	err      error
 }
 
-func newStoreModel(logged *txlog.Model) *storeModel {
-	m := &storeModel{logged: logged}
+func (l *Leader) newStoreModel(s *store, logged *txlog.Model) *storeModel {
+	m := &storeModel{store: s, logged: logged, filling: l.newJob(logged.Rate)}
+	m.ctx, m.retire = context.WithCancelCause(s.ctx)
 	m.spec, _ = model.Parse("model", logged.Source)
 	return m
+}
+
+func stateOf(logged *txlog.Model) *model.State {
+	return &model.State{Helpers: logged.Helpers, Gaps: codec.Each(logged.Gaps, func(g txlog.Gap) model.Gap { return model.Gap(g) })}
+}
+
+// record returns what the log keeps of a model that is bound to some tables.
+func record(m *model.Model, tables *catalog.Tables, rate uint32) (*txlog.Model, error) {
+	logged := &txlog.Model{Source: m.Spec.Source, Helpers: m.HelperNames(), Rate: rate}
+	logged.Gaps = codec.Each(m.Gaps, func(g model.Gap) txlog.Gap { return txlog.Gap(g) })
+	for _, t := range slices.DeleteFunc(tables.All(), func(t *catalog.Table) bool { return !m.Writes(t) }) {
+		definition, err := proto.Marshal(codec.EncodeTable(t.Table))
+		if err != nil {
+			return nil, err
+		}
+		logged.Tables = append(logged.Tables, definition)
+	}
+	return logged, nil
 }
 
 // compile binds the model to a description, unless it is bound to that one already.
@@ -40,7 +69,7 @@ func (m *storeModel) compile(tables *catalog.Tables) (*model.Model, error) {
 	if m.tables == tables {
 		return m.compiled, m.err
 	}
-	compiled, err := model.Compile(m.spec, tables, m.logged.Helpers)
+	compiled, err := model.Compile(m.spec, tables, stateOf(m.logged))
 	for i := 0; err == nil && i < len(compiled.Helpers); i++ {
 		if helper := compiled.Helpers[i]; helper.DDL != "" || !slices.Contains(m.logged.Helpers, helper.Table.Name) {
 			err = problem.New(problem.Invalid, "the helper table %s is missing", helper.Table.Name)
@@ -53,17 +82,17 @@ func (m *storeModel) compile(tables *catalog.Tables) (*model.Model, error) {
 	return m.compiled, m.err
 }
 
-// asApplied binds the model to the tables as they were, some of which may be gone.
-func (m *storeModel) asApplied() (*model.Model, error) {
+// asApplied binds a logged model to the tables as they were, some of which may be gone.
+func asApplied(spec *model.Spec, logged *txlog.Model) (*model.Model, error) {
 	var tables []schema.Table
-	for _, definition := range m.logged.Tables {
+	for _, definition := range logged.Tables {
 		var message pb.Table
 		if err := proto.Unmarshal(definition, &message); err != nil {
 			return nil, err
 		}
 		tables = append(tables, codec.DecodeTable(&message))
 	}
-	return model.Compile(m.spec, catalog.NewTables(m.spec.Store, tables), m.logged.Helpers)
+	return model.Compile(spec, catalog.NewTables(spec.Store, tables), stateOf(logged))
 }
 
 // Models lists the models.
@@ -72,7 +101,11 @@ func (l *Leader) Models() ([]*pb.Model, error) {
 	stores := l.stores.Load()
 	for _, name := range stores.names() {
 		if m := stores.models[name]; m != nil {
-			models = append(models, &pb.Model{Store: name, Source: m.logged.Source})
+			backfill, err := m.reportBackfill()
+			if err != nil {
+				return nil, err
+			}
+			models = append(models, &pb.Model{Store: name, Source: m.logged.Source, Backfill: backfill})
 		}
 	}
 	return models, l.epoch.Confirm()

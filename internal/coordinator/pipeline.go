@@ -26,6 +26,8 @@ type pipeline interface {
 	stage(c txlog.Context, d *txlog.Decision) error
 	// conclude leaves with the flight what its callers are to hear beside the verdict.
 	conclude(verdict txlog.Verdict)
+	// announce tells any verification or backfill of a commit, before a row of it is promoted.
+	announce()
 	abandon(c txlog.Context)
 	release()
 }
@@ -68,6 +70,11 @@ func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 	if err != nil {
 		return err
 	}
+	return t.outlast(d)
+}
+
+// outlast has the decision stamped later than all that was read.
+func (t *transaction) outlast(d *txlog.Decision) error {
 	if written := time.UnixMicro(t.effect.WriteTime); t.effect.WriteTime > t.leader.config.Log.Timestamp() &&
 		written.After(t.leader.config.Now().Add(limits.WriteTimeLead)) {
 		return problem.New(problem.Invalid,
@@ -96,6 +103,24 @@ func (t *transaction) context() txlog.Context {
 func (t *transaction) conclude(verdict txlog.Verdict) {
 	if verdict.State == txlog.Committed {
 		t.flight.selected = rowCounts(t.effect.Selected)
+	}
+}
+
+func (t *transaction) announce() {
+	for store, writes := range t.effect.Writes {
+		if job := t.stores.byName[store].job.Load(); job != nil {
+			job.Journal.Note(writes)
+		}
+	}
+	t.effect.Writes = nil // a blocked transaction may wait for long
+}
+
+// announce serves a pipeline whose writes are not in memory.
+func (s *scope) announce() {
+	for store := range s.tables {
+		if job := store.job.Load(); job != nil {
+			job.Journal.NoteLocks(s.locks.Locks())
+		}
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -284,17 +283,18 @@ func TestAReadUnderOneModelConflictsUnderTheNext(t *testing.T) {
 	require.ErrorIs(t, err, tx.ErrConflict)
 }
 
-func TestADroppedTableOpensNoWayForAnEmptyOne(t *testing.T) {
+func TestATableThatReplacesADroppedOneIsFilled(t *testing.T) {
 	url := testenv.Cassandra(t)
 	c := startLibrary(t, url, node.Settings{})
-	commit(t, write(c, func(w *tx.Tx) { w.Put("Book", row{"id": 1}) }))
+	commit(t, write(c, func(w *tx.Tx) { w.Put("Book", row{"id": 1, "tags": []string{"sf"}, "published": "1965-08-01"}) }))
 	plain, model := testenv.CQL(t, url), libraryFile(t, "model.yaml")
 	require.NoError(t, plain.Query("DROP TABLE books_by_tag").Exec())
 	require.NoError(t, plain.Query("CREATE TABLE tagged (tag text, year int, book_id int, title text, PRIMARY KEY (tag, year, book_id))").Exec())
 	_, err := c.Wire.ApplyModel(t.Context(), "model", strings.ReplaceAll(model, "books_by_tag", "tagged"))
-	require.ErrorContains(t, err, "table tagged is new or mapped anew")
-	_, err = c.Wire.ApplyModel(t.Context(), "model", regexp.MustCompile(`  books_by_tag:\n.*\n.*\n`).ReplaceAllString(model, ""))
 	require.NoError(t, err)
+	var year int
+	require.NoError(t, plain.Query("SELECT year FROM tagged WHERE tag = 'sf'").Scan(&year))
+	require.Equal(t, 1965, year)
 }
 
 func TestAScanOfLinksWaitsForTheirValues(t *testing.T) {

@@ -116,20 +116,32 @@ func (s *scope) resolveConcept(ctx context.Context, name string) (target eval.Ta
 	if store == "" {
 		return target, s.stores.unqualified(name)
 	}
-	if s.models[store] == nil {
-		tables, err := s.enter(ctx, s.stores.byName[store])
-		if err != nil {
-			return target, err
-		}
-		if s.models == nil {
-			s.models = map[string]*model.Model{}
-		}
-		if s.models[store], err = s.stores.models[store].compile(tables); err != nil {
-			return target, err
-		}
+	m, err := s.enterModel(ctx, s.stores.models[store])
+	if err != nil {
+		return target, err
 	}
-	c := s.models[store].Concept(name)
+	c := m.Concept(name)
 	return eval.Target{Table: c.Form, Concept: c}, nil
+}
+
+// enterModel returns a model as bound to the scope's description of its store.
+func (s *scope) enterModel(ctx context.Context, m *storeModel) (_ *model.Model, err error) {
+	name := m.store.name
+	if s.stores.models[name] != m {
+		return nil, problem.Of(problem.Interrupted)
+	}
+	if s.models[name] != nil {
+		return s.models[name], nil
+	}
+	tables, err := s.enter(ctx, m.store)
+	if err != nil {
+		return nil, err
+	}
+	if s.models == nil {
+		s.models = map[string]*model.Model{}
+	}
+	s.models[name], err = m.compile(tables)
+	return s.models[name], err
 }
 
 // table returns one that a write has been bound to.

@@ -28,8 +28,7 @@ func (t *transaction) stage(c txlog.Context, _ *txlog.Decision) error {
 		}
 		f.advance(b, staged)
 	})
-	// A blocked transaction may wait for long, and the stores have its writes now.
-	t.chunks, t.effect.Writes = nil, nil
+	t.chunks = nil // the stores have them now
 	return context.Cause(ctx)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
+	"github.com/lockstep-tx/lockstep/internal/verify"
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
@@ -44,6 +45,10 @@ type store struct {
 	promotes  *lane[participant.Commit, error]
 	link      atomic.Pointer[link]
 	aborts    aborts
+
+	// job is the verification or backfill that has the turn.
+	job  atomic.Pointer[verify.Job]
+	turn chan struct{}
 }
 
 // link is a participant whose identity has been checked, and its last description.
@@ -54,7 +59,7 @@ type link struct {
 }
 
 func (l *Leader) newStore(entry txlog.Store) *store {
-	s := &store{leader: l, name: entry.Name, aborts: aborts{fresh: make(chan struct{}, 1)}}
+	s := &store{leader: l, name: entry.Name, aborts: aborts{fresh: make(chan struct{}, 1)}, turn: make(chan struct{}, 1)}
 	s.entry.Store(&entry)
 	s.ctx, s.close = context.WithCancel(l.ctx)
 	s.describes = newLane[struct{}, *catalog.Tables](s.ctx, func(struct{}) int { return 0 })

@@ -75,15 +75,10 @@ func Evaluate(ctx context.Context, host Host, ops []Op, checks []Check) (effect 
 		} else {
 			effect, err = evaluate(ctx, read, &g, ops, checks, nil)
 		}
-		for store, tables := range effect.SQL {
-			if err == nil {
-				effect.Writes[store], err = constrain(ctx, read, &g, tables, effect.Writes[store], effect.causes[store])
-			}
-			if len(effect.Writes[store]) == 0 {
-				delete(effect.Writes, store)
-			}
+		if err != nil {
+			return err
 		}
-		return err
+		return effect.constrain(ctx, read, &g)
 	})
 	return effect, err
 }

@@ -74,7 +74,10 @@ func (q *Query) bindSelection(c *model.Concept, request *pb.ReadRequest) error {
 	}
 
 	var key []value.Value
-	if s.Path = ways[at].path; s.Values != nil {
+	if s.Path = ways[at].path; s.Path.Unfilled {
+		return model.ErrUnfilled(s.Path.View.Table.Table)
+	}
+	if s.Values != nil {
 		if key, err = s.Path.Key(s.Values[len(s.Values)-ways[at].given:]); err != nil {
 			return invalid(c.Form, "%v", err)
 		}

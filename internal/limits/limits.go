@@ -68,6 +68,18 @@ const (
 	Shards = 128
 )
 
+// What a verification or a backfill takes on.
+const (
+	// Examples bounds those of one kind of fault in one table.
+	Examples = 10_000
+	// Passes bounds those of a repair, and of one try at a backfill.
+	Passes = 6
+	// RefusedRepairs bounds the rows of a table that its store may refuse in one pass.
+	RefusedRepairs = 1000
+	// SortBytes bounds the rows that are held in memory, to be sorted.
+	SortBytes = 16 << 20
+)
+
 // How work is cut up.
 const (
 	// ChunkBytes and ChunkWrites end a chunk of staged writes. They bound the

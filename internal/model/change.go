@@ -3,138 +3,196 @@ package model
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/problem"
 )
 
-// Gap is something that a model takes to be true of the tables, and that nobody has
-// seen to. It does no harm while its witnesses are empty.
-type Gap struct {
-	What      string
-	Witnesses []*catalog.Table
+// Change is what comes of giving a model to tables that may have rows.
+type Change struct {
+	// Model has its gaps.
+	Model *Model
+	// Adopted holds the tables whose rows, or new columns, are taken as they are.
+	Adopted []string
 }
 
-// Gaps returns those of a model that replaces old. If there was none, the user's
-// tables are taken to be in step with it.
-func (m *Model) Gaps(old *Model) (gaps []Gap) {
-	unfilled := func(t *catalog.Table) bool {
-		return slices.ContainsFunc(m.Helpers, func(h Helper) bool { return h.Table == t && (old == nil || h.missing) })
+type change struct {
+	Change
+	spec *Spec
+	// old has no concepts if there was none.
+	old     *Model
+	hasRows func(table string) bool
+}
+
+// Adopt compiles a model that replaces old, which may be nil, and works out its gaps. It
+// refuses one that would lose or make up facts.
+func Adopt(spec *Spec, tables *catalog.Tables, old *Model, hasRows func(table string) bool) (*Change, error) {
+	c := &change{spec: spec, old: old, hasRows: hasRows}
+	if old == nil {
+		c.old = &Model{}
 	}
+	m, err := Compile(spec, tables, nil)
+	if err == nil {
+		err = c.checkRules(m)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The old helpers serve until the tables that replace them are filled, if they still fit.
+	if keeping, err := Compile(spec, tables, &State{Helpers: c.old.HelperNames()}); err == nil {
+		m = keeping
+	}
+	state := &State{Helpers: m.HelperNames()}
 	for _, t := range m.Tables {
-		var concepts []*Concept
-		for _, v := range t.Views {
-			// The last of the slots that every match fills is a link, if it has any.
-			concepts = append(concepts, v.Slots[slices.IndexFunc(append(slices.Clip(v.Slots), Slot{Via: &Join{}}), func(s Slot) bool { return s.Via != nil })-1].Concept)
+		gaps, err := c.gapsOf(t)
+		if err != nil {
+			return nil, err
 		}
-		switch {
-		case unfilled(t.Table):
-			gaps = append(gaps, Gap{"the helper table " + t.Name + " would have to be filled", slices.Concat(m.holders(concepts), old.holders(concepts), []*catalog.Table{t.Table})})
-		case unfilled(t.Support):
-			gaps = append(gaps, Gap{"the helper table " + t.Support.Name + " would have to be filled", []*catalog.Table{t.Table, t.Support}})
-		case old != nil && !t.continues(old):
-			gaps = append(gaps, Gap{"table " + t.Name + " is new or mapped anew, and would have to be filled", append(old.holders(concepts), t.Table)})
-		}
+		state.Gaps = append(state.Gaps, gaps...)
 	}
-	for _, c := range m.Concepts {
-		if old == nil || old.Concept(c.Name) == nil {
-			if old != nil && c.Required {
-				gaps = append(gaps, Gap{"relationship " + c.Name + " is new and required", old.holders([]*Concept{c.Ends[To].Entity})})
-			}
-		} else if before := old.Concept(c.Name); !strings.EqualFold(c.rules(), before.rules()) || c.retypes(before) {
-			holders := []*Concept{c}
-			if c.Required && !before.Required {
-				holders = append(holders, c.Ends[To].Entity)
-			}
-			gaps = append(gaps, Gap{"the key, the types or the rules of " + c.Name + " have changed", old.holders(holders)})
-		}
+	if c.Model, err = Compile(spec, tables, state); err != nil {
+		return nil, err
 	}
-	return gaps
+	if err := c.checkKept(); err != nil {
+		return nil, err
+	}
+	if state.Gaps == nil {
+		c.Model, err = c.Model.Filled(tables)
+	}
+	return &c.Change, err
 }
 
-// holders returns the tables that may show an instance of some concepts, which go by
-// their names.
-func (m *Model) holders(concepts []*Concept) (tables []*catalog.Table) {
-	for i := 0; m != nil && i < len(concepts); i++ {
-		if c := m.Concept(concepts[i].Name); c != nil {
-			for _, use := range c.Uses {
-				if t := use.View.Table; !t.HasCounters() {
-					tables = append(tables, t.Table)
+// Filled returns the model as it is without gaps, and so without the helpers that it kept for them.
+func (m *Model) Filled(tables *catalog.Tables) (*Model, error) {
+	kept := m.HelperNames()
+	lean, err := Compile(m.Spec, tables, nil)
+	if err == nil && slices.ContainsFunc(lean.HelperNames(), func(name string) bool { return !slices.Contains(kept, name) }) {
+		return Compile(m.Spec, tables, &State{Helpers: kept})
+	}
+	return lean, err
+}
+
+func (c *change) refuse(format string, args ...any) error {
+	return problem.New(problem.Invalid, "%s: %s", c.spec.File, fmt.Sprintf(format, args...))
+}
+
+// gapsOf returns those of a table and of its support.
+func (c *change) gapsOf(t *Table) (gaps []Gap, err error) {
+	var before *Table
+	if i := slices.IndexFunc(c.old.Tables, func(other *Table) bool { return other.Name == t.Name }); i >= 0 {
+		before = c.old.Tables[i]
+	}
+	continues := before != nil && !before.Unfilled && t.rowsMeaning() == before.rowsMeaning()
+	whole := !continues
+	if continues {
+		columns := c.newColumns(t, before)
+		// Its rows cannot be kept without their counts.
+		if whole = t.Support == t.Table && slices.Contains(columns, t.ColumnNames[t.SupportColumn]); !whole && columns != nil {
+			gaps = append(gaps, Gap{t.Name, columns})
+		}
+	} else if !t.Helper && c.hasRows(t.Name) && (before == nil || !before.Unfilled) {
+		if whole, err = c.mayOverwrite(t, before == nil); err != nil {
+			return nil, err
+		}
+	}
+	matches := slices.ContainsFunc(t.Views, c.mayMatch)
+	if whole && (matches || c.hasRows(t.Name)) {
+		gaps = append(gaps, Gap{Table: t.Name})
+	}
+	if s := t.Support; s != nil && s != t.Table && (matches || c.hasRows(s.Name)) &&
+		(!continues || before.Support == nil || before.Support.Name != s.Name || before.UnfilledSupport) {
+		gaps = append(gaps, Gap{Table: s.Name})
+	}
+	return gaps, nil
+}
+
+// mayMatch reports whether the tables show all that a match of a view is made of.
+func (c *change) mayMatch(v *View) bool {
+	return !slices.ContainsFunc(v.linkFacts(false), func(f Fact) bool {
+		return !slices.ContainsFunc(f.Witnesses(), func(w *Witness) bool { return c.hasRows(w.Table.Name) })
+	})
+}
+
+// newColumns returns those to fill in a table that keeps its rows.
+func (c *change) newColumns(t, before *Table) (columns []string) {
+	if !c.hasRows(t.Name) {
+		return nil
+	}
+	for _, column := range slices.Concat(t.Plain, t.Totals) {
+		name, facts := t.ColumnNames[column], t.ColumnFacts(column)
+		switch {
+		case t.columnMeaning(name) == before.columnMeaning(name):
+			if before.lacks([]int{before.Index(name)}) {
+				columns = append(columns, name)
+			}
+		case !slices.ContainsFunc(facts, func(f Fact) bool { return !c.known(f, t) }):
+			columns = append(columns, name)
+		case !t.Helper && !slices.Contains(c.Adopted, t.Name):
+			c.Adopted = append(c.Adopted, t.Name)
+		}
+	}
+	return columns
+}
+
+// known reports whether a table can be given a fact without the loss of what only it holds.
+func (c *change) known(f Fact, t *Table) bool {
+	if _, found := c.earlier(f); found {
+		return true
+	}
+	return slices.ContainsFunc(f.Witnesses(), func(w *Witness) bool {
+		return w.Table != t && c.hasRows(w.Table.Name) && (t.Helper || w.Table.Source && !t.Source)
+	})
+}
+
+// earlier returns a fact as the old model has it.
+func (c *change) earlier(f Fact) (_ Fact, found bool) {
+	before := Fact{c.old.Concept(f.Concept.Name), Existence}
+	if before.Concept == nil || f.Attribute == Existence {
+		return before, before.Concept != nil
+	}
+	before.Attribute = before.Concept.attribute(f.Concept.Attributes[f.Attribute].Name)
+	return before, before.Attribute >= 0
+}
+
+// mayOverwrite reports whether to fill a table of the user's that has rows, and is new to
+// the model or else mapped anew. Otherwise it is adopted.
+func (c *change) mayOverwrite(t *Table, isNew bool) (bool, error) {
+	facts := t.Facts()
+	if c.old.Concepts == nil || isNew && t.Source || slices.ContainsFunc(facts, func(f Fact) bool { return !c.known(f, t) }) {
+		c.Adopted = append(c.Adopted, t.Name)
+		for _, f := range facts {
+			if _, found := c.earlier(f); !found && !slices.ContainsFunc(f.Witnesses(), func(w *Witness) bool { return !w.Table.Helper || c.hasRows(w.Table.Name) }) {
+				return false, c.refuse("table %s has rows that depend on %s, which no table holds beside its key: map a table that does, or leave this one out", t.Name, f)
+			}
+		}
+		return false, nil
+	}
+	for _, f := range facts {
+		others := slices.DeleteFunc(f.Witnesses(), func(w *Witness) bool { return w.Table == t || w.Table.Helper || !w.Complete })
+		if isNew && len(others) > 0 && !slices.ContainsFunc(others, func(w *Witness) bool { return w.Table.Source }) {
+			return false, c.refuse("table %s is new and has rows, and no source says whether it or %s is right about %s: give one `source: true`, or empty the new one",
+				t.Name, others[0].Table.Name, f)
+		}
+	}
+	return true, nil
+}
+
+// checkKept refuses a model under which a fact that was all in one place would no longer be.
+func (c *change) checkKept() error {
+	complete := func(w *Witness) bool { return w.Complete && c.hasRows(w.Table.Name) }
+	for _, concept := range c.Model.Concepts {
+		for _, attribute := range append([]int{Existence}, upTo(len(concept.Attributes))[concept.KeyLen:]...) {
+			f := Fact{concept, attribute}
+			before, found := c.earlier(f)
+			if !found || slices.ContainsFunc(f.Witnesses(), complete) {
+				continue
+			}
+			for _, w := range before.Witnesses() {
+				if complete(w) {
+					return c.refuse("table %s holds %s, and no other filled table would: keep it in the model as it was until one does", w.Table.Name, f)
 				}
 			}
 		}
 	}
-	return tables
-}
-
-// rules spells what all stored instances of a concept must obey.
-func (c *Concept) rules() string {
-	if !c.IsEntity() {
-		return fmt.Sprint(c.Ends[From].Entity.Name, " ", c.Ends[To].Entity.Name, " ", c.Cardinality(), " ", c.Required)
-	}
-	var rules []string
-	for _, a := range c.Attributes[c.KeyLen:] {
-		if a.Required {
-			rules = append(rules, a.Name)
-		}
-	}
-	for _, u := range c.Unique {
-		rules = append(rules, fmt.Sprint(slices.Sorted(slices.Values(c.Names(u.Attributes)))))
-	}
-	slices.Sort(rules)
-	return fmt.Sprint(c.Names(upTo(c.KeyLen)), rules)
-}
-
-// retypes reports whether an attribute has another type than it had.
-func (c *Concept) retypes(before *Concept) bool {
-	return slices.ContainsFunc(c.Attributes, func(a Attribute) bool {
-		i := before.attribute(a.Name)
-		return i >= 0 && (a.JSON != before.Attributes[i].JSON || !sameType(a.Type, before.Attributes[i].Type))
-	})
-}
-
-// continues reports whether the table is right for this model if it was for old.
-func (t *Table) continues(old *Model) bool {
-	i := slices.IndexFunc(old.Tables, func(other *Table) bool { return other.Name == t.Name })
-	support := func(t *Table) string {
-		if t.Support == nil {
-			return ""
-		}
-		return t.Support.Name
-	}
-	return i >= 0 && support(t) == support(old.Tables[i]) && slices.EqualFunc(t.Views, old.Tables[i].Views, func(v, before *View) bool {
-		// A column that one view gives up keeps that view's values among those of the others.
-		abandons := slices.ContainsFunc(before.Values, func(b *Column) bool {
-			column := t.Index(before.Table.ColumnNames[b.Index])
-			return column >= 0 && !slices.Contains(t.Unmapped, column) && !slices.ContainsFunc(v.Values, func(c *Column) bool { return c.Index == column })
-		})
-		return !abandons && strings.EqualFold(v.shape(), before.shape()) && !slices.ContainsFunc(v.columns(), func(c *Column) bool {
-			return !v.isNull(c, old) && !slices.ContainsFunc(before.columns(), func(b *Column) bool {
-				sameText := b.text == c.text || c.Slot >= 0 && strings.EqualFold(b.text, c.text)
-				return sameText && before.Table.ColumnNames[b.Index] == t.ColumnNames[c.Index]
-			})
-		})
-	})
-}
-
-// shape spells what decides which matches a view has.
-func (v *View) shape() string {
-	parts := []string{v.Slots[0].Concept.Name}
-	for _, j := range v.Joins {
-		parts = append(parts, fmt.Sprint(v.Slots[j.Ends[From]].Name, " ", j.Relationship.Name, " ", v.Slots[j.Ends[To]].Name, " ", j.Optional, j.Padded))
-	}
-	for _, source := range v.Each {
-		parts = append(parts, v.spell(source))
-	}
-	return strings.Join(parts, ", ")
-}
-
-// isNull reports whether a column outside the key shows an attribute that old lacks.
-func (v *View) isNull(c *Column, old *Model) bool {
-	if c.Slot < 0 || c.Index < v.Table.KeyLen() || c.Aggregate != None {
-		return false
-	}
-	concept := v.Slots[c.Slot].Concept
-	before := old.Concept(concept.Name)
-	return before != nil && before.attribute(concept.Attributes[c.Attribute].Name) < 0
+	return nil
 }

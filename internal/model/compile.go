@@ -22,13 +22,23 @@ type compiler struct {
 	drafts []draft
 }
 
+// State is what the cluster knows of a model beside its source.
+type State struct {
+	// Helpers are used even if they are not needed, so that none goes stale when a table is
+	// altered, and so that one can fill the table that replaces it.
+	Helpers []string
+	Gaps    []Gap
+}
+
 // Compile checks a model against a store's tables. The helpers that it needs may be
-// missing from them. Those named in keep are used even if they are not needed, so that
-// none goes stale when a table is altered.
-func Compile(spec *Spec, tables *catalog.Tables, keep []string) (*Model, error) {
+// missing from them. The state is nil for a model that is not applied.
+func Compile(spec *Spec, tables *catalog.Tables, state *State) (*Model, error) {
 	c := &compiler{
-		Model:  &Model{Spec: spec, Digest: sha256.Sum256([]byte(spec.Source)), byName: map[string]*Concept{}, writes: map[*catalog.Table]bool{}},
-		tables: tables, keep: keep, lines: map[*Concept]int{}, typedOn: map[*Attribute]int{},
+		Model:  &Model{Spec: spec, byName: map[string]*Concept{}, writes: map[*catalog.Table]bool{}},
+		tables: tables, lines: map[*Concept]int{}, typedOn: map[*Attribute]int{},
+	}
+	if state != nil {
+		c.keep, c.Gaps = state.Helpers, state.Gaps
 	}
 	// Each stage needs those before it to be sound.
 	for _, stage := range []func(){c.addConcepts, c.addTables, c.inferTypes, c.bindColumns, c.checkTables, c.findPaths, c.finish} {
@@ -59,6 +69,7 @@ func (c *compiler) addTables() {
 
 func (c *compiler) addTable(stored *catalog.Table, views []viewSpec) *Table {
 	t := &Table{Table: stored, Distinct: stored.HasCounters()}
+	t.Unfilled, t.UnfilledColumns = c.gapIn(stored)
 	c.Tables, c.writes[stored] = append(c.Tables, t), true
 	for _, spec := range views {
 		t.Distinct, t.Source = t.Distinct || spec.distinct, t.Source || spec.source
@@ -127,5 +138,7 @@ func (c *compiler) finish() {
 	for _, concept := range c.Concepts {
 		concept.Fields = concept.fields()
 		concept.Form = concept.form()
+		concept.findWitnesses()
 	}
+	c.Digest = sha256.Sum256([]byte(strings.Join(append(c.HelperNames(), c.Spec.Source), "\x00")))
 }

@@ -25,8 +25,16 @@ type Helper struct {
 	Why   string
 	// DDL creates it or its missing columns. It is empty if the store has it all.
 	DDL string
+	// Missing says that the store has none of it.
+	Missing bool
+}
 
-	missing bool
+// HelperNames returns the names of the helper tables.
+func (m *Model) HelperNames() (names []string) {
+	for _, h := range m.Helpers {
+		names = append(names, h.Table.Name)
+	}
+	return names
 }
 
 // blueprint is a helper that may be needed.
@@ -112,9 +120,9 @@ func (c *compiler) helperTable(want schema.Table, why string, line int) *catalog
 		c.add(line, "two helper tables would be named %s: rename an entity, relationship or attribute", want.Name)
 		return nil
 	}
-	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want), missing: true}
+	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want), Missing: true}
 	if stored, found := c.tables.Exact(want.Name); found {
-		helper.DDL, helper.missing = "", false
+		helper.DDL, helper.Missing = "", false
 		// A SQL table has a primary key only, whatever partition key its DDL had.
 		fits := (stored.SQL || stored.PartitionKey == want.PartitionKey) && stored.KeyLen() == want.KeyLen() && stored.DefaultTTL == 0
 		for i, column := range want.Columns {
@@ -155,5 +163,6 @@ func (c *compiler) findSupport(t *Table) {
 	why := fmt.Sprintf("a row of %s goes with the last of its matches, and no column counts them", t.Name)
 	if t.Support = c.helperTable(want, why, t.Views[0].line); t.Support != nil {
 		t.SupportColumn = t.Support.Index(count)
+		t.UnfilledSupport, _ = c.gapIn(t.Support)
 	}
 }

@@ -18,13 +18,15 @@ import (
 // Model is a [Spec] bound to tables.
 type Model struct {
 	Spec *Spec
-	// Digest is that of its source.
+	// Digest is that of its source and of the helpers that it keeps.
 	Digest [sha256.Size]byte
 	// Concepts holds the entities, and then the relationships.
 	Concepts []*Concept
 	// Tables holds the user's, and then those of the helpers that are views.
 	Tables  []*Table
 	Helpers []Helper
+	// Gaps holds what has yet to be filled. The planner writes there, and reads nothing.
+	Gaps []Gap
 
 	byName map[string]*Concept
 	writes map[*catalog.Table]bool
@@ -51,6 +53,8 @@ type Concept struct {
 	Home *Path
 	// Uses holds each place that it has in a view.
 	Uses []*Use
+	// Witnesses holds those of the places from which it can be read back.
+	Witnesses []*Witness
 
 	// Unique and Sides are an entity's.
 	Unique []*Unique
@@ -138,6 +142,10 @@ type Table struct {
 	// or is never deleted.
 	Support       *catalog.Table
 	SupportColumn int
+	// These say what lies in the model's gaps: all of it, some columns, or its support.
+	Unfilled        bool
+	UnfilledColumns []int
+	UnfilledSupport bool
 }
 
 // View is a pattern of entities and links, and the row that each match of it gives.

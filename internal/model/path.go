@@ -20,6 +20,8 @@ type Path struct {
 	Whole bool
 	// Sides holds those of an entity's that the same row tells all about.
 	Sides []*Side
+	// Unfilled says that it cannot be read yet.
+	Unfilled bool
 
 	slot  int
 	given []Source
@@ -81,7 +83,7 @@ func (c *compiler) findLinks(r *Concept) {
 			n.why += ", with all of its attributes"
 		}
 		home := side.Entity.Home
-		if side.Path = c.serve(n, home); side.Path != nil && side.Single && side.Path.startsAt(home) {
+		if side.Path = c.serve(n, home); side.Path != nil && side.Single && !side.Path.Unfilled && side.Path.startsAt(home) {
 			home.Sides = append(home.Sides, side)
 		}
 	}
@@ -120,6 +122,9 @@ func (c *compiler) best(n need, home *Path) *Path {
 				paths = append(paths, p)
 			}
 		}
+	}
+	if filled := slices.DeleteFunc(slices.Clone(paths), func(p *Path) bool { return p.Unfilled }); len(filled) > 0 {
+		paths = filled
 	}
 	// A row that is read anyway is best, and then the copy that counts as true.
 	rank := func(p *Path) int {
@@ -163,6 +168,10 @@ func (v *View) path(slot int, n need) *Path {
 	if unnamed || unused || len(p.prefix) < t.PartitionKey || n.whole && !p.Whole || !v.hasOneRowForEach(slot, join, p.given) {
 		return nil
 	}
+	if t.lacks(p.Columns) && !n.whole {
+		p.Whole = false
+	}
+	p.Unfilled = t.Unfilled || p.Whole && t.lacks(p.Columns) || t.lacks(slices.Concat(p.Columns[:n.concept.KeyLen], p.Ends[From], p.Ends[To]))
 	return p
 }
 

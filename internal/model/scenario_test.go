@@ -59,7 +59,7 @@ func compile(source string, tables *catalog.Tables, keep ...string) (*model.Mode
 	if err != nil {
 		return nil, err
 	}
-	return model.Compile(spec, tables, keep)
+	return model.Compile(spec, tables, &model.State{Helpers: keep})
 }
 
 func TestScenarios(t *testing.T) {
@@ -118,42 +118,6 @@ func TestAHelperThatWasKeptStaysInUse(t *testing.T) {
 	require.True(t, m.Writes(m.Helpers[0].Table))
 }
 
-func TestGapsBetweenModels(t *testing.T) {
-	const books = "+\n  books: {rows: Book, columns: {id: Book.id, title: Book.title}}"
-	tables := tablesOf(t, read(t, dir+"schema.cql"))
-	old, err := compile(books, tables)
-	require.NoError(t, err)
-	require.Len(t, old.Gaps(nil), len(old.Helpers), "a first model trusts the user's tables")
-	require.Len(t, old.Gaps(old), len(old.Helpers), "the helpers have been dropped")
-	ddl := read(t, dir+"schema.cql")
-	for _, h := range old.Helpers {
-		ddl += h.DDL
-	}
-	tables = tablesOf(t, ddl)
-	edit := func(from, to string) string { return strings.ReplaceAll(head+books[1:], from, to) }
-	for source, want := range map[string]string{
-		edit("Book", "BOOK"):                                                    "",
-		edit("[name]", "[name: text]"):                                          "the types or the rules of Author",
-		edit("[name]", "[name, born]"):                                          "",
-		edit("one-to-many", "one-to-many, on_delete: cascade"):                  "",
-		edit("Book.title", "lower(Book.title)"):                                 "table books is new or mapped anew",
-		edit("title}", "title, author_id: Book.id}"):                            "table books is new or mapped anew",
-		edit("[name]", "[name], required: [name]"):                              "the rules of Author have changed",
-		edit("one-to-many", "one-to-many, required: true"):                      "the rules of Writes have changed",
-		books + "\n  search: {rows: Book, columns: {kind: 'all', id: Book.id}}": "table search is new",
-	} {
-		m, err := compile(source, tables)
-		require.NoError(t, err)
-		if gaps := m.Gaps(old); want == "" {
-			require.Empty(t, gaps, source)
-		} else {
-			require.NotEmpty(t, gaps, source)
-			require.Contains(t, gaps[0].What, want)
-			require.NotEmpty(t, gaps[0].Witnesses)
-		}
-	}
-}
-
 func TestLimitsRefuseQuickly(t *testing.T) {
 	tables := tablesOf(t, read(t, dir+"schema.cql"))
 	var attributes, aliases strings.Builder
@@ -197,7 +161,9 @@ func FuzzCompile(f *testing.F) {
 			require.Regexp(t, `^m:\d+: `, err.Error())
 		} else {
 			require.NotEmpty(t, m.Diagram())
-			m.Gaps(m)
+			if change, err := model.Adopt(m.Spec, tables, m, func(string) bool { return true }); err == nil {
+				require.Empty(t, change.Model.Gaps, "a model that replaces itself has nothing to fill")
+			}
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/total"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -32,7 +33,7 @@ type row struct {
 	left, entered int32
 	cells         []participant.Cell
 	// totals holds what to add to each of the table's totals.
-	totals []total
+	totals []total.Sum
 }
 
 // rowSet keeps rows in the order in which they were met.

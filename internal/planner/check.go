@@ -71,12 +71,7 @@ func (p *Plan) checkUnique(e *fact, taken map[claim]*fact) (err error) {
 
 // holder returns the entity that has some unique values, unless it was edited.
 func (p *Plan) holder(u *model.Unique, values []value.Value) *fact {
-	t := u.Path.View.Table
-	key, err := u.Path.Key(values)
-	if err != nil {
-		p.fail(t, err)
-	}
-	for _, row := range p.rowsOf(Lookup{Table: t.Table, Key: key, Changes: true}) {
+	for _, row := range p.rowsOf(p.lookup(u.Path, values, true)) {
 		if holder := p.absorb(u.Path, row); holder.edit == nil {
 			return holder
 		}

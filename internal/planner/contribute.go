@@ -6,6 +6,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/total"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -129,12 +130,12 @@ func (s *search) count(key []value.Value, c *model.Column, v value.Value, sign i
 	}
 	r := s.change.home(key, c.Index)
 	if r.totals == nil {
-		r.totals = make([]total, len(t.Totals))
+		r.totals = make([]total.Sum, len(t.Totals))
 	}
 	if sum := &r.totals[slices.Index(t.Totals, c.Index)]; c.Aggregate == model.Sum {
-		sum.add(c.Type, v, sign)
+		sum.Add(c.Type, v, sign)
 	} else {
-		sum.count(sign)
+		sum.Count(sign)
 	}
 }
 
@@ -147,6 +148,10 @@ func (s *search) key(in states) []value.Value {
 		if f := s.source(c); key[i] == nil && (f == nil || !f.asked || f.loaded) {
 			return nil
 		}
+	}
+	// Rows from before the model may hold a value, such as an empty text, that no key can.
+	if _, err := s.view.Table.CheckKey(key); err != nil && in == before && !s.missed() {
+		return nil
 	}
 	return key
 }

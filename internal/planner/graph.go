@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
@@ -90,12 +91,20 @@ func (g *graph) undo() {
 }
 
 func (p *Plan) ask(path *model.Path, given []value.Value, changes bool, r request) {
+	p.lookups, p.requests = append(p.lookups, p.lookup(path, given, changes)), append(p.requests, r)
+}
+
+// lookup returns that of a path, and stops the plan if it cannot be made.
+func (p *Plan) lookup(path *model.Path, given []value.Value, changes bool) Lookup {
+	t := path.View.Table
 	key, err := path.Key(given)
 	if err != nil {
-		p.fail(path.View.Table, err)
+		p.fail(t, err)
 	}
-	p.lookups = append(p.lookups, Lookup{Table: path.View.Table.Table, Key: key, Changes: changes})
-	p.requests = append(p.requests, r)
+	if path.Unfilled {
+		p.stop = cmp.Or(p.stop, model.ErrUnfilled(t.Table))
+	}
+	return Lookup{Table: t.Table, Key: key, Changes: changes}
 }
 
 // load reports whether all of a fact is known, and asks for it if not.

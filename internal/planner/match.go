@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/model"
-	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
@@ -169,7 +168,7 @@ func (s *search) spread(in states) {
 		if in&state == 0 {
 			return nil
 		}
-		elements, err := distinctElements(t, s.attribute(f, source.Attribute, state))
+		elements, err := model.Elements(t, s.attribute(f, source.Attribute, state))
 		if err != nil {
 			s.fail(s.view.Table, err)
 		}
@@ -191,20 +190,4 @@ func (s *search) spread(in states) {
 		s.spread(state)
 	}
 	s.elements = s.elements[:each]
-}
-
-// distinctElements returns those of a set or list, or the keys of a map, in order.
-func distinctElements(t schema.Type, collection value.Value) ([]value.Value, error) {
-	parts, err := value.Split(t, collection)
-	switch compare := func(a, b value.Value) int { return value.Compare(t.Elems[0], a, b) }; t.Kind {
-	case schema.Map:
-		for i := range len(parts) / 2 {
-			parts[i] = parts[2*i]
-		}
-		parts = parts[:len(parts)/2]
-	case schema.List:
-		slices.SortStableFunc(parts, compare)
-		parts = slices.CompactFunc(parts, func(a, b value.Value) bool { return compare(a, b) == 0 })
-	}
-	return parts, err
 }

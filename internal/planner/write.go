@@ -1,11 +1,13 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/total"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
@@ -123,6 +125,8 @@ func (w *writer) existence(r *row) (was, is bool) {
 		return true, true
 	case t.Support == nil:
 		return r.left > 0, r.entered > 0
+	case t.UnfilledSupport && !t.Unfilled:
+		w.stop = cmp.Or(w.stop, model.ErrUnfilled(t.Support))
 	}
 	old := w.stored(t.Support, r.key)[t.SupportColumn].VarInt().Int64()
 	matches := old + int64(r.entered) - int64(r.left)
@@ -167,10 +171,13 @@ func (w *writer) writeRow(r *row) {
 		}
 	}
 	isNullCell := func(c participant.Cell) bool { return c.Value == nil }
-	if write.Cells = next.cells; !was && slices.ContainsFunc(write.Cells, isNullCell) {
+	// In SQL a null has to be given, or a default would take its place.
+	if write.Cells = next.cells; !was && !t.SQL && slices.ContainsFunc(write.Cells, isNullCell) {
 		write.Cells = slices.DeleteFunc(slices.Clone(write.Cells), isNullCell) // each would be a tombstone
 	}
-	if write.Live = !was || t.DefaultTTL != 0; write.Live {
+	// A row that CQL's UPDATE made is there only while it has a value.
+	mayVanish := !t.SQL && len(write.Cells) > 0 && !slices.ContainsFunc(write.Cells, func(c participant.Cell) bool { return !isNullCell(c) })
+	if write.Live = !was || t.DefaultTTL != 0 || mayVanish; write.Live {
 		write.TTL = t.DefaultTTL
 	}
 	if write.Live || len(write.Cells) > 0 {
@@ -183,22 +190,22 @@ func (w *writer) addTotals(next, r *row, was bool) {
 	t := w.table
 	static := len(r.key) < t.KeyLen()
 	for i, column := range t.Totals {
-		var change total
+		var change total.Sum
 		if r.totals != nil {
 			change = r.totals[i]
 		}
 		mayLack := !was || (static || t.HasCounters()) && r.entered > r.left
-		if t.Columns[column].Static != static || change.isZero() && !mayLack {
+		if t.Columns[column].Static != static || change.IsZero() && !mayLack {
 			continue
 		}
 		var old value.Value
 		if was {
 			old = w.stored(t.Table, r.key)[column]
 		}
-		if w.missed() || old != nil && change.isZero() {
+		if w.missed() || old != nil && change.IsZero() {
 			continue
 		}
-		sum, err := change.plus(t.Columns[column].Type, old)
+		sum, err := change.Plus(t.Columns[column].Type, old)
 		if err != nil {
 			w.fail(t, fmt.Errorf("row %s, column %s: %w", t.SpellKey(r.key), t.ColumnNames[column], err))
 		}

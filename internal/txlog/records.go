@@ -115,6 +115,15 @@ type Model struct {
 	Helpers []string
 	// Tables holds the encoded definitions of all that it writes, as they were then.
 	Tables [][]byte
+	// Gaps holds what has yet to be filled, at Rate rows a second or with zero at any.
+	Gaps []Gap
+	Rate uint32
+}
+
+// Gap is a table, or some columns of one.
+type Gap struct {
+	Table   string
+	Columns []string
 }
 
 // Sharding is a logical table. It has either Key and Rule, or Parent and On.
@@ -196,12 +205,14 @@ func (m *Model) encode() *logpb.Model {
 	if m == nil {
 		return nil
 	}
-	return &logpb.Model{Source: m.Source, Helpers: m.Helpers, Tables: m.Tables}
+	gaps := codec.Each(m.Gaps, func(g Gap) *logpb.Gap { return &logpb.Gap{Table: g.Table, Columns: g.Columns} })
+	return &logpb.Model{Source: m.Source, Helpers: m.Helpers, Tables: m.Tables, Gaps: gaps, Rate: m.Rate}
 }
 
 func decodeModel(record *logpb.Model) *Model {
 	if record == nil {
 		return nil
 	}
-	return &Model{Source: record.GetSource(), Helpers: record.GetHelpers(), Tables: record.GetTables()}
+	gaps := codec.Each(record.GetGaps(), func(g *logpb.Gap) Gap { return Gap{g.GetTable(), g.GetColumns()} })
+	return &Model{Source: record.GetSource(), Helpers: record.GetHelpers(), Tables: record.GetTables(), Gaps: gaps, Rate: record.GetRate()}
 }

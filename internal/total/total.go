@@ -1,4 +1,5 @@
-package planner
+// Package total adds up integers and decimals exactly.
+package total
 
 import (
 	"math/big"
@@ -10,20 +11,22 @@ import (
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
-// total is an exact sum, which cannot overflow until it is written to a column.
-type total struct {
+// Sum is zero at first, and cannot overflow until it is written to a column.
+type Sum struct {
 	unscaled big.Int
 	scale    int32
 	// tooLong says that its terms lie too many digits apart to be added.
 	tooLong bool
 }
 
-func (t *total) isZero() bool { return t.unscaled.Sign() == 0 && !t.tooLong }
+// IsZero reports whether adding it changes nothing.
+func (t *Sum) IsZero() bool { return t.unscaled.Sign() == 0 && !t.tooLong }
 
-func (t *total) count(n int64) { t.addScaled(big.NewInt(n), 0) }
+// Count adds a number.
+func (t *Sum) Count(n int64) { t.addScaled(big.NewInt(n), 0) }
 
-// add adds an integer or a decimal, times a sign. Null is zero.
-func (t *total) add(typ schema.Type, v value.Value, sign int64) {
+// Add adds an integer or a decimal, times a sign. Null is zero.
+func (t *Sum) Add(typ schema.Type, v value.Value, sign int64) {
 	n, scale := v.VarInt(), int32(0)
 	if typ.Kind == schema.Decimal {
 		n, scale = v.Decimal()
@@ -31,7 +34,7 @@ func (t *total) add(typ schema.Type, v value.Value, sign int64) {
 	t.addScaled(n.Mul(n, big.NewInt(sign)), scale)
 }
 
-func (t *total) addScaled(n *big.Int, scale int32) {
+func (t *Sum) addScaled(n *big.Int, scale int32) {
 	coarser, places := n, int64(t.scale)-int64(scale)
 	if places < 0 {
 		coarser, places, t.scale = &t.unscaled, -places, scale
@@ -44,10 +47,10 @@ func (t *total) addScaled(n *big.Int, scale int32) {
 	t.unscaled.Add(&t.unscaled, n)
 }
 
-// plus returns the sum of the total and a column's value, as a value of that column.
-func (t *total) plus(typ schema.Type, v value.Value) (value.Value, error) {
-	sum := total{tooLong: t.tooLong}
-	sum.add(typ, v, +1)
+// Plus returns the sum with a column's value, as a value of that column.
+func (t *Sum) Plus(typ schema.Type, v value.Value) (value.Value, error) {
+	sum := Sum{tooLong: t.tooLong}
+	sum.Add(typ, v, +1)
 	sum.addScaled(new(big.Int).Set(&t.unscaled), t.scale)
 	switch {
 	case sum.tooLong:

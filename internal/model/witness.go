@@ -1,0 +1,156 @@
+package model
+
+import "slices"
+
+// Fact is one kind of thing that is known of a concept: an attribute outside its key, or
+// with [Existence] which ones there are.
+type Fact struct {
+	Concept   *Concept
+	Attribute int
+}
+
+// Existence stands in for the attribute of a [Fact].
+const Existence = -1
+
+// String names it for a message.
+func (f Fact) String() string {
+	switch {
+	case f.Attribute != Existence:
+		return f.Concept.Name + "." + f.Concept.Attributes[f.Attribute].Name
+	case f.Concept.IsEntity():
+		return "each " + f.Concept.Name
+	default:
+		return "each link of " + f.Concept.Name
+	}
+}
+
+// Witness is a table whose rows name an entity or link by its whole key.
+type Witness struct {
+	Table *Table
+	// Key holds the columns of an entity's key, or those of the from and then of the to.
+	// Columns holds that of each attribute, or -1.
+	Key, Columns []int
+	// Complete says that the table has one row for each, and is filled.
+	Complete bool
+}
+
+// Holds reports whether a fact of the witness's concept can be read from it.
+func (w *Witness) Holds(f Fact) bool { return f.Attribute == Existence || w.Columns[f.Attribute] >= 0 }
+
+// Witnesses returns those that hold the fact.
+func (f Fact) Witnesses() []*Witness {
+	return slices.DeleteFunc(slices.Clone(f.Concept.Witnesses), func(w *Witness) bool { return !w.Holds(f) })
+}
+
+func (c *Concept) findWitnesses() {
+	for _, use := range c.Uses {
+		if w := use.witness(); w != nil {
+			c.Witnesses = append(c.Witnesses, w)
+		}
+	}
+}
+
+func (u *Use) witness() *Witness {
+	v, t, j := u.View, u.View.Table, u.Join
+	// A row does not tell which view of a union it is of, whether its counters still count
+	// anything, or whether an optional join between two known ends has a link. An unfilled
+	// helper may hold what an earlier model left there, and nowhere else.
+	if len(t.Views) > 1 || t.HasCounters() || j != nil && j.Optional && j.Anchor < 0 || t.Unfilled && !t.Helper {
+		return nil
+	}
+	w := &Witness{Table: t, Columns: v.copies(u.Slot, len(v.Slots[u.Slot].Concept.Attributes))}
+	named := []int{u.Slot}
+	if j != nil {
+		named = j.Ends[:]
+	}
+	var given []Source
+	for _, slot := range named {
+		for a, column := range v.copies(slot, v.Slots[slot].Concept.KeyLen) {
+			w.Key, given = append(w.Key, column), append(given, Source{slot, a})
+		}
+	}
+	if slices.Contains(w.Key, -1) || t.lacks(w.Key) {
+		return nil
+	}
+	for a, column := range w.Columns {
+		if slices.Contains(t.UnfilledColumns, column) {
+			w.Columns[a] = -1
+		}
+	}
+	w.Complete = !t.Unfilled && v.hasOneRowForEach(u.Slot, j, given)
+	return w
+}
+
+// RowFacts returns those that decide which rows the table has.
+func (t *Table) RowFacts() (facts []Fact) {
+	for _, v := range t.Views {
+		facts = append(facts, v.linkFacts(false)...)
+		for _, c := range v.Key {
+			facts = append(facts, v.valueFacts(c)...)
+		}
+	}
+	return facts
+}
+
+// ColumnFacts returns those that decide what a column outside the key holds.
+func (t *Table) ColumnFacts(column int) (facts []Fact) {
+	for _, v := range t.Views {
+		for _, c := range v.Values {
+			if c.Index != column {
+				continue
+			}
+			if facts = append(facts, v.valueFacts(c)...); c.Aggregate != None {
+				facts = slices.Concat(facts, t.RowFacts(), v.linkFacts(true))
+			} else if c.Slot >= 0 && !v.keyNames(c.Slot) {
+				facts = append(facts, v.linkFacts(false)...)
+			}
+		}
+	}
+	return facts
+}
+
+// Facts returns all that the table depends on. One may come several times.
+func (t *Table) Facts() []Fact {
+	facts := t.RowFacts()
+	for _, column := range slices.Concat(t.Plain, t.Totals) {
+		facts = append(facts, t.ColumnFacts(column)...)
+	}
+	return facts
+}
+
+// linkFacts returns those that make a match: its links, or else its one entity.
+func (v *View) linkFacts(optional bool) (facts []Fact) {
+	for _, j := range v.Joins {
+		if optional || !j.Optional {
+			facts = append(facts, Fact{j.Relationship, Existence})
+		}
+	}
+	if len(v.Joins) == 0 || v.Joins[0].Optional {
+		facts = append(facts, Fact{v.Slots[0].Concept, Existence})
+	}
+	return facts
+}
+
+// valueFacts returns a column's attribute, and the optional links that lead to it.
+func (v *View) valueFacts(c *Column) (facts []Fact) {
+	if c.Slot < 0 {
+		return nil
+	}
+	if concept := v.Slots[c.Slot].Concept; c.Attribute >= concept.KeyLen {
+		facts = append(facts, Fact{concept, c.Attribute})
+	}
+	for _, j := range v.Joins {
+		if v.under(c.Slot, j) {
+			facts = append(facts, Fact{j.Relationship, Existence})
+		}
+	}
+	return facts
+}
+
+// keyNames reports whether the table's key holds that of the entity or link in a slot.
+func (v *View) keyNames(slot int) bool {
+	if i := slices.IndexFunc(v.Joins, func(j *Join) bool { return j.Slot == slot }); i >= 0 {
+		return v.keyNames(v.Joins[i].Ends[From]) && v.keyNames(v.Joins[i].Ends[To])
+	}
+	return !slices.ContainsFunc(upTo(v.Slots[slot].Concept.KeyLen), func(a int) bool { return !fixed{key: v.Key}.copies(Source{slot, a}) })
+}

@@ -1,0 +1,173 @@
+package verify
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/spill"
+	"github.com/lockstep-tx/lockstep/internal/total"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// A share is what one match gives a row or a partition, as a record: these flags, the number
+// of its view, and a value for each column. That of a count is any that is not null.
+const (
+	shareInDoubt = iota
+	// shareStands is unset for a link that only feeds aggregates.
+	shareStands
+	shareStatic
+)
+
+// deriver turns the matches of a view into shares.
+type deriver struct {
+	*check
+	view   *model.View
+	number int
+	shares *spill.Sorter
+	// keyed and shown hold the slots from which the key, and any column, takes more than a key.
+	keyed, shown []int
+
+	match         match
+	attributes    [][]value.Value
+	elements      []value.Value
+	row           participant.Row
+	place, record []byte
+}
+
+// expect returns the shares of all matches of the table.
+func (c *check) expect() *spill.Sorter {
+	shares := c.space.NewSorter()
+	for number, v := range c.Views {
+		d := &deriver{check: c, view: v, number: number, shares: shares, row: make(participant.Row, len(c.Columns))}
+		d.keyed, d.shown = slotsOf(v, v.Key), slotsOf(v, slices.Concat(v.Key, v.Values))
+		for _, slot := range v.Slots {
+			d.attributes = append(d.attributes, make([]value.Value, len(slot.Concept.Attributes)))
+		}
+		for d.match = range c.matches(v) {
+			for slot, instance := range d.match {
+				if clear(d.attributes[slot]); instance != nil {
+					cutValues(d.attributes[slot], instance[1:])
+				}
+			}
+			c.keysInDoubt = c.keysInDoubt || d.doubts(d.keyed)
+			d.spread()
+		}
+	}
+	return shares
+}
+
+// slotsOf returns the links of a view, and the entities of which some columns show more than the key.
+func slotsOf(v *model.View, columns []*model.Column) (slots []int) {
+	for _, j := range v.Joins {
+		slots = append(slots, j.Slot)
+	}
+	for _, c := range columns {
+		if c.Slot >= 0 && c.Attribute >= v.Slots[c.Slot].Concept.KeyLen && !slices.Contains(slots, c.Slot) {
+			slots = append(slots, c.Slot)
+		}
+	}
+	return slots
+}
+
+func (d *deriver) doubts(slots []int) bool {
+	return slices.ContainsFunc(slots, func(slot int) bool { return d.match[slot] != nil && inDoubt(d.match[slot]) })
+}
+
+// spread completes the match with each element of the collections that are left.
+func (d *deriver) spread() {
+	each := len(d.elements)
+	if each == len(d.view.Each) {
+		d.share()
+		return
+	}
+	source := d.view.Each[each]
+	elements, err := model.Elements(d.view.Slots[source.Slot].Concept.Attributes[source.Attribute].Type, d.attributes[source.Slot][source.Attribute])
+	if err != nil {
+		d.fail(d.view.Table, err)
+	}
+	for _, element := range elements {
+		d.elements = append(d.elements[:each], element)
+		d.spread()
+	}
+	d.elements = d.elements[:each]
+}
+
+func (d *deriver) share() {
+	t, v := d.view.Table, d.view
+	for _, c := range v.Key {
+		if d.row[c.Index] = d.column(c); d.row[c.Index] == nil {
+			return
+		}
+	}
+	if _, err := t.CheckKey(d.row[:t.KeyLen()]); err != nil {
+		return // no store can have the row
+	}
+	for _, c := range v.Values {
+		d.row[c.Index] = d.column(c)
+	}
+	doubt := d.doubts(d.shown)
+	stands := !slices.ContainsFunc(v.Joins, func(j *model.Join) bool { return j.Padded && d.match[j.Slot] != nil })
+	add := func(keyLen int) {
+		d.place = appendPlace(d.place[:0], t.Table, d.row[:keyLen])
+		d.record = appendValues(appendNumber(appendFlags(d.record[:0], doubt, stands, keyLen < t.KeyLen()), d.number), d.row)
+		d.shares.Add(d.place, d.record)
+	}
+	if add(t.KeyLen()); d.hasStatic {
+		add(t.PartitionKey)
+	}
+}
+
+func (d *deriver) column(c *model.Column) value.Value {
+	v := c.Constant
+	switch {
+	case c.Aggregate == model.CountMatches && slices.ContainsFunc(d.view.Counted, func(slot int) bool { return d.match[slot] == nil }):
+		return nil
+	case c.Aggregate == model.CountMatches:
+		return value.Value{}
+	case c.Each >= 0:
+		v = d.elements[c.Each]
+	case c.Slot >= 0:
+		v = d.attributes[c.Slot][c.Attribute]
+	}
+	v, err := c.Derive(v)
+	if err != nil {
+		d.fail(d.view.Table, err)
+	}
+	return v
+}
+
+// sumShares takes those of the place at hand, and gives a difference the row that they make.
+func (c *check) sumShares(shares *spill.Reader, d *difference) {
+	d.want, d.static = c.wanted, hasFlag(shares.Value, shareStatic)
+	totals := make([]total.Sum, len(c.Totals))
+	for place, first := shares.Key, true; bytes.Equal(shares.Key, place); shares.Next() {
+		view, record := cutNumber(shares.Value[1:])
+		if cutValues(c.shared, record); first {
+			copy(d.want, c.shared)
+		}
+		d.doubt, first = d.doubt || hasFlag(shares.Value, shareInDoubt), false
+		if hasFlag(shares.Value, shareStands) {
+			d.wantCount++
+		}
+		for _, column := range c.Views[view].Values {
+			switch v := c.shared[column.Index]; {
+			case v == nil || column.Aggregate == model.None:
+			case column.Aggregate == model.Sum:
+				totals[slices.Index(c.Totals, column.Index)].Add(column.Type, v, +1)
+			default:
+				totals[slices.Index(c.Totals, column.Index)].Count(1)
+			}
+		}
+	}
+	for i, column := range c.Totals {
+		var err error
+		if c.Columns[column].Static != d.static {
+			d.want[column] = nil
+		} else if d.want[column], err = totals[i].Plus(c.Columns[column].Type, nil); err != nil {
+			c.fail(c.target.Table, fmt.Errorf("row %s, column %s: %w", c.SpellKey(c.keyOf(d)), c.ColumnNames[column], err))
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/model"
+)
+
+// dispute notes the facts in which faults set the table against a copy that is no better.
+func (c *check) dispute(faults []fault) {
+	for _, f := range faults {
+		if _, met := c.met[f]; met {
+			continue
+		}
+		if c.met[f] = ""; f.table != c.Table.Table || f.silent || f.kind == collision {
+			continue
+		}
+		for _, fact := range c.factsOf(f) {
+			// A row that is not there says nothing of values.
+			if (f.kind != missing || fact.Attribute == model.Existence) && c.disputed[fact] == nil && disputes(c.target.Table, fact) {
+				c.disputed[fact] = c.target.Table
+			}
+		}
+	}
+}
+
+// factsOf returns those that decide whether there is a fault.
+func (c *check) factsOf(f fault) []model.Fact {
+	if f.table == c.Table.Table && (f.kind == stale || f.kind == wrongTotal) {
+		return c.ColumnFacts(f.column)
+	}
+	return c.RowFacts()
+}
+
+const doubtful = "some rows depend on an entity or link that is missing, or on which the rows of its source disagree: put it with the values that are right"
+
+// judge counts the faults that may be mended, once all tables have been compared.
+func (c *check) judge() {
+	for f := range c.met {
+		c.met[f] = c.obstacle(f)
+	}
+	var faults []fault
+	for r := c.differences.Read(); r.Key != nil; r.Next() {
+		d := c.decodeDifference(r.Value)
+		for _, f := range c.faults(faults[:0], d) {
+			if reason := c.reasonToLeave(d, f); f.silent || !slices.Contains(c.reported, f.table) {
+				continue
+			} else if reason != "" {
+				c.leave(f.table, f.kind, reason)
+			} else {
+				c.mendable++
+			}
+		}
+	}
+}
+
+func (c *check) reasonToLeave(d *difference, f fault) string {
+	if c.met[f] == "" && !c.fills && (d.doubt || d.want == nil && c.keysInDoubt) {
+		return doubtful
+	}
+	return c.met[f]
+}
+
+// obstacle returns why a fault may be mended in no row, or "".
+func (c *check) obstacle(f fault) string {
+	switch {
+	case c.fills:
+		return ""
+	case f.kind == collision:
+		return "several rows need one key, which a `unique` list or a cardinality in the model rules out: change one of them"
+	}
+	facts := c.factsOf(f)
+	if f.kind == missing {
+		facts = c.Facts()
+	}
+	for _, fact := range facts {
+		if rival := c.disputed[fact]; rival != nil {
+			remedy := "give the one that is right `source: true`, and apply the model"
+			if rival.Source {
+				remedy = "both are a source, so take `source: true` from one, and apply the model"
+			}
+			return fmt.Sprintf("%s and %s disagree about %s: %s", ranked(fact)[0].Table.Name, rival.Name, fact, remedy)
+		}
+	}
+	// A source loses or gains no row but by the word of another.
+	if t := c.target.Table; t.Source && f.table == t.Table && slices.ContainsFunc(c.factsOf(f), func(fact model.Fact) bool {
+		return !overruled(t, fact) && (f.kind != stale && f.kind != wrongTotal || !c.derives(f.column, fact))
+	}) {
+		return "it is a source, and no other source has what it should hold: change the entity or link, or write the row raw"
+	}
+	return ""
+}
+
+// derives reports whether a column shows a fact, and the table's own word for that is in another.
+func (c *check) derives(column int, f model.Fact) bool {
+	return !slices.ContainsFunc(f.Witnesses(), func(w *model.Witness) bool {
+		return w.Table == c.target.Table && (f.Attribute == model.Existence && slices.Contains(w.Key, column) ||
+			f.Attribute != model.Existence && w.Columns[f.Attribute] == column)
+	})
+}

@@ -1,0 +1,93 @@
+package verify
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/spill"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// end finds the entities at one end of a relationship, for links that come in their order.
+type end struct {
+	entity   *model.Concept
+	entities *spill.Reader
+	// absent collects those that are not there, unless their links go with them.
+	absent *spill.Sorter
+}
+
+func (p *pass) end(r *model.Concept, which int, absent map[*model.Concept]*spill.Sorter) end {
+	e := r.Ends[which].Entity
+	if goesWith(r, which) {
+		return end{e, p.facts[e].Read(), nil}
+	}
+	return end{e, p.facts[e].Read(), absent[e]}
+}
+
+// find returns an instance, or nil if the link is gone with it.
+func (e end) find(place []byte, key []value.Value) []byte {
+	if e.entities.Seek(place) {
+		return e.entities.Value
+	}
+	if e.absent == nil {
+		return nil
+	}
+	instance := appendValues(appendFlags(nil, true), slices.Concat(key, make([]value.Value, len(e.entity.Attributes)-len(key))))
+	e.absent.Add(place, instance)
+	return instance
+}
+
+// links returns those of a relationship with their ends, by their froms.
+func (p *pass) links(s *source, testimony *spill.Sorter, absent map[*model.Concept]*spill.Sorter) *spill.Sorter {
+	byFrom := p.space.NewSorter()
+	defer byFrom.Close()
+	from, to := p.end(s.Concept, model.From, absent), p.end(s.Concept, model.To, absent)
+	cut := from.entity.KeyLen
+	var place, record, own []byte
+	weighLinks(s, testimony, func(v *verdict) {
+		place = appendPlace(place[:0], to.entity.Form, v.key[cut:])
+		if instance := to.find(place, v.key[cut:]); instance != nil {
+			own = v.appendInstance(own[:0])
+			place = appendPlace(place[:0], from.entity.Form, v.key[:cut])
+			record = appendValue(appendValue(appendValues(record[:0], v.key[:cut]), instance), own)
+			byFrom.Add(place, record)
+		}
+	})
+
+	links, key := p.space.NewSorter(), make([]value.Value, cut)
+	for r := byFrom.Read(); r.Key != nil; r.Next() {
+		rest := cutValues(key, r.Value)
+		if instance := from.find(r.Key, key); instance != nil {
+			record = append(appendValue(record[:0], instance), rest...)
+			links.Add(r.Key, record)
+		}
+	}
+	return links
+}
+
+// weighLinks passes on each link that exists, by its to. If that can have only one, the best
+// witness says which.
+func weighLinks(s *source, testimony *spill.Sorter, use func(*verdict)) {
+	to := s.Ends[model.To]
+	v, rival := newVerdict(s), newVerdict(s)
+	var place []byte
+	for r := testimony.Read(); r.Key != nil; {
+		if !v.weigh(r) {
+			continue
+		}
+		place = appendPlace(place[:0], to.Entity.Form, v.key[len(v.key)-to.Entity.KeyLen:])
+		for to.Single && bytes.HasPrefix(r.Key, place) {
+			if !rival.weigh(r) || rival.ranks[0] > v.ranks[0] {
+				continue
+			}
+			if rival.ranks[0] == v.ranks[0] {
+				// One table has both. Each makes its rows, and those that collide are reported.
+				v.doubt, rival.doubt = true, true
+				use(v)
+			}
+			v, rival = rival, v
+		}
+		use(v)
+	}
+}

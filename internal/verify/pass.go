@@ -1,0 +1,95 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/spill"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// pass is one look at the tables, and the mending of what it finds.
+type pass struct {
+	*Job
+	*goal
+	*outcome
+	host  Host
+	space *spill.Space
+	// again says that an earlier one has mended.
+	again bool
+
+	images map[*catalog.Table]*image
+	// facts holds each entity by its key, and each link by that of its from.
+	facts map[*model.Concept]*spill.Sorter
+	// orders holds the links in the other orders that joins have needed.
+	orders map[linkOrder]*spill.Sorter
+	checks []*check
+	// disputed holds a table that differs in each fact for which nobody has authority.
+	disputed map[model.Fact]*model.Table
+	// failure is the first value that could not be worked out.
+	failure error
+}
+
+// outcome is what outlasts a pass.
+type outcome struct {
+	// reports is in the order of the goal's reported tables.
+	reports []*pb.TableReport
+	// mendable counts the faults that may be mended.
+	mendable int
+	// undisturbed says that nothing else was written until they had been.
+	undisturbed bool
+	// refusals holds why a store last refused a write to each table.
+	refusals map[*catalog.Table]error
+}
+
+func (j *Job) newPass(ctx context.Context, host Host, g *goal, last *outcome) *pass {
+	j.note(func(p *pb.Progress) { p.Pass++ })
+	p := &pass{
+		Job: j, goal: g, outcome: &outcome{refusals: map[*catalog.Table]error{}}, host: host, again: last != nil,
+		space:  spill.NewSpace(ctx, j.dir, limits.SortBytes),
+		images: map[*catalog.Table]*image{}, facts: map[*model.Concept]*spill.Sorter{},
+		orders: map[linkOrder]*spill.Sorter{}, disputed: map[model.Fact]*model.Table{},
+	}
+	for _, t := range g.reported {
+		p.reports = append(p.reports, &pb.TableReport{Table: t.Name, Found: &pb.Faults{}, Remaining: &pb.Faults{}})
+	}
+	return p
+}
+
+// survey finds the faults, and those of them that may be mended.
+func (p *pass) survey(ctx context.Context) error {
+	if err := p.scan(ctx); err != nil {
+		return err
+	}
+	p.gather()
+	for _, t := range p.targets {
+		p.enter("comparing", t.Table.Table)
+		p.checks = append(p.checks, p.compare(t))
+	}
+	for _, c := range p.checks {
+		c.judge()
+	}
+	return p.err()
+}
+
+func (p *pass) err() error {
+	err := p.space.Err()
+	if _, onDisk := errors.AsType[*fs.PathError](err); onDisk {
+		return problem.New(problem.Invalid, "the leader cannot sort the rows on its disk: %v", err)
+	}
+	if err != nil {
+		return err
+	}
+	return p.failure
+}
+
+func (p *pass) fail(t *model.Table, err error) {
+	if p.failure == nil {
+		p.failure = problem.New(problem.Invalid, "table %s: %v", t.FullName, err)
+	}
+}

@@ -1,0 +1,154 @@
+// Package verify finds the rows that are not what their sources make of them, and mends
+// them. A backfill is the same work on a table that has none of its rows yet.
+//
+// A pass has four steps:
+//
+//  1. It scans the tables without locks, while a [Journal] collects the writes that commit.
+//     Those are final values, so replayed over the scan they give the tables exactly as
+//     they were at its end.
+//  2. It reads the entities and links back from the tables that have authority for them.
+//  3. It joins those into the rows that each table should have, and compares.
+//  4. It mends the differences in transactions, minding what has been written since.
+//
+// Every step sorts on disk, so memory does not grow with the rows. Step 4 may fall short
+// under other writers: only a pass that finds nothing shows that the work is done.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/eval"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/model"
+	"github.com/lockstep-tx/lockstep/internal/planner"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Host is the leader, for one store.
+type Host interface {
+	// Read takes no lock.
+	Read(ctx context.Context, reads []eval.Read) ([]participant.Page, error)
+	// Settle returns once every write to some tables that has been decided is promoted.
+	Settle(ctx context.Context, tables []*catalog.Table) error
+	// Commit makes a transaction of [eval.Revise]. The journal is not told of it.
+	Commit(ctx context.Context, reads []eval.Read, revise func(stored []participant.Row) ([]planner.Output, error)) error
+}
+
+// Job is the work on one store. No two may write to a store at once, since each would
+// correct a total by the same amount.
+type Job struct {
+	// Journal must be told of every other commit in the store.
+	Journal Journal
+
+	// dir is where it sorts.
+	dir      string
+	limiter  *rate.Limiter
+	mu       sync.Mutex
+	progress *pb.Progress
+}
+
+// NewJob returns one that reads or writes so many rows a second, or with zero any number.
+func NewJob(dir string, rowsPerSecond uint32) *Job {
+	j := &Job{dir: dir, limiter: rate.NewLimiter(rate.Inf, limits.PageRows), progress: &pb.Progress{Phase: "waiting"}}
+	if rowsPerSecond > 0 {
+		const burstsPerSecond = 10
+		j.limiter = rate.NewLimiter(rate.Limit(rowsPerSecond), min(limits.PageRows, max(1, int(rowsPerSecond/burstsPerSecond))))
+	}
+	return j
+}
+
+// Progress may be called at any time.
+func (j *Job) Progress() *pb.Progress {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return proto.CloneOf(j.progress)
+}
+
+func (j *Job) note(change func(*pb.Progress)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change(j.progress)
+}
+
+func (j *Job) enter(phase string, t *catalog.Table) {
+	j.note(func(p *pb.Progress) { p.Phase, p.Table = phase, t.Name })
+}
+
+// Verify reports on the tables of a request, and repairs them if it says so. The model must have no gaps.
+func (j *Job) Verify(ctx context.Context, host Host, m *model.Model, request *pb.VerifyRequest) ([]*pb.TableReport, error) {
+	if request.GetExamples() > limits.Examples {
+		return nil, problem.New(problem.Invalid, "%d examples are asked for, and the limit is %d", request.GetExamples(), limits.Examples)
+	}
+	g, err := verification(m, request)
+	if err != nil {
+		return nil, err
+	}
+	first, last, err := j.run(ctx, host, g)
+	if err != nil {
+		return nil, err
+	}
+	for i, report := range first.reports {
+		report.Remaining, report.Reasons = last.reports[i].GetRemaining(), last.reports[i].GetReasons()
+	}
+	return first.reports, nil
+}
+
+// Fill closes the gaps of a model. If it returns nil, the tables were exactly right at one
+// moment, and the planner has kept them so.
+func (j *Job) Fill(ctx context.Context, host Host, m *model.Model) error {
+	_, last, err := j.run(ctx, host, backfill(m))
+	if err != nil || last.mendable == 0 {
+		return err
+	}
+	for _, report := range last.reports {
+		if reasons := report.GetReasons(); reasons != nil {
+			return problem.New(problem.Invalid, "table %s is not filled yet: %s", report.GetTable(), reasons[0])
+		}
+	}
+	return errSpoiled
+}
+
+// Reads returns the names of the tables from which a model's gaps are filled.
+func Reads(m *model.Model) (names []string) {
+	g := backfill(m)
+	for _, s := range g.sources {
+		for _, w := range s.witnesses {
+			if !w.Table.Unfilled && !slices.Contains(names, w.Table.Name) {
+				names = append(names, w.Table.Name)
+			}
+		}
+	}
+	return names
+}
+
+// run makes passes until one has nothing to mend, or mending gets no further.
+func (j *Job) run(ctx context.Context, host Host, g *goal) (first, last *outcome, err error) {
+	for count := 1; ; count++ {
+		p := j.newPass(ctx, host, g, last)
+		err := p.survey(ctx)
+		if err == nil {
+			stalled := last != nil && last.undisturbed && p.mendable >= last.mendable
+			if p.mendable == 0 || !g.writes || stalled || count >= limits.Passes {
+				p.conclude(last)
+				p.space.Close()
+				return cmp.Or(first, p.outcome), p.outcome, nil
+			}
+			first, last = cmp.Or(first, p.outcome), p.outcome
+			err = p.mend(ctx)
+		}
+		p.space.Close()
+		if err != nil && (!errors.Is(err, errSpoiled) || count >= limits.Passes) {
+			return nil, nil, err
+		}
+	}
+}
