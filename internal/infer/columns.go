@@ -97,7 +97,7 @@ func (v *view) mapCopy(i int) {
 	}
 	for _, r := range v.relatives(i) {
 		fits := func(a *attribute) bool {
-			return sameType(v.Columns[i].Type, a.typ) && v.names[i].after(r.prefix).same(a.words)
+			return sameType(v.Columns[i].Type, a.typ) && v.names[i].after(r.prefix).same(a.words) && !v.keepsAmount(r, i)
 		}
 		if !v.columns[i].mapped() && find(r.attributes, fits) != nil && (slices.Contains(v.roles, r) || v.reach(r, nil)) {
 			try(column{role: r, guess: "a copy that follows the " + r.name + ", by its name"}, r.attributes, fits)
@@ -106,17 +106,23 @@ func (v *view) mapCopy(i int) {
 }
 
 // describes reports whether a column that is named like an attribute of a role is likely
-// to copy it. Links have times and amounts of their own, such as the price that was paid.
+// to copy it. Links have times of their own.
 func (v *view) describes(r *role, i int) bool {
 	switch {
 	case v.owner == nil && v.normalized():
 		return false
-	case v.roots > 1 && r != v.subject && !v.Columns[i].Static && isNumber(v.Columns[i].Type):
+	case v.keepsAmount(r, i):
 		return false
 	case !isInstant(v.Columns[i].Type) || r == v.subject && v.roots == 1:
 		return true
 	}
 	return slices.ContainsFunc(v.columns, func(c column) bool { return c.role == r && !slices.Contains(r.key, c.attribute) })
+}
+
+// keepsAmount reports whether a column is a number of the row's own entity or link, though
+// named like one of another role. The price that was paid does not follow the product's.
+func (v *view) keepsAmount(r *role, i int) bool {
+	return isNumber(v.Columns[i].Type) && !v.Columns[i].Static && r != v.subject && (v.owner != nil || v.roots > 1)
 }
 
 // relatives returns the roles with whose prefix a column starts: those of the view, and

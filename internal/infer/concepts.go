@@ -71,6 +71,8 @@ type entity struct {
 	// home is the table keyed by that key which defines it, if there is one.
 	home    *table
 	parents []*relationship
+	// leftover says that it stands for the rows of a table which no other rule explains.
+	leftover bool
 }
 
 // relationship has at most one link for each to, unless it is many.

@@ -2,8 +2,10 @@ package infer_test
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/infer"
+	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/testenv"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -75,6 +78,10 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
+// topics matches the words that say what the reference schemas are about.
+var topics = regexp.MustCompile(`(?i)author|book|reader|feed|\brat(ed|es)|rating|tag|title|publish|star|artifact|venue|review|user|expert|area|` +
+	`artist|album|track|genre|playlist|video|latest|credential|comment(s|id)|recommend|email|added|hotel|poi|room|amenit|availab|guest|reservation`)
+
 func TestAgreementWithTheReferenceModels(t *testing.T) {
 	for _, c := range []struct {
 		name, schema, reference string
@@ -92,13 +99,30 @@ func TestAgreementWithTheReferenceModels(t *testing.T) {
 			if c.schema == "" {
 				c.schema = testenv.Corpus(t, "schemas", c.name+".cql")
 			}
-			tables := parse(t, read(t, c.schema))
-			s := compare(t, draft(t, tables).Source, read(t, root+c.reference), tables)
+			measure := func(ddl, reference string) score {
+				tables := parse(t, ddl)
+				return compare(t, draft(t, tables).Source, reference, tables)
+			}
+			ddl, reference := read(t, c.schema), read(t, root+c.reference)
+			s := measure(ddl, reference)
 			t.Logf("%d of %d the same (%.0f%%)\ndifferent: %v\nleft out: %v\nonly in the draft: %v",
 				len(s.same), s.total(), 100*float64(len(s.same))/float64(s.total()), s.different, s.missing, s.extra)
 			assert.Equal(t, c.columns, s.total())
 			assert.GreaterOrEqual(t, len(s.same), c.same)
 			assert.LessOrEqual(t, len(s.different), c.different)
+
+			disguised := measure(topics.ReplaceAllString(ddl, "zq$0"), topics.ReplaceAllString(reference, "zq$0"))
+			assert.NotEqual(t, s.same, disguised.same)
+			assert.Len(t, disguised.same, len(s.same), "no rule knows what the schema is about")
 		})
 	}
+}
+
+func TestADraftTooLargeForAModelIsRefused(t *testing.T) {
+	var ddl strings.Builder
+	for i := 0; ddl.Len() < limits.ModelBytes; i++ {
+		fmt.Fprintf(&ddl, "CREATE TABLE t%d (id int PRIMARY KEY, %s text);", i, strings.Repeat("w", 1000))
+	}
+	_, err := infer.Model("local", parse(t, ddl.String()))
+	require.ErrorContains(t, err, "the limit for a model is 1048576")
 }

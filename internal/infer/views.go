@@ -30,7 +30,7 @@ func (d *drafter) explain(t *table) {
 		t.why = "it copies no entity, and a decimal or duration in its key cannot identify one"
 		return
 	}
-	t.owner.guess = spell(t.Name) + " seems to copy nothing, so each of its rows is one"
+	t.owner.leftover, t.owner.guess = true, spell(t.Name)+" seems to copy nothing, so each of its rows is one"
 	roles = d.findRoles(t)
 	d.describe(t, roles)
 	t.view, t.why = d.compose(t, roles)

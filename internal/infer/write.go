@@ -7,21 +7,16 @@ import (
 
 // usage is what the views that are left make of the concepts.
 type usage struct {
-	// views counts those of each concept.
-	views      map[*concept]int
+	concepts   map[*concept]bool
 	attributes map[*attribute]bool
 	lookups    map[*entity][]*view
 }
 
 func (d *drafter) usage() usage {
-	u := usage{map[*concept]int{}, map[*attribute]bool{}, map[*entity][]*view{}}
+	u := usage{map[*concept]bool{}, map[*attribute]bool{}, map[*entity][]*view{}}
 	for _, v := range d.views() {
-		seen := map[*concept]bool{}
 		for _, c := range v.concepts() {
-			if !seen[c] {
-				u.views[c]++
-			}
-			seen[c] = true
+			u.concepts[c] = true
 		}
 		for _, c := range v.columns {
 			u.attributes[c.attribute] = true
@@ -51,7 +46,7 @@ func (d *drafter) write(spread bool) *page {
 	d.writeConcepts(p, u, "relationships", relationships)
 	p.line(0, "tables:", "", nil)
 	for _, v := range d.views() {
-		v.write(p, u, spread)
+		v.write(p, spread)
 	}
 	for i, o := range d.omissions() {
 		if i == 0 {
@@ -70,7 +65,7 @@ type definition struct {
 
 func (d *drafter) writeConcepts(p *page, u usage, heading string, definitions []definition) {
 	const widestAligned = 24
-	definitions = filter(definitions, func(c definition) bool { return u.views[c.concept] > 0 })
+	definitions = filter(definitions, func(c definition) bool { return u.concepts[c.concept] })
 	slices.SortFunc(definitions, func(a, b definition) int { return strings.Compare(a.name, b.name) })
 	longest := 0
 	for _, c := range definitions {
@@ -158,7 +153,7 @@ func (u usage) relationship(r *relationship) []entry {
 	return append(fields, u.field("attributes", r.attributes)...)
 }
 
-func (v *view) write(p *page, u usage, spread bool) {
+func (v *view) write(p *page, spread bool) {
 	joins := v.needed()
 	names := v.nameRoles(joins)
 	var rows, optional []string
@@ -185,7 +180,7 @@ func (v *view) write(p *page, u usage, spread bool) {
 	if v.distinct && v.roots == 1 {
 		p.line(2, "distinct: true", "", v.drop)
 	}
-	if v.isSource() && u.views[&v.owner.concept] > 1 {
+	if v.isSource() {
 		p.line(2, "source: true", "keyed by the key of "+v.owner.name+", and named for it; a repair overwrites other copies with it", v.drop)
 	}
 	var columns []entry
@@ -200,7 +195,7 @@ func (v *view) write(p *page, u usage, spread bool) {
 // isSource reports whether the table is plainly an entity's own: keyed by its key, and
 // named for it and nothing else.
 func (v *view) isSource() bool {
-	return v.owner != nil && v.subject.entity.noun.stem() == v.table.subject.stem() &&
+	return v.owner != nil && !v.owner.leftover && v.owner.noun.stem() == v.table.subject.stem() &&
 		(v.qualifiers == nil || isID(v.qualifiers.trim(v.owner.noun)))
 }
 

@@ -9,8 +9,9 @@ CREATE TABLE orders_by_customer (
 CREATE TABLE orders_by_status (status text, day date, placed_at timestamp, order_id uuid, PRIMARY KEY ((status, day), placed_at, order_id));
 CREATE TABLE order_counts (customer_id uuid PRIMARY KEY, order_count counter);
 
--- The price here is the one that was paid, and must not follow the product's.
+-- The prices here are those that were paid, and must not follow the product's.
 CREATE TABLE order_items (order_id uuid, sku text, quantity int, price decimal, PRIMARY KEY (order_id, sku));
+CREATE TABLE returns (return_id uuid PRIMARY KEY, sku text, product_name text, product_price decimal);
 
 -- Each of these has only some of the orders, or old values of them. None is a copy.
 CREATE TABLE archived_orders (order_id uuid PRIMARY KEY, status text, total decimal);

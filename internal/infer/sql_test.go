@@ -1,0 +1,32 @@
+package infer_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/mysql"
+	"github.com/lockstep-tx/lockstep/participant/postgres"
+)
+
+func TestDeclaredKeysAreEvidence(t *testing.T) {
+	for name, server := range map[string]struct {
+		fresh func(testing.TB) string
+		open  func(context.Context, string) (participant.Participant, error)
+	}{"postgres": {testenv.Postgres, postgres.Open}, "mysql": {testenv.MySQL, mysql.Open}} {
+		t.Run(name, func(t *testing.T) {
+			url := server.fresh(t)
+			_, err := testenv.SQL(t, url).Exec(read(t, root+"testdata/infer/chinook.sql"))
+			require.NoError(t, err)
+			store, err := server.open(t.Context(), url)
+			require.NoError(t, err)
+			defer func() { require.NoError(t, store.Close()) }()
+			described, err := store.Describe(t.Context())
+			require.NoError(t, err)
+			expect(t, root+"testdata/infer/chinook.yaml", draft(t, described.Tables))
+		})
+	}
+}
