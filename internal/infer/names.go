@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/jinzhu/inflection"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -57,7 +58,7 @@ func (n name) title() string {
 		if n[len(n)-1] == w {
 			w.text = w.singular
 		}
-		text := notIdentifier.ReplaceAllString(w.text, "")
+		text := ascii(w.text)
 		return strings.ToUpper(text[:min(1, len(text))]) + text[min(1, len(text)):]
 	})
 }
@@ -99,6 +100,9 @@ var (
 	wordSyntax    = regexp.MustCompile(`[\pL\pM\pN]+`)
 	notIdentifier = regexp.MustCompile(`[^A-Za-z0-9_]`)
 )
+
+// ascii drops accents, and all else that a name in a model cannot have.
+func ascii(text string) string { return notIdentifier.ReplaceAllString(norm.NFD.String(text), "") }
 
 // lexicon splits names into words.
 type lexicon struct {
@@ -147,7 +151,7 @@ type identifiers map[string]bool
 // take returns a free name that a model accepts, as near as it can be to the one wanted.
 func (ids identifiers) take(wanted, fallback string) string {
 	const roomForNumber = 8
-	base := strings.Trim(notIdentifier.ReplaceAllString(wanted, ""), "_")
+	base := strings.Trim(ascii(wanted), "_")
 	if base == "" || base[0] <= '9' {
 		base = fallback + base
 	}

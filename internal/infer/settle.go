@@ -168,7 +168,7 @@ func (d *drafter) omissions() (omissions []Omission) {
 func (d *drafter) nothingExplained() error {
 	const shown = 20
 	if len(d.tables) == 0 {
-		return problem.New(problem.Invalid, "there are no tables to draft a model from: create them with `lockstep schema apply %s FILE`", d.store)
+		return problem.New(problem.Invalid, "there are no tables to draft a model from: name a store that has some, or give --schema a file of CREATE TABLE statements")
 	}
 	message := "no table could be explained, so write the model by hand, as docs/modelling.md shows"
 	for _, o := range d.omissions()[:min(shown, len(d.tables))] {

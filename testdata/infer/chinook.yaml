@@ -50,6 +50,7 @@ tables:
   badge:
     rows: Badge
     optional: [HolderEmployeeHasBadge]
+    source: true  # guess: keyed by the key of Badge, and named for it; a repair overwrites other copies with it
     columns: {id: Badge.id, holder: Employee.id, issued: Badge.issued}
   customer:
     rows: Customer
@@ -84,6 +85,7 @@ tables:
       total: Invoice.total
   invoice_line:
     rows: [InvoiceHasInvoiceLine, TrackHasInvoiceLine]
+    source: true  # guess: keyed by the key of InvoiceLine, and named for it; a repair overwrites other copies with it
     columns:
       invoice_line_id: InvoiceLine.id
       invoice_id: Invoice.id
@@ -107,6 +109,7 @@ tables:
   refund:
     rows: Refund
     optional: [CustomerHasRefund]
+    source: true  # guess: keyed by the key of Refund, and named for it; a repair overwrites other copies with it
     columns:
       id: Refund.id
       customer_id: Customer.id

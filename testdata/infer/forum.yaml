@@ -38,6 +38,8 @@ tables:
   account_invitations:
     rows: AccountInvitation
     optional: [AccountHasAccountInvitation]
+    # guess: keyed by the key of AccountInvitation, and named for it; a repair overwrites other copies with it
+    source: true
     columns: {code: AccountInvitation.code, account_id: Account.id, name: AccountInvitation.name}
   accounts:
     rows: Account
@@ -68,6 +70,7 @@ tables:
       created_at: Liked.created_at  # guess: it matches no attribute of either end
   members:
     rows: Member
+    source: true  # guess: keyed by the key of Member, and named for it; a repair overwrites other copies with it
     columns: {username: Member.username, bio: Member.bio, joined: Member.joined}
   pins:
     rows: [Pin]  # guess: its key names both ends, so it has every link

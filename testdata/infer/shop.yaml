@@ -10,11 +10,13 @@ entities:
   # guess: order_history seems to copy nothing, so each of its rows is one
   OrderHistory: {key: [order_id, changed_at], attributes: [status]}
   Product:      {key: [sku], attributes: [categories, name, price]}  # guess: from the name and key of products
+  Return:       {key: [id], attributes: [product_price]}  # guess: from the name and key of returns
 relationships:
   # guess: orders.customer_id names one Customer
   CustomerHasOrder: {from: Customer, to: Order, cardinality: one-to-many}
   # guess: the key of order_items names both
   Item:             {from: Order, to: Product, cardinality: many-to-many, attributes: [price, quantity]}
+  ProductHasReturn: {from: Product, to: Return, cardinality: one-to-many}  # guess: returns.sku names one Product
 tables:
   customers:
     rows: Customer
@@ -73,6 +75,15 @@ tables:
       sku: Product.sku
       name: Product.name
       price: Product.price
+  returns:
+    rows: Return
+    optional: [ProductHasReturn]
+    source: true  # guess: keyed by the key of Return, and named for it; a repair overwrites other copies with it
+    columns:
+      return_id: Return.id
+      product_name: Product.name  # guess: a copy that follows the Product, by its name
+      product_price: Return.product_price
+      sku: Product.sku
 
 # Not explained, and left to the application:
 #   archived_orders: by the "archived" in its name, it may not be a copy of every Order
