@@ -23,6 +23,7 @@ tables:
     columns: {email: User.email, password: User.password, userid: User.id}
   users:
     rows: User
+    source: true
     columns:
       userid: User.id
       firstname: User.firstname
@@ -77,9 +78,11 @@ tables:
     columns: {videoid: Video.id, rating_counter: count(), rating_total: sum(Rates.rating)}
   video_ratings_by_user:
     rows: [Rates]
+    source: true
     columns: {videoid: Video.id, userid: User.id, rating: Rates.rating}
   comments_by_video:
     rows: [Receives, Posts]
+    source: true
     columns: {videoid: Video.id, commentid: Comment.id, userid: User.id, comment: Comment.text}
   comments_by_user:
     rows: [Posts, Receives]
