@@ -22,7 +22,8 @@ tables. The cluster then fills the helpers, the empty tables and the new columns
 rows that are there, while transactions go on. Other tables are taken as they are.
 
 The command waits for that backfill, and gives up once it has been failing for --timeout.
-The backfill goes on without the command. To wait for it again, apply the same file.`,
+The backfill goes on without the command. To wait for it again, apply the same file,
+with another --rate to change its pace.`,
 		Example: `  lockstep model apply examples/library/model.yaml
   lockstep model apply examples/library/model.yaml --dry-run
   lockstep model apply examples/library/model.yaml --rate 5000 --no-wait`,

@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/node"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/tx/txtest"
 )
 
@@ -69,16 +70,23 @@ func newStage(t *testing.T, script string) *stage {
 		}}
 	}
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"local": ""}, Settings: node.Settings{LockTimeout: time.Second}})
-	return &stage{t: t, addr: strings.Join(c.Addrs(), ","), faults: map[string]func(){
-		"the store mends": func() { c.Stores["local"].Inject(nil) },
-		"the store fails to promote": func() {
+	fail := func(failing clustertest.Call) func() {
+		return func() {
 			c.Stores["local"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
-				if call == clustertest.Promote {
+				if call == failing {
 					return errors.New("the disk is full")
 				}
 				proceed()
 				return nil
 			})
+		}
+	}
+	return &stage{t: t, addr: strings.Join(c.Addrs(), ","), faults: map[string]func(){
+		"the store mends":            func() { c.Stores["local"].Inject(nil) },
+		"the store fails to prepare": fail(clustertest.Prepare),
+		"the store fails to promote": fail(clustertest.Promote),
+		"the backfill ends": func() {
+			require.NoError(t, c.Wire.AwaitBackfill(t.Context(), "local", func(*pb.Backfill) error { return nil }))
 		},
 		"the cluster comes to rest": func() { clustertest.AwaitClean(t, c.Wire) },
 	}}

@@ -103,10 +103,11 @@ func (a *app) printVerified(v verifiedJSON) error {
 	if v.verdict() != nil || len(v.Failed) > 0 {
 		return nil
 	}
+	tables := count(len(v.Tables), "table")
 	if v.Found > 0 {
-		return a.say("\nmended %s, and every copy agrees now", count(v.Found, "fault"))
+		return a.say("\nmended %s, and every copy in %s agrees now", count(v.Found, "fault"), tables)
 	}
-	return a.say("\nevery copy agrees: %s in %s", count(v.Rows, "row"), count(len(v.Tables), "table"))
+	return a.say("\nevery copy agrees: %s in %s", count(v.Rows, "row"), tables)
 }
 
 func (v *verifiedJSON) counts() [][]string {
