@@ -57,20 +57,23 @@ func (a *app) compileModel(ctx context.Context, path, schemaFile string) (*model
 	if err != nil {
 		return nil, err
 	}
-	var tables []schema.Table
-	if schemaFile != "" {
-		tables, err = a.readTables(ctx, schemaFile)
-	} else {
-		var response *pb.ListTablesResponse
-		if response, err = admin(ctx, a, adminClient.ListTables, &pb.ListTablesRequest{Store: spec.Store}); err != nil {
-			err = fmt.Errorf("%w\nTo take the tables from a CQL file instead, give --schema FILE", err)
-		}
-		tables = each(response.GetTables(), codec.DecodeTable)
-	}
+	tables, err := a.tablesOf(ctx, spec.Store, schemaFile)
 	if err != nil {
 		return nil, err
 	}
 	return model.Compile(spec, catalog.NewTables(spec.Store, tables), nil)
+}
+
+// tablesOf returns those of a CQL file if one is named, and else those of a store.
+func (a *app) tablesOf(ctx context.Context, store, schemaFile string) ([]schema.Table, error) {
+	if schemaFile != "" {
+		return a.readTables(ctx, schemaFile)
+	}
+	response, err := admin(ctx, a, adminClient.ListTables, &pb.ListTablesRequest{Store: store})
+	if err != nil {
+		return nil, fmt.Errorf("%w\nTo take the tables from a CQL file instead, give --schema FILE", err)
+	}
+	return each(response.GetTables(), codec.DecodeTable), nil
 }
 
 // readTables returns those of a CQL file, in the order of its statements.

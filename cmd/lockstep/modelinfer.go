@@ -2,16 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
-	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/infer"
-	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
-	"github.com/lockstep-tx/lockstep/schema"
 )
 
 func (a *app) modelInferCommand() *cobra.Command {
@@ -52,7 +48,7 @@ func (a *app) inferModel(ctx context.Context, store, schemaFile string) error {
 	if !catalog.IsStoreName(store) {
 		return usagef("%.80q cannot name a store: give the name that `lockstep store list` shows, or a file with --schema FILE", store)
 	}
-	tables, err := a.tablesToDraft(ctx, store, schemaFile)
+	tables, err := a.tablesOf(ctx, store, schemaFile)
 	if err != nil {
 		return err
 	}
@@ -74,15 +70,4 @@ func (a *app) inferModel(ctx context.Context, store, schemaFile string) error {
 			count(len(draft.Tables), "table"), count(len(draft.Omissions)-columns, "table"), count(columns, "column"))
 		return nil
 	})
-}
-
-func (a *app) tablesToDraft(ctx context.Context, store, schemaFile string) ([]schema.Table, error) {
-	if schemaFile != "" {
-		return a.readTables(ctx, schemaFile)
-	}
-	response, err := admin(ctx, a, adminClient.ListTables, &pb.ListTablesRequest{Store: store})
-	if err != nil {
-		return nil, fmt.Errorf("%w\nTo draft from a CQL file instead, give --schema FILE", err)
-	}
-	return each(response.GetTables(), codec.DecodeTable), nil
 }

@@ -55,7 +55,7 @@ func compile(t testing.TB, source string, tables []schema.Table) *model.Model {
 func draft(t testing.TB, tables []schema.Table) *infer.Draft {
 	d, err := infer.Model("local", tables)
 	require.NoError(t, err)
-	compile(t, d.Source, tables)
+	requireSound(t, d, tables)
 	return d
 }
 
@@ -85,15 +85,17 @@ var topics = regexp.MustCompile(`(?i)author|book|reader|feed|\brat(ed|es)|rating
 func TestAgreementWithTheReferenceModels(t *testing.T) {
 	for _, c := range []struct {
 		name, schema, reference string
-		// Of the columns that the reference maps, at least same are, and at most different.
-		columns, same, different int
+		// The reference maps so many columns. Same is a floor, and the others are ceilings.
+		columns, same, different, extra int
 	}{
-		{"library", root + "examples/library/schema.cql", "examples/library/model.yaml", 25, 22, 0},
-		{"paper", root + "testdata/models/paper-library.cql", "testdata/models/paper-library.yaml", 52, 52, 0},
-		{"catalogue", root + "testdata/models/catalogue.cql", "testdata/models/catalogue.yaml", 34, 34, 0},
-		{"killrvideo-v3", "", "testdata/models/killrvideo.yaml", 50, 50, 0},
-		{"hotel", "", "testdata/models/hotel.yaml", 21, 21, 0},
-		{"reservation", "", "testdata/models/hotel-reservation.yaml", 16, 8, 6},
+		{"library", root + "examples/library/schema.cql", "examples/library/model.yaml", 25, 22, 0, 0},
+		{"paper", root + "testdata/models/paper-library.cql", "testdata/models/paper-library.yaml", 52, 52, 0, 0},
+		{"catalogue", root + "testdata/models/catalogue.cql", "testdata/models/catalogue.yaml", 34, 34, 0, 0},
+		{"killrvideo-v3", "", "testdata/models/killrvideo.yaml", 50, 50, 0, 13},
+		{"hotel", "", "testdata/models/hotel.yaml", 21, 21, 0, 0},
+		{"reservation", "", "testdata/models/hotel-reservation.yaml", 16, 8, 6, 0},
+		// Held out: docs/infer.md says that no rule was written with this one in view.
+		{"killrvideo-v5", "", "testdata/models/killrvideo-v5.yaml", 79, 60, 12, 15},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.schema == "" {
@@ -110,6 +112,7 @@ func TestAgreementWithTheReferenceModels(t *testing.T) {
 			assert.Equal(t, c.columns, s.total())
 			assert.GreaterOrEqual(t, len(s.same), c.same)
 			assert.LessOrEqual(t, len(s.different), c.different)
+			assert.LessOrEqual(t, len(s.extra), c.extra)
 
 			disguised := measure(topics.ReplaceAllString(ddl, "zq$0"), topics.ReplaceAllString(reference, "zq$0"))
 			assert.NotEqual(t, s.same, disguised.same)

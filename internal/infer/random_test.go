@@ -197,7 +197,7 @@ func TestRandomSchemas(t *testing.T) {
 }
 
 // requireSound checks what holds of the draft of any schema.
-func requireSound(t *testing.T, d *infer.Draft, tables []schema.Table) {
+func requireSound(t testing.TB, d *infer.Draft, tables []schema.Table) {
 	require.False(t, strings.ContainsFunc(d.Source, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }), d.Source)
 	accounted, sources := map[[2]string]int{}, map[string]bool{}
 	var mapped []string

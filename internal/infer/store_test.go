@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/testenv"
 	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/participant/cassandra"
 	"github.com/lockstep-tx/lockstep/participant/mysql"
 	"github.com/lockstep-tx/lockstep/participant/postgres"
 )
@@ -29,4 +30,16 @@ func TestDeclaredKeysAreEvidence(t *testing.T) {
 			expect(t, root+"testdata/infer/chinook.yaml", draft(t, described.Tables))
 		})
 	}
+}
+
+func TestCassandraGivesTheSameDraftAsItsCQL(t *testing.T) {
+	ddl := read(t, root+"testdata/infer/names.cql")
+	store, err := cassandra.Open(t.Context(), testenv.Cassandra(t))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, store.Close()) }()
+	_, err = store.Define(t.Context(), ddl)
+	require.NoError(t, err)
+	described, err := store.Describe(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, draft(t, parse(t, ddl)), draft(t, described.Tables))
 }
