@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Breaks each rule of the protocol in turn, and fails unless the checker finds a
-# violation each time. The patches go to the compiler as an overlay, so the tree
-# is never changed.
+# Breaks each rule of the protocol, and of backfills, in turn, and fails unless the
+# checker finds a violation each time. The patches go to the compiler as an overlay,
+# so the tree is never changed.
 #
 #   mutants.sh [PATCH...]
 #

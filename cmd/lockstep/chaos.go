@@ -172,8 +172,9 @@ func (a *app) chaos(ctx context.Context, f chaosFlags) error {
 }
 
 func (r *chaosJSON) String() string {
-	lines := []string{"", fmt.Sprintf("%s: %d committed, %d aborted, %d unknown, %s, %s; %s, %s; %s", strings.ToUpper(string(r.Verdict)),
+	lines := []string{"", fmt.Sprintf("%s: %d committed, %d aborted, %d unknown, %s, %s, %s, %s; %s, %s; %s", strings.ToUpper(string(r.Verdict)),
 		r.Committed, r.Aborted, r.Unknown, count(r.Reads, "read"), count(r.Imports, "import"),
+		count(r.Backfills, "backfill"), count(r.Verifications, "verification"),
 		count(r.Faults, "fault"), count(r.Elections, "election"), count(r.Violations, "violation"))}
 	if r.Overcounts > 0 {
 		lines = append(lines, fmt.Sprintf("Apart from that, a frozen leader made a counter count twice in %s: the documented exception.", count(r.Overcounts, "group")))

@@ -38,6 +38,8 @@ type Config struct {
 	Patience time.Duration
 	// With fewer commits or faults than these, a run is inconclusive.
 	LeastCommits, LeastFaults int
+	// LeastBackfills is the same for backfills, and for verifications, if the stores have models.
+	LeastBackfills int
 	// History is where the history is written, and read back from.
 	History io.ReadWriteSeeker
 	// OnFault is told of each fault as it ends, and OnPhase of all else.
@@ -102,9 +104,9 @@ func (t *trial) prepare(ctx context.Context) (string, error) {
 	t.tables = t.schema.Names()
 	for _, store := range t.Stores {
 		_, err := t.admin.ApplyCQL(ctx, store.Name, t.schema.DDL(store.Direct))
-		if model := t.schema.Model(store.Name); err == nil && model != "" {
+		if err == nil && t.schema.Modelled() {
 			var applied *pb.ApplyModelResponse
-			applied, err = t.admin.ApplyModel(ctx, "chaos", model)
+			applied, err = t.admin.ApplyModel(ctx, modelFile, t.schema.Model(store.Name))
 			for _, helper := range applied.GetModel().GetHelpers() {
 				t.tables = append(t.tables, helper.GetTable())
 			}
@@ -156,6 +158,11 @@ func (t *trial) exercise(ctx context.Context, leader string) error {
 			ObserveImport: func() { t.record.update(func(report *Report) { report.Imports++ }) }, Ambushes: &nemesis.ambushes,
 		})
 	})
+	if t.schema.Modelled() {
+		for i, store := range t.Stores {
+			working.Go(func() { t.newModeller(store.Name, i).work(settling, stop) })
+		}
+	}
 
 	attacking, cease := context.WithTimeout(ctx, t.Duration)
 	defer cease()
@@ -191,6 +198,10 @@ func (t *trial) verdict() (final Report) {
 	}
 	if final.Faults < t.LeastFaults {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d faults struck, and it takes %d: run it for longer", final.Faults, t.LeastFaults))
+	}
+	if t.schema.Modelled() && min(final.Backfills, final.Verifications) < t.LeastBackfills {
+		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d backfills and %d verifications ran among the faults, and it takes %d of each",
+			final.Backfills, final.Verifications, t.LeastBackfills))
 	}
 	switch {
 	case final.Violations > 0:

@@ -58,7 +58,7 @@ func (t *trial) probe(ctx context.Context, c *client) error {
 	if err := t.schema.Probe(ctx, client, t.storeNames()); err != nil {
 		return fmt.Errorf("a transaction still fails: %w", err)
 	}
-	return nil
+	return t.completeModels(ctx)
 }
 
 // noRecovery blames the cluster, unless a store gives it an excuse.

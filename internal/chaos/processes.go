@@ -93,6 +93,7 @@ func RunProcesses(ctx context.Context, options Options, config Config) (report R
 
 	config.Workers, config.Large, config.Patience, config.History = workers, true, patience, history
 	config.LeastCommits, config.LeastFaults = max(100, int(5*config.Duration.Seconds())), max(3, int(config.Duration.Minutes()))
+	config.LeastBackfills = max(1, int(config.Duration.Minutes()))
 	if report, err = Run(ctx, cluster, config); err == nil {
 		err = writeTimeline(filepath.Join(options.Dir, TimelineFile), &report, options.Command)
 	}

@@ -27,6 +27,9 @@ type Counts struct {
 	Reads int `json:"reads"`
 	// Imports counts the files that were imported.
 	Imports int `json:"imports"`
+	// Backfills and Verifications count those that began among the faults, and ended.
+	Backfills     int `json:"backfills"`
+	Verifications int `json:"verifications"`
 	// Faults counts those that had an effect.
 	Faults     int `json:"faults"`
 	Elections  int `json:"elections"`
@@ -73,6 +76,7 @@ func (r *Report) Summary(command string) timeline.Summary {
 	return timeline.Summary{Verdict: string(r.Verdict), Command: command, Findings: r.Findings(), Figures: []timeline.Figure{
 		{Name: "committed", Count: r.Committed}, {Name: "aborted", Count: r.Aborted}, {Name: "unknown", Count: r.Unknown},
 		{Name: "reads", Count: r.Reads}, {Name: "imports", Count: r.Imports},
+		{Name: "backfills", Count: r.Backfills}, {Name: "verifications", Count: r.Verifications},
 		{Name: "faults", Count: r.Faults}, {Name: "elections", Count: r.Elections},
 		{Name: "violations", Count: r.Violations}, {Name: "counter exceptions", Count: r.Overcounts},
 	}}

@@ -202,13 +202,20 @@ func TestASearchThatRunsOutIsNeitherAPassNorAViolation(t *testing.T) {
 
 func TestDerivedTablesAreHeldAgainstTheItems(t *testing.T) {
 	items := history.Place{Store: "a", Table: history.Items}
-	judge := func(copies, totals rows) []Violation {
-		group, stored := witnessed(Tables{
-			items: {1: {5}, 2: {6}}, {Store: "a", Table: history.Copies}: copies, {Store: "a", Table: history.Totals}: totals,
-		}, during(0, 1, put(items, 1, 5), put(items, 2, 6)))
+	judge := func(table history.Table, holds rows) []Violation {
+		in := func(table history.Table) history.Place { return history.Place{Store: "a", Table: table} }
+		tables := Tables{
+			items: {1: {5}, 2: {6}}, in(history.Copies): {1: {5}, 2: {6}}, in(history.Totals): {0: {11}},
+			in(history.LateCopies): {1: {5}, 2: {6}}, in(history.LateTotals): {0: {11}},
+		}
+		tables[in(table)] = holds
+		group, stored := witnessed(tables, during(0, 1, put(items, 1, 5), put(items, 2, 6)))
 		return Group(group, stored, Options{Steps: steps}).Violations
 	}
-	require.Empty(t, judge(rows{1: {5}, 2: {6}}, rows{0: {11}}))
-	require.Len(t, judge(rows{1: {5}, 2: {4, 6}}, rows{0: {11}}), 1, "a ghost")
-	require.Len(t, judge(rows{1: {5}}, rows{0: {5}}), 2, "a missing row")
+	for copies, totals := range map[history.Table]history.Table{history.Copies: history.Totals, history.LateCopies: history.LateTotals} {
+		require.Empty(t, judge(copies, rows{1: {5}, 2: {6}}))
+		require.Len(t, judge(copies, rows{1: {5}, 2: {4, 6}}), 1, "a ghost")
+		require.Len(t, judge(copies, rows{1: {5}}), 1, "a missing row")
+		require.Len(t, judge(totals, rows{0: {5}}), 1, "a wrong total")
+	}
 }

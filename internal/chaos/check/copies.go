@@ -18,7 +18,9 @@ func drift(stored Tables) (messages []string) {
 		for _, v := range items {
 			totals[0] = []int64{sum(totals[0]) + sum(v)}
 		}
-		for table, want := range map[history.Table]history.Rows{history.Copies: items, history.Totals: totals} {
+		for table, want := range map[history.Table]history.Rows{
+			history.Copies: items, history.Totals: totals, history.LateCopies: items, history.LateTotals: totals,
+		} {
 			derived := history.Place{Store: place.Store, Table: table}
 			if !maps.EqualFunc(stored[derived], want, slices.Equal) {
 				messages = append(messages, fmt.Sprintf("%s holds %v, and the items make it %v", derived, stored[derived], want))

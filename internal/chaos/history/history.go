@@ -24,6 +24,9 @@ const (
 	Items  Table = "items"
 	Copies Table = "copies"
 	Totals Table = "totals"
+	// LateCopies and LateTotals hold the same, and join and leave the model during a run.
+	LateCopies Table = "late_copies"
+	LateTotals Table = "late_totals"
 	// Imported, with a bigint, is sharded over all stores by k modulo their number.
 	Imported Table = "imported"
 	// Witnesses has rows for each transaction, in each store that it writes to. The
@@ -31,8 +34,8 @@ const (
 	Witnesses Table = "witnesses"
 )
 
-// IsDerived reports whether only the planner writes to it.
-func (t Table) IsDerived() bool { return t == Copies || t == Totals }
+// Derived returns the tables whose rows follow from the items.
+func Derived() []Table { return []Table{Copies, Totals, LateCopies, LateTotals} }
 
 // HoldsCollections reports whether v has any number of elements, and not just one.
 func (t Table) HoldsCollections() bool { return t == Lists || t == Sets }

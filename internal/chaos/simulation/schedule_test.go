@@ -33,12 +33,14 @@ func TestSchedules(t *testing.T) {
 		require.NoError(t, err)
 	}
 	var mu sync.Mutex
-	var ran, commits, elections int
+	var ran, commits, elections, backfills, verifications int
 	struck := map[string]int{}
 	t.Cleanup(func() {
-		t.Logf("%d schedules, %d commits, %d elections, and the faults %v", ran, commits, elections, struck)
+		t.Logf("%d schedules, %d commits, %d elections, %d backfills, %d verifications, and the faults %v",
+			ran, commits, elections, backfills, verifications, struck)
 		if ran >= 100 && attacks == nil && !t.Failed() {
 			require.Greater(t, commits, 10*ran, "too little traffic")
+			require.Greater(t, min(backfills, verifications), ran/20, "too few backfills or verifications")
 			require.Len(t, struck, len(chaos.Attacks())-3, "all but those that need real processes must strike")
 		}
 	})
@@ -56,6 +58,7 @@ func TestSchedules(t *testing.T) {
 			mu.Lock()
 			defer mu.Unlock()
 			ran, commits, elections = ran+1, commits+report.Committed, elections+report.Elections
+			backfills, verifications = backfills+report.Backfills, verifications+report.Verifications
 			for _, f := range report.Timeline.Faults {
 				struck[f.Kind]++
 			}

@@ -15,11 +15,11 @@ const shelves = 3
 // it, and so are nobody else's either.
 func (s Schema) concept(store, name string) string { return s.prefix + store + "_" + name }
 
-// Model returns that of a store, or "" if no workload needs one.
+// Modelled reports whether a workload needs the stores to have models.
+func (s Schema) Modelled() bool { return slices.Contains(s.tables, history.Items) }
+
+// Model returns that of a store, without the late tables.
 func (s Schema) Model(store string) string {
-	if !slices.Contains(s.tables, history.Items) {
-		return ""
-	}
 	return fmt.Sprintf(`
 store: %[1]s
 entities:
@@ -28,11 +28,19 @@ entities:
 relationships:
   %[4]s: {from: %[3]s, to: %[2]s, cardinality: one-to-many, required: true}
 tables:
-  %[5]s: {rows: %[2]s as item, columns: {grp: item.grp, k: item.k, v: item.v}}
-  %[6]s: {rows: shelf %[4]s item, columns: {grp: item.grp, shelf: shelf.number, k: item.k, v: item.v}}
+  %[5]s: {rows: %[2]s as item, source: true, columns: {grp: item.grp, k: item.k, v: item.v}}
+  %[6]s: {rows: shelf %[4]s item, source: true, columns: {grp: item.grp, shelf: shelf.number, k: item.k, v: item.v}}
   %[7]s: {rows: %[2]s as item, columns: {grp: item.grp, k: 0, v: sum(item.v), items: count()}}`,
 		store, s.concept(store, "item"), s.concept(store, "shelf"), s.concept(store, "holds"),
 		s.name(history.Items), s.name(history.Copies), s.name(history.Totals))
+}
+
+// FullModel returns that of a store, with the late tables.
+func (s Schema) FullModel(store string) string {
+	return s.Model(store) + fmt.Sprintf(`
+  %[3]s: {rows: %[1]s as item, columns: {grp: item.grp, shelf: "bucket(item.v, 2)", k: item.k, v: item.v}}
+  %[4]s: {rows: shelf %[2]s item, columns: {grp: item.grp, k: 0, v: sum(item.v), items: count()}}`,
+		s.concept(store, "item"), s.concept(store, "holds"), s.name(history.LateCopies), s.name(history.LateTotals))
 }
 
 // performOnItem writes an item as an entity, and reads it as one or from either table.

@@ -18,16 +18,18 @@ import (
 const Note = "a user's row, which belongs in no log"
 
 var valueColumns = map[history.Table]string{
-	history.Accounts:  "v bigint",
-	history.Registers: "v bigint",
-	history.Lists:     "v list<bigint>",
-	history.Sets:      "v set<bigint>",
-	history.Counters:  "v counter",
-	history.Items:     "v bigint",
-	history.Copies:    "v bigint, shelf bigint",
-	history.Totals:    "v bigint, items bigint",
-	history.Imported:  "v bigint, note text",
-	history.Witnesses: "v bigint, note text",
+	history.Accounts:   "v bigint",
+	history.Registers:  "v bigint",
+	history.Lists:      "v list<bigint>",
+	history.Sets:       "v set<bigint>",
+	history.Counters:   "v counter",
+	history.Items:      "v bigint",
+	history.Copies:     "v bigint, shelf bigint",
+	history.Totals:     "v bigint, items bigint",
+	history.LateCopies: "v bigint, shelf bigint",
+	history.LateTotals: "v bigint, items bigint",
+	history.Imported:   "v bigint, note text",
+	history.Witnesses:  "v bigint, note text",
 }
 
 // Schema is the tables of one run, which each store has.
@@ -43,8 +45,8 @@ func NewSchema(workloads []Workload) Schema {
 	for _, w := range workloads {
 		s.tables = append(s.tables, w.Tables...)
 	}
-	if slices.Contains(s.tables, history.Items) {
-		s.tables = append(s.tables, history.Copies, history.Totals)
+	if s.Modelled() {
+		s.tables = append(s.tables, history.Derived()...)
 	}
 	return s
 }
@@ -81,7 +83,7 @@ func (s Schema) DDL(store participant.Participant) string {
 		if table == history.Counters && isSQL {
 			values = "v bigint" // it has no counters, and needs none
 		}
-		if table == history.Copies {
+		if table == history.Copies || table == history.LateCopies {
 			key = "grp, shelf, k"
 		}
 		fmt.Fprintf(&ddl, "CREATE TABLE %s (grp bigint, k bigint, %s, PRIMARY KEY (%s));\n", s.name(table), values, key)
