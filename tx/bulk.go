@@ -22,6 +22,8 @@ type ImportConfig struct {
 	Upsert bool
 	// DryRun makes every check, and then writes nothing and leaves the key unused.
 	DryRun bool
+	// Raw writes a table that a model keeps alone, and leaves the other copies as they are.
+	Raw bool
 	// OnReject, if set, is called with each reject, on the goroutine that writes or imports.
 	OnReject func(Reject)
 }
@@ -57,7 +59,7 @@ func Import(ctx context.Context, client *Client, config ImportConfig, fn func(ct
 		return ImportReceipt{}, invalid(err)
 	}
 	im := importer.New(ctx, client.wire, importer.Config{
-		Key: config.Key, Upsert: config.Upsert, DryRun: config.DryRun,
+		Key: config.Key, Upsert: config.Upsert, DryRun: config.DryRun, Raw: config.Raw,
 		OnReject: func(reject *pb.Reject) {
 			if config.OnReject != nil {
 				config.OnReject(newReject(reject))

@@ -35,8 +35,9 @@ func (w *BulkWriter) run(ctx context.Context, fn func(context.Context, *BulkWrit
 	return cmp.Or(err, w.err)
 }
 
-// Write adds a [Row] or struct to a table, which is "store.table" or a sharded table
-// by its name alone. Tables may come in any order, and rows may differ in their columns.
+// Write adds a [Row] or struct to a table, which is "store.table", or to a sharded table,
+// an entity or a relationship by its name alone. The ends of a link are columns such as
+// "from.id" and "to.id". Tables may come in any order, and rows may differ in their columns.
 //
 // It waits while the leader is behind. An error says that the import cannot go on.
 // A bad row is none: [Import] reports them all at the end.

@@ -20,7 +20,7 @@ import (
 type importFlags struct {
 	key, mode, rejects                           string
 	format, delimiter, null, dateFormat, charset string
-	dryRun, decimalComma                         bool
+	dryRun, raw, decimalComma                    bool
 	expectRows, headerLine                       uint32
 }
 
@@ -68,6 +68,7 @@ that was cut short, and says "already imported" of one that committed.`,
 	flags.StringVar(&f.key, "key", "", "the import's name in the ledger (default a digest of its rows)")
 	flags.StringVar(&f.mode, "mode", "insert", "insert refuses a row that exists, and upsert sets its columns")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "make every check, and change nothing")
+	flags.BoolVar(&f.raw, "raw", false, "write a table that a model keeps alone, and leave the other copies as they are")
 	flags.StringVar(&f.rejects, "rejects", "", "write all bad rows to this CSV `file`")
 	flags.Uint32Var(&f.expectRows, "expect-rows", 0, "change nothing unless the files have `N` rows together")
 	flags.StringVar(&f.format, "format", "", "csv, tsv or jsonl (default by each file's name or first character)")
@@ -112,7 +113,7 @@ func (f importFlags) job(flags *pflag.FlagSet, args []string) (job importJob, er
 	case flags.Changed("header-line") && f.headerLine == 0:
 		return job, errors.New("--header-line counts from 1")
 	}
-	job.config = importer.Config{Key: f.key, Upsert: f.mode == "upsert", DryRun: f.dryRun}
+	job.config = importer.Config{Key: f.key, Upsert: f.mode == "upsert", DryRun: f.dryRun, Raw: f.raw}
 	job.rejects = f.rejects
 	if flags.Changed("expect-rows") {
 		job.expectRows = &f.expectRows

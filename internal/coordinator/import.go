@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/ingest"
@@ -53,10 +52,11 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 	}
 	i.stores = l.stores.Load() // its turn may have been long in coming
 	return i.withCurrentTables(ctx, func(resolve eval.Resolver) error {
-		load, err := ingest.NewLoad(i.upload, request.GetImport().GetUpsert(), tablesOnly(resolve))
+		load, err := ingest.NewLoad(i.upload, request.GetImport().GetUpsert(), i.refuseModelled(resolve))
 		if err != nil {
 			return err
 		}
+		i.load.Store(load)
 		if _, err = i.Lock(ctx, load.Locks()); err == nil {
 			err = i.confirmTables(ctx)
 		}
@@ -64,11 +64,10 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 			err = load.Survey(ctx, eval.Reader(i.Read).AcrossShards)
 		}
 		if err != nil {
+			i.load.Store(nil)
 			_, _ = load.Close(i.flight.id.String()) // the first failure stands
-			return err
 		}
-		i.load.Store(load)
-		return nil
+		return err
 	})
 }
 
@@ -105,13 +104,21 @@ func (i *importing) checkLedger() error {
 	}
 }
 
-func tablesOnly(resolve eval.Resolver) func(name string) (*catalog.Table, error) {
-	return func(name string) (*catalog.Table, error) {
+// refuseModelled keeps an import from writing one copy of what a model has several of.
+func (i *importing) refuseModelled(resolve eval.Resolver) eval.Resolver {
+	return func(name string) (eval.Target, error) {
 		target, err := resolve(name)
-		if err == nil && target.Concept != nil {
-			return nil, problem.New(problem.Invalid, "%s %s cannot be imported: only tables can", target.Table.Noun, target.Table.Name)
+		if err != nil || target.Concept != nil || i.request.GetImport().GetRaw() {
+			return target, err
 		}
-		return target.Table, err
+		for _, t := range target.Table.Tables() {
+			if m := i.stores.models[t.Store]; m != nil {
+				if compiled, err := m.compile(i.tables[i.stores.byName[t.Store]]); err == nil && compiled.Writes(t) {
+					return target, problem.New(problem.Invalid, "table %s is kept by a model: import its entities and relationships, or give --raw to write this copy alone", t.FullName)
+				}
+			}
+		}
+		return target, nil
 	}
 }
 
@@ -142,7 +149,7 @@ func (i *importing) closeLoad() (err error) {
 	if load := i.load.Load(); load != nil && i.flight.report == nil {
 		i.flight.report = &pb.ImportReport{Key: i.entry.Key, Counts: load.Counts()}
 		i.flight.report.Rejects, err = load.Close(i.flight.id.String())
-		i.entry.Parts = codec.Each(load.Counts(), func(c *pb.RowCount) txlog.Part {
+		i.entry.Parts = codec.Each(i.flight.report.GetCounts(), func(c *pb.RowCount) txlog.Part {
 			return txlog.Part{Table: c.GetTable(), Store: c.GetStore(), Rows: c.GetRows()}
 		})
 	}

@@ -8,14 +8,14 @@ import (
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
-// DescribeTarget describes, as it is now, a table that can be imported into.
+// DescribeTarget describes, as it is now, a table or the form of a concept.
 func (l *Leader) DescribeTarget(ctx context.Context, name string) (table *pb.Table, err error) {
 	s := l.newScope(0, "")
 	defer s.release()
 	describe := func(resolve eval.Resolver) error {
-		t, err := tablesOnly(resolve)(name)
+		target, err := resolve(name)
 		if err == nil {
-			table = codec.EncodeTable(t.Table)
+			table = codec.EncodeTable(target.Table.Table)
 		}
 		return err
 	}
@@ -40,7 +40,7 @@ func (l *Leader) Upload(ctx context.Context, request *pb.UploadRequest) (*pb.Upl
 	s := l.newScope(w, "")
 	defer s.release()
 	err = s.withCurrentTables(ctx, func(resolve eval.Resolver) (err error) {
-		response.Rejects, err = l.spool.Put(request, tablesOnly(resolve))
+		response.Rejects, err = l.spool.Put(request, resolve)
 		return err
 	})
 	response.Kept = response.Rejects == nil

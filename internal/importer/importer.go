@@ -26,6 +26,8 @@ type Config struct {
 	Key    string
 	Upsert bool
 	DryRun bool
+	// Raw writes a table that a model keeps alone.
+	Raw bool
 	// OnReject, if set, hears of every reject, on the goroutine that uses the [Import].
 	OnReject func(*pb.Reject)
 }
@@ -90,7 +92,7 @@ func (im *Import) Commit() (*pb.Outcome, error) {
 		}
 		outcome, err := im.client.Commit(im.ctx, &pb.CommitRequest{
 			Id: im.unknownID, Key: im.config.Key,
-			Import: &pb.Import{Batches: im.spool.digests, Upsert: im.config.Upsert, DryRun: im.config.DryRun},
+			Import: &pb.Import{Batches: im.spool.digests, Upsert: im.config.Upsert, DryRun: im.config.DryRun, Raw: im.config.Raw},
 		})
 		im.unknownID = ""
 		if unknown, ok := errors.AsType[*wire.UnknownError](err); ok {

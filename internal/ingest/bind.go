@@ -10,8 +10,10 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/batch"
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -37,14 +39,17 @@ func (r *row) get(column int) value.Value { return r.values[column] }
 type binder struct {
 	message *pb.Batch
 	table   *catalog.Table
+	// concept is the one whose form the table is, if any.
+	concept *model.Concept
 	// columns holds the table's column for each field, or -1 for one that is skipped.
 	columns []int
 	row     row
 }
 
 // newBinder returns a binder of all columns, or only of those that are wanted.
-func newBinder(message *pb.Batch, t *catalog.Table, wanted func(column int) bool) (*binder, error) {
-	b := &binder{message: message, table: t}
+func newBinder(message *pb.Batch, target eval.Target, wanted func(column int) bool) (*binder, error) {
+	t := target.Table
+	b := &binder{message: message, table: t, concept: target.Concept}
 	b.row = row{origin: origin{source: message.GetSource()}, values: make([]value.Value, len(t.Columns)), given: make([]bool, len(t.Columns))}
 	for _, name := range message.GetColumns() {
 		column, err := t.Column(name)
@@ -89,7 +94,7 @@ func (b *binder) bind(fields []batch.Field) {
 		if r.values[column], r.given[column] = nil, fields[i].Kind != batch.Absent; !r.given[column] {
 			continue
 		}
-		v, err := bindField(&t.Columns[column], fields[i])
+		v, err := b.bindField(column, fields[i])
 		if err == nil && v == nil && column < t.KeyLen() {
 			err = errors.New("it is part of the key, and cannot be null")
 		}
@@ -116,7 +121,8 @@ func (b *binder) bindKey() {
 	}
 	if whole && r.faults == nil {
 		r.key = r.values[:t.KeyLen()]
-		if column, err := t.CheckKey(r.key); err != nil {
+		// What a concept's key may be is for its tables to say.
+		if column, err := t.CheckKey(r.key); err != nil && b.concept == nil {
 			b.fault(column, "", err)
 		}
 	}
@@ -128,13 +134,19 @@ func (b *binder) fault(column int, text string, why error) {
 	}
 }
 
-func bindField(c *schema.Column, field batch.Field) (v value.Value, err error) {
-	switch field.Kind {
-	case batch.Text:
+func (b *binder) bindField(column int, field batch.Field) (v value.Value, err error) {
+	c := &b.table.Columns[column]
+	untyped := b.concept != nil && b.concept.Fields[column].JSON
+	switch {
+	case field.Kind == batch.Text && untyped:
+		v, err = eval.BindAttribute(b.concept, column, literal.Text(string(field.Data)))
+	case field.Kind == batch.Text:
 		v, err = literal.BindText(c.Type, field.Data)
-	case batch.Literal:
+	case field.Kind == batch.Literal:
 		var lit pb.Value
-		if err = proto.Unmarshal(field.Data, &lit); err == nil {
+		if err = proto.Unmarshal(field.Data, &lit); err == nil && untyped {
+			v, err = eval.BindAttribute(b.concept, column, &lit)
+		} else if err == nil {
 			v, err = literal.Bind(c.Type, &lit)
 		}
 	}

@@ -35,9 +35,11 @@ type parcel struct {
 type sender struct {
 	origin
 	table *catalog.Table
+	// plan, if set, has derived the write, and alone can tell its origin.
+	plan *plan
 }
 
-func (f *feed) add(ctx context.Context, t *catalog.Table, from origin, w participant.Write) error {
+func (f *feed) add(ctx context.Context, from sender, w participant.Write) error {
 	if p := f.open; p != nil && (len(p.Writes) >= limits.ChunkWrites || p.size >= limits.ChunkBytes) {
 		if err := f.send(ctx, true); err != nil {
 			return err
@@ -55,7 +57,7 @@ func (f *feed) add(ctx context.Context, t *catalog.Table, from origin, w partici
 	for i := range w.Cells {
 		w.Cells[i].Value = copyInto(&p.bytes, w.Cells[i].Value)
 	}
-	p.Writes, p.senders, p.size = append(p.Writes, w), append(p.senders, sender{from, t}), p.size+w.Size()
+	p.Writes, p.senders, p.size = append(p.Writes, w), append(p.senders, from), p.size+w.Size()
 	return nil
 }
 
@@ -95,6 +97,12 @@ func (f *feed) deliver(ctx context.Context, attempt participant.Attempt, prepare
 		}
 		for _, v := range violations {
 			w, from := &p.Writes[v.Write], p.senders[v.Write]
+			if from.plan != nil {
+				if err := from.plan.Blame(from.table, w.Key, v); err != nil {
+					return err
+				}
+				continue
+			}
 			if from.origin == (origin{}) {
 				return problem.New(problem.Invalid, "table %s: the row %s cannot move to another shard: %s", from.table.FullName, from.table.SpellKey(w.Key), v.Reason)
 			}

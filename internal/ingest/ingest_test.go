@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/batch"
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -48,7 +49,7 @@ func request(t *testing.T, lines ...string) *pb.UploadRequest {
 }
 
 func put(s *Spool, table *catalog.Table, r *pb.UploadRequest) ([]*pb.Reject, error) {
-	return s.Put(r, func(string) (*catalog.Table, error) { return table, nil })
+	return s.Put(r, func(string) (eval.Target, error) { return eval.Target{Table: table}, nil })
 }
 
 func digestOf(t *testing.T, table *catalog.Table, batches ...[]string) string {

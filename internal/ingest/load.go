@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -24,6 +25,7 @@ type Load struct {
 	read   eval.Reader
 	// tables has each parent before its children.
 	tables []*table
+	plans  []*plan
 	// marks holds what the survey found out about each row, by its number.
 	marks []mark
 	// repeats holds the first row with the key of some that repeat one.
@@ -52,14 +54,17 @@ const (
 	laterWithStatics
 )
 
-// table is what a load writes to one table.
+// table is what a load writes to one table, or to the form of a concept.
 type table struct {
 	*catalog.Table
+	concept *model.Concept
 	// shards holds the table itself if it has none, and staged counts the rows sent to each.
 	shards []catalog.Shard
 	staged []atomic.Uint64
 	parts  []part
 	rows   int
+	// referred says that other rows of the import may refer to its rows.
+	referred bool
 	// moves holds the stored rows that change shards, by their keys as stored.
 	moves map[string]*move
 	// elders holds, for each foreign key to the table itself, the row that each row refers to.
@@ -80,8 +85,8 @@ type move struct {
 	dragged bool
 }
 
-// NewLoad finds the tables of an upload.
-func NewLoad(upload *Upload, upsert bool, resolve func(target string) (*catalog.Table, error)) (*Load, error) {
+// NewLoad finds the targets of an upload.
+func NewLoad(upload *Upload, upsert bool, resolve eval.Resolver) (*Load, error) {
 	l := &Load{upload: upload, upsert: upsert, repeats: map[uint32]uint32{}, moved: map[uint32]*move{}, rejects: rejects{spool: upload.spool}}
 	number := 0
 	for _, b := range upload.batches {
@@ -89,13 +94,35 @@ func NewLoad(upload *Upload, upsert bool, resolve func(target string) (*catalog.
 		if err != nil {
 			return nil, err
 		}
-		t := l.include(found)
+		var t *table
+		if found.Concept != nil {
+			t = l.includePlanned(found.Concept.Model, found, b.columns)
+		} else {
+			t = l.include(found.Table)
+		}
 		t.parts, t.rows, number = append(t.parts, part{b, uint32(number)}), t.rows+b.rows, number+b.rows
 	}
-	l.tables = parentsFirst(parentsFirst(l.tables, (*table).references), func(t, other *table) bool {
+	for _, p := range l.plans {
+		if err := p.checkApart(l.tables); err != nil {
+			return nil, err
+		}
+	}
+	l.arrange()
+	return l, eval.CheckNames(l.catalogTables())
+}
+
+// arrange follows the foreign keys, those that lead through a plan's tables too.
+func (l *Load) arrange() {
+	l.tables = parentsFirst(l.tables, func(t, other *table) bool {
+		return t.references(other) || slices.ContainsFunc(l.plans, func(p *plan) bool { return p.precedes(t) && p.follows(other) })
+	})
+	l.tables = parentsFirst(l.tables, func(t, other *table) bool {
 		return t.Sharding != nil && t.Sharding.Parent == other.Table // this order has no cycle, and must hold
 	})
-	return l, eval.CheckNames(l.catalogTables())
+	for _, t := range l.tables {
+		t.referred = slices.ContainsFunc(l.tables, func(child *table) bool { return child.rows > 0 && child.references(t) }) ||
+			slices.ContainsFunc(l.plans, func(p *plan) bool { return p.follows(t) })
+	}
 }
 
 // parentsFirst moves the tables that each one needs ahead of it, except in a cycle.
@@ -152,14 +179,22 @@ func (l *Load) catalogTables() []*catalog.Table {
 }
 
 // references reports whether any shard has a foreign key to one of another table.
-func (t *table) references(other *table) bool {
-	return slices.ContainsFunc(t.shards, func(shard catalog.Shard) bool {
-		return slices.ContainsFunc(shard.Parents, func(link *catalog.Link) bool { return slices.Contains(other.Tables(), link.Parent) })
+func (t *table) references(other *table) bool { return refers(t.Tables(), other.Tables()) }
+
+func refers(children, parents []*catalog.Table) bool {
+	return slices.ContainsFunc(children, func(child *catalog.Table) bool {
+		return slices.ContainsFunc(child.Parents, func(link *catalog.Link) bool { return slices.Contains(parents, link.Parent) })
 	})
 }
 
 // Locks returns those under which the load is surveyed, staged and promoted.
-func (l *Load) Locks() []lock.Lock { return eval.TableLocks(l.catalogTables(), l.upsert) }
+func (l *Load) Locks() []lock.Lock {
+	set := lock.Set(eval.TableLocks(l.catalogTables(), l.upsert))
+	for _, p := range l.plans {
+		set = append(set, p.Locks()...)
+	}
+	return set.Merged()
+}
 
 // Stores returns those that the load may write to, in order.
 func (l *Load) Stores() (stores []string) {
@@ -167,6 +202,9 @@ func (l *Load) Stores() (stores []string) {
 		for _, shard := range t.shards {
 			stores = append(stores, shard.Store)
 		}
+	}
+	for _, p := range l.plans {
+		stores = append(stores, p.model.Spec.Store)
 	}
 	slices.Sort(stores)
 	return slices.Compact(stores)
@@ -179,6 +217,11 @@ func (l *Load) Counts() (counts []*pb.RowCount) {
 			counts = append(counts, &pb.RowCount{Table: t.FullName, Store: t.shards[i].Store, Rows: t.staged[i].Load()})
 		}
 	}
+	for _, p := range l.plans {
+		for _, t := range p.targets {
+			counts = append(counts, &pb.RowCount{Table: t.FullName, Store: p.model.Spec.Store, Rows: p.Done(t.rows)})
+		}
+	}
 	return counts
 }
 
@@ -188,6 +231,9 @@ func (l *Load) Close(id string) (bad uint64, err error) {
 	l.marks, l.moved, l.buffer = nil, nil, nil
 	for _, t := range l.tables {
 		t.moves, t.elders = nil, nil
+	}
+	for _, p := range l.plans {
+		p.Close()
 	}
 	return l.rejects.count, l.rejects.close(id)
 }
@@ -202,7 +248,7 @@ func (l *Load) each(ctx context.Context, t *table, p part, wanted func(column in
 	if err != nil {
 		return err
 	}
-	b, err := newBinder(message, t.Table, wanted)
+	b, err := newBinder(message, eval.Target{Table: t.Table, Concept: t.concept}, wanted)
 	if err != nil {
 		return err
 	}

@@ -49,11 +49,11 @@ func upserted(t *testing.T, stored map[string][]participant.Row, references map[
 	tables["parent"], _ = catalog.NewSharded("parent", shards["parent"], "region", "mod")
 	tables["other"], _ = catalog.NewSharded("other", shards["other"], "region", "mod")
 	tables["child"], _ = catalog.NewFollower("child", shards["child"], tables["parent"], []string{"up"})
-	resolve := func(name string) (*catalog.Table, error) {
+	resolve := func(name string) (eval.Target, error) {
 		if tables[name] == nil {
-			return nil, fmt.Errorf("the test has no table %s", name)
+			return eval.Target{}, fmt.Errorf("the test has no table %s", name)
 		}
-		return tables[name], nil
+		return eval.Target{Table: tables[name]}, nil
 	}
 	s := NewSpool(t.TempDir())
 	upload, err := s.Hold(codec.Each(files, func(file []string) []byte {

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lockstep-tx/lockstep/internal/batch"
-	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -93,8 +93,8 @@ func (s *Spool) find(digest []byte) *stored {
 	return b
 }
 
-// Put binds a batch to the table that it names, and keeps it unless it has rejects.
-func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*catalog.Table, error)) ([]*pb.Reject, error) {
+// Put binds a batch to the target that it names, and keeps it unless it has rejects.
+func (s *Spool) Put(request *pb.UploadRequest, resolve eval.Resolver) ([]*pb.Reject, error) {
 	var message pb.Batch
 	digest := batch.Sum(request.GetBatch())
 	if !bytes.Equal(digest[:], request.GetDigest()) {
@@ -110,7 +110,7 @@ func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*cat
 	if err != nil {
 		return nil, err
 	}
-	b := &stored{size: int64(len(message.GetRows())), target: t.FullName, source: message.GetSource(), columns: message.GetColumns()}
+	b := &stored{size: int64(len(message.GetRows())), target: t.Table.FullName, source: message.GetSource(), columns: message.GetColumns()}
 	found, err := b.examine(&message, t)
 	if err != nil || found != nil {
 		return found, err
@@ -125,12 +125,12 @@ func (s *Spool) Put(request *pb.UploadRequest, resolve func(target string) (*cat
 }
 
 // examine counts and sums the rows, and returns what is wrong with them.
-func (b *stored) examine(message *pb.Batch, t *catalog.Table) (found []*pb.Reject, err error) {
+func (b *stored) examine(message *pb.Batch, t eval.Target) (found []*pb.Reject, err error) {
 	binder, err := newBinder(message, t, nil)
 	if err != nil {
 		return nil, err
 	}
-	hasher := newRowHasher(t)
+	hasher := newRowHasher(t.Table)
 	err = binder.each(func(r *row) error {
 		if b.rows++; b.rows > 2*limits.BatchRows || r.offset > limits.BatchBytes {
 			return problem.New(problem.Invalid, "a batch ends after %d rows or %d bytes", 2*limits.BatchRows, limits.BatchBytes)

@@ -21,7 +21,7 @@ type Prepare func(ctx context.Context, store string, chunk participant.Chunk) ([
 // chunks in each. It goes on after a bad row, to find the others: see [Load.Close].
 func (l *Load) Stage(ctx context.Context, attempt participant.Attempt, prepare Prepare) (map[string]int, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	w := &writer{Load: l, ctx: ctx, feeds: map[string]*feed{}, firsts: map[uint32]origin{}, waiting: map[uint32][]waiter{}}
+	w := &writer{Load: l, ctx: ctx, feeds: map[string]*feed{}, firsts: map[uint32]origin{}, waiting: map[uint32][]waiter{}, planned: map[*plan]bool{}}
 	for _, store := range l.Stores() {
 		f := &feed{store: store, parcels: make(chan *parcel, 1)}
 		w.feeds[store] = f
@@ -55,6 +55,8 @@ type writer struct {
 	// waiting holds rows by the one that they wait for, and waited counts all that ever have.
 	waiting map[uint32][]waiter
 	waited  eval.Tally
+	// planned holds the plans whose writes have been sent.
+	planned map[*plan]bool
 	cells   []participant.Cell
 }
 
@@ -63,6 +65,9 @@ func (w *writer) writeAll() error {
 		w.firsts[first] = origin{}
 	}
 	for _, t := range w.tables {
+		if err := w.writePlans(func(p *plan) bool { return p.precedes(t) }); err != nil {
+			return err
+		}
 		for _, p := range t.parts {
 			if err := w.each(w.ctx, t, p, nil, func(r *row, number uint32) error { return w.inTurn(t, r, number) }); err != nil {
 				return err
@@ -81,12 +86,15 @@ func (w *writer) writeAll() error {
 			}
 		}
 	}
+	if err := w.writePlans(func(*plan) bool { return true }); err != nil {
+		return err
+	}
 	// Rows leave their old shards last, and children before their parents.
 	for _, t := range slices.Backward(w.tables) {
 		for _, m := range t.sortedMoves() {
 			from := t.shards[m.from].Table
 			write := participant.Write{Table: from.Name, Version: from.Version, Key: m.row[:t.KeyLen()], Clear: true}
-			if err := w.feeds[from.Store].add(w.ctx, from, origin{}, write); err != nil {
+			if err := w.feeds[from.Store].add(w.ctx, sender{table: from}, write); err != nil {
 				return err
 			}
 		}
@@ -126,7 +134,7 @@ func (w *writer) accept(t *table, r *row, number uint32) bool {
 		w.reject(t, r.origin, number, 0, r.key[0], fmt.Sprintf("the key %s is that of %s too", t.SpellKey(r.key), earlier))
 	case flags&(laterInPartition|laterWithStatics) == laterInPartition:
 		w.reject(t, r.origin, number, -1, nil, "an earlier row gives other static values to the partition "+t.SpellKey(r.key[:t.PartitionKey]))
-	case r.key == nil && t.KeyLen() > 0 && slices.ContainsFunc(w.tables, func(child *table) bool { return child.rows > 0 && child.references(t) }):
+	case r.key == nil && t.KeyLen() > 0 && t.referred:
 		// If the rows had to be written a second time, they would get other keys than at the vote.
 		w.reject(t, r.origin, number, 0, nil, "it needs its key, since other rows of the import may refer to it")
 	case t.SQL && (!w.upsert || r.key == nil):
@@ -170,5 +178,5 @@ func (w *writer) write(t *table, at int, r *row, moved *move, static bool) error
 	if !write.Live && len(write.Cells) == 0 {
 		return nil
 	}
-	return w.feeds[shard.Store].add(w.ctx, shard.Table, r.origin, write)
+	return w.feeds[shard.Store].add(w.ctx, sender{origin: r.origin, table: shard.Table}, write)
 }

@@ -17,12 +17,17 @@ import (
 // namedRepeats is how many repeated keys are told which line had them first.
 const namedRepeats = 100_000
 
-// Survey finds each row's shard, and the rows whose keys repeat or are taken. The caller
-// holds the load's locks.
+// Survey finds each row's shard, and the rows whose keys repeat or are taken, and plans
+// those that go through a model. The caller holds the load's locks.
 func (l *Load) Survey(ctx context.Context, read eval.Reader) error {
 	l.read, l.marks = read, make([]mark, l.upload.rows)
 	for _, t := range l.tables {
 		if err := l.survey(ctx, t); err != nil {
+			return err
+		}
+	}
+	for _, p := range l.plans {
+		if err := l.makePlan(ctx, p); err != nil {
 			return err
 		}
 	}

@@ -48,6 +48,8 @@ const (
 	// select, that it moves to other shards, and that wait in an import for a later row.
 	HeldRows  = 1_000_000
 	HeldBytes = 256 << 20
+	// TiedRows bounds the entities and links of an import that have to be planned together.
+	TiedRows = 100_000
 	// SourceBytes bounds the name of a batch's source, and RowFaults what is reported of one row.
 	SourceBytes = 1024
 	RowFaults   = 3
