@@ -32,7 +32,7 @@ func (v *View) fixedBy(key []*Column) fixed {
 }
 
 func (f fixed) copies(s Source) bool {
-	return slices.ContainsFunc(f.key, func(c *Column) bool { return c.isCopy() && c.Source == s })
+	return slices.ContainsFunc(f.key, func(c *Column) bool { return c.IsCopy() && c.Source == s })
 }
 
 func (f fixed) element(each int) bool {

@@ -228,8 +228,8 @@ func (c *Column) Derive(v value.Value) (_ value.Value, err error) {
 	return v, err
 }
 
-// isCopy reports whether the column holds an attribute as it is.
-func (c *Column) isCopy() bool {
+// IsCopy reports whether the column holds an attribute as it is.
+func (c *Column) IsCopy() bool {
 	return c.Aggregate == None && c.Slot >= 0 && c.Each < 0 && len(c.functions) == 0
 }
 

@@ -179,7 +179,7 @@ func (v *View) path(slot int, n need) *Path {
 func (v *View) copies(slot, n int) []int {
 	columns := slices.Repeat([]int{-1}, n)
 	for _, c := range slices.Backward(v.columns()) {
-		if c.isCopy() && c.Slot == slot && c.Attribute < n {
+		if c.IsCopy() && c.Slot == slot && c.Attribute < n {
 			columns[c.Attribute] = c.Index
 		}
 	}

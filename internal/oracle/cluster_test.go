@@ -25,6 +25,8 @@ type cluster struct {
 	admin  *wire.Client
 	direct participant.Participant
 	sql    bool
+	// imports has an import follow each transaction.
+	imports bool
 }
 
 func onCassandra(t *testing.T) cluster { return onServer(t, testenv.Cassandra(t), false) }
@@ -38,7 +40,7 @@ func onServer(t *testing.T, url string, sql bool) cluster {
 		Stores:   map[string]string{store: url},
 		Settings: node.Settings{StoreTimeout: clustertest.Patience},
 	})
-	return cluster{c.Client, c.Wire, c.Stores[store].Direct, sql}
+	return cluster{c.Client, c.Wire, c.Stores[store].Direct, sql, false}
 }
 
 // onBolt starts a lone node, since a long run needs thousands of clusters.
@@ -67,7 +69,7 @@ func onBolt(t *testing.T) cluster {
 	client, err := tx.Dial(t.Context(), tx.Config{Addrs: []string{addr}, Timeout: clustertest.Patience})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close()) })
-	return cluster{client, admin, direct, false}
+	return cluster{client, admin, direct, false, false}
 }
 
 // borrowed is a store that outlives the leader's use of it.

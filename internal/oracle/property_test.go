@@ -91,6 +91,12 @@ func (s *sequence) run(ctx context.Context) error {
 		if err := s.commit(ctx, s.transaction()); err != nil {
 			return err
 		}
+		if !s.imports {
+			continue
+		}
+		if err := s.load(ctx); err != nil {
+			return err
+		}
 	}
 	var steps []step
 	for _, op := range s.clearance() {
