@@ -43,6 +43,8 @@ type Load struct {
 	taken []bool
 	// empty says of the tables looked at whether the store has no row of them.
 	empty map[*catalog.Table]bool
+	// writeTimes holds the latest that has been read in each table.
+	writeTimes map[*catalog.Table]int64
 	// planned and sent are the shares of the two steps that are done, in millionths.
 	planned, sent atomic.Uint64
 }
@@ -52,7 +54,7 @@ type Rejecter func(row uint32, reject *pb.Reject)
 
 // New returns a load that changes nothing yet.
 func New(m *model.Model, upsert bool) *Load {
-	return &Load{model: m, upsert: upsert, changed: map[*model.Concept]bool{}, empty: map[*catalog.Table]bool{}}
+	return &Load{model: m, upsert: upsert, changed: map[*model.Concept]bool{}, empty: map[*catalog.Table]bool{}, writeTimes: map[*catalog.Table]int64{}}
 }
 
 // Open takes over an empty file. It removes its name, so that a crash leaves nothing behind.
@@ -68,6 +70,15 @@ func (l *Load) Close() {
 		_ = l.db.Close() // nothing will read it again
 	}
 	l.db, l.taken = nil, nil
+}
+
+// NoteWriteTimes tells an effect of what has been read in the tables that the load may write.
+func (l *Load) NoteWriteTimes(effect *eval.Effect) {
+	for _, t := range l.Tables() {
+		if l.writeTimes[t] > effect.WriteTime {
+			effect.WriteTime, effect.Latest = l.writeTimes[t], t
+		}
+	}
 }
 
 const whole = 1_000_000

@@ -46,7 +46,7 @@ func (o overlay) lookUp(ctx context.Context, lookups []planner.Lookup, use func(
 			stored, asked = append(stored, a.Lookup), append(asked, i)
 		}
 	}
-	err := o.load.read.LookUp(ctx, stored, func(i int, row participant.Row) {
+	err := o.load.lookUpStored(ctx, stored, func(i int, row participant.Row) {
 		if row = o.showStored(&answers[asked[i]], row); row != nil {
 			use(asked[i], row)
 		}
@@ -73,7 +73,7 @@ func (o overlay) prepare(l planner.Lookup) answer {
 }
 
 func (o overlay) partition(a *answer) *pending {
-	return decodePending(o.get(writesTo(a.Table), appendID(nil, a.Table, a.Key[:a.Table.PartitionKey])))
+	return o.pendingAt(a.Table, a.Key[:a.Table.PartitionKey])
 }
 
 // settles reports whether a lookup is for one row, of which the store has nothing to add.
@@ -94,7 +94,7 @@ func (o overlay) readStatics(ctx context.Context, answers []answer) error {
 			lookups, needy = append(lookups, planner.Lookup{Table: a.Table, Key: a.Key[:a.Table.PartitionKey], Static: true}), append(needy, a)
 		}
 	}
-	err := o.load.read.LookUp(ctx, lookups, func(i int, row participant.Row) { needy[i].statics = row })
+	err := o.load.lookUpStored(ctx, lookups, func(i int, row participant.Row) { needy[i].statics = row })
 	for _, a := range needy {
 		a.statics = o.partition(a).show(a.Table, a.statics)
 	}
@@ -149,6 +149,11 @@ func (a *answer) withStatics(row participant.Row) participant.Row {
 		}
 	}
 	return row
+}
+
+// lookUpStored reads beneath the overlay, and notes the write times.
+func (l *Load) lookUpStored(ctx context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
+	return l.read.LookUp(ctx, lookups, l.writeTimes, use)
 }
 
 // isEmpty spares a first import nearly all of its reads.

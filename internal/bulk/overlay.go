@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/planner"
 	"github.com/lockstep-tx/lockstep/participant"
+	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
 // overlay is the tables as the slices so far leave them.
@@ -32,18 +33,25 @@ func (o overlay) lay(ctx context.Context, output planner.Output) error {
 		sorted[i] = named{&writes[i], appendID(make([]byte, 0, 32), t, writes[i].Key)}
 	}
 	slices.SortFunc(sorted, func(a, b named) int { return bytes.Compare(a.id, b.id) })
-	bucket, static := writesTo(t), t.HasStatic()
 	for _, w := range sorted {
-		if static && w.Live {
-			id := appendID(nil, t, w.Key[:t.PartitionKey])
-			if partition := decodePending(o.get(bucket, id)); partition != nil && partition.state == cleared {
-				o.revive(t, partition)
-				o.put(bucket, id, partition.encode())
-			}
-		}
-		o.put(bucket, w.id, o.merge(t, decodePending(o.get(bucket, w.id)), w.Write).encode())
+		o.layOne(t, w.id, w.Write)
 	}
 	return nil
+}
+
+func (o overlay) layOne(t *catalog.Table, id []byte, w *participant.Write) {
+	bucket := writesTo(t)
+	if w.Live && t.HasStatic() {
+		if partition := o.pendingAt(t, w.Key[:t.PartitionKey]); partition != nil && partition.state == cleared {
+			o.revive(t, partition)
+			o.put(bucket, appendID(nil, t, partition.key), partition.encode())
+		}
+	}
+	o.put(bucket, id, o.merge(t, decodePending(o.get(bucket, id)), w).encode())
+}
+
+func (o overlay) pendingAt(t *catalog.Table, key []value.Value) *pending {
+	return decodePending(o.get(writesTo(t), appendID(nil, t, key)))
 }
 
 // spellOutClears adds a delete for each row of a partition that goes. If a later slice
@@ -93,8 +101,8 @@ func creates(t *catalog.Table, w *participant.Write) bool {
 	return w.Live && t.DefaultTTL == 0 && (t.SQL || !slices.ContainsFunc(w.Cells, func(c participant.Cell) bool { return c.Value == nil }))
 }
 
-// revive turns a delete into an update. Only the net change counts, so a partition or a
-// distinct row keeps the columns that the model leaves out. Any other row is now another's.
+// revive turns a delete into an update. Only the net change counts, so it leaves the
+// columns that the model leaves out to [Load.carry].
 func (o overlay) revive(t *catalog.Table, p *pending) {
 	p.state = updated
 	static := len(p.key) < t.KeyLen()
@@ -102,11 +110,7 @@ func (o overlay) revive(t *catalog.Table, p *pending) {
 		if modelled.Table != t {
 			continue
 		}
-		columns := slices.Concat(modelled.Plain, modelled.Totals)
-		if !static && !modelled.Distinct {
-			columns = append(columns, modelled.Unmapped...)
-		}
-		for _, column := range columns {
+		for _, column := range slices.Concat(modelled.Plain, modelled.Totals) {
 			if t.Columns[column].Static == static {
 				p.set(t, column, nil)
 			}

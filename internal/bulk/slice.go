@@ -67,8 +67,10 @@ func (l *Load) Plan(ctx context.Context) error {
 		}
 		l.planned.Store(uint64(whole * done / len(l.taken)))
 	}
-	l.planned.Store(whole)
-	return nil
+	if l.planned.Store(whole); l.failed {
+		return nil
+	}
+	return l.carry(ctx)
 }
 
 // start takes facts from a place on, and returns that of the next.
@@ -183,5 +185,8 @@ func (s *slice) write(ctx context.Context) error {
 	for i := 0; err == nil && i < len(outputs); i++ {
 		err = s.lay(ctx, outputs[i])
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.note(ctx, s.plan.Passages())
 }

@@ -63,6 +63,9 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 		if err == nil {
 			err = load.Survey(ctx, eval.Reader(i.Read).AcrossShards)
 		}
+		if err == nil {
+			err = i.outlast(load.Effect(), d)
+		}
 		if err != nil {
 			i.load.Store(nil)
 			_, _ = load.Close(i.flight.id.String()) // the first failure stands

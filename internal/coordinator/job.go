@@ -120,7 +120,7 @@ func (t *mending) evaluate(ctx context.Context, d *txlog.Decision) error {
 	if err != nil {
 		return err
 	}
-	return t.outlast(d)
+	return t.outlast(t.effect, d)
 }
 
 // announce tells nobody: the job knows its own writes.

@@ -70,18 +70,18 @@ func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 	if err != nil {
 		return err
 	}
-	return t.outlast(d)
+	return t.outlast(t.effect, d)
 }
 
 // outlast has the decision stamped later than all that was read.
-func (t *transaction) outlast(d *txlog.Decision) error {
-	if written := time.UnixMicro(t.effect.WriteTime); t.effect.WriteTime > t.leader.config.Log.Timestamp() &&
-		written.After(t.leader.config.Now().Add(limits.WriteTimeLead)) {
+func (s *scope) outlast(effect eval.Effect, d *txlog.Decision) error {
+	if written := time.UnixMicro(effect.WriteTime); effect.WriteTime > s.leader.config.Log.Timestamp() &&
+		written.After(s.leader.config.Now().Add(limits.WriteTimeLead)) {
 		return problem.New(problem.Invalid,
 			"table %s holds a value stamped %s, which would outlast this write: mend the clock or the USING TIMESTAMP of whatever wrote it",
-			t.effect.Latest.FullName, written.UTC().Format(time.RFC3339))
+			effect.Latest.FullName, written.UTC().Format(time.RFC3339))
 	}
-	d.WriteTime = t.effect.WriteTime
+	d.WriteTime = effect.WriteTime
 	return nil
 }
 

@@ -39,12 +39,14 @@ func BindAttribute(c *model.Concept, column int, lit *pb.Value) (value.Value, er
 	return literal.Bind(c.Fields[column].Type, wrapJSON(c, map[string]*pb.Value{name: lit})[name])
 }
 
-// LookUp is a [planner.Reader].
-func (r Reader) LookUp(ctx context.Context, lookups []planner.Lookup, use func(int, participant.Row)) error {
+// LookUp does the work of a [planner.Reader], and raises each table's write time to the latest that it reads.
+func (r Reader) LookUp(ctx context.Context, lookups []planner.Lookup, writeTimes map[*catalog.Table]int64, use func(int, participant.Row)) error {
 	if len(lookups) == 0 {
 		return nil
 	}
-	return newPlanning(r, nil, lock.Exclusive).lookUp(ctx, lookups, use)
+	p := newPlanning(r, nil, lock.Exclusive)
+	p.writeTimes = writeTimes
+	return p.lookUp(ctx, lookups, use)
 }
 
 // CheckWrite refuses a write that the planner has derived, and that its table cannot take.

@@ -89,6 +89,14 @@ func (l *Load) makePlan(ctx context.Context, p *plan) error {
 	return p.Plan(ctx)
 }
 
+// Effect returns one that has only the write time which the load's writes have to exceed.
+func (l *Load) Effect() (effect eval.Effect) {
+	for _, p := range l.plans {
+		p.NoteWriteTimes(&effect)
+	}
+	return effect
+}
+
 // writePlans sends the writes of those that are due, unless it has already.
 func (w *writer) writePlans(due func(*plan) bool) error {
 	for _, p := range w.plans {

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/schema/value"
@@ -13,7 +14,7 @@ import (
 
 // Open returns a plan that has no operations yet, and stops after so much work.
 func Open(ctx context.Context, read Reader, work int) *Plan {
-	return &Plan{ctx: ctx, read: read, graph: newGraph(), work: limits.PlannedRows - work}
+	return &Plan{ctx: ctx, read: read, graph: newGraph(), work: limits.PlannedRows - work, open: true}
 }
 
 // WorkLeft is negative once the plan has stopped for that reason.
@@ -62,4 +63,34 @@ func (p *Plan) Apply(ops []Op) error {
 		return p.failure
 	}
 	return p.Check()
+}
+
+// Passage is a match that leaves or enters a row with columns that the model leaves out.
+// An open plan does not take those along, since a later one may move the row again.
+type Passage struct {
+	Table  *model.Table
+	Key    []value.Value
+	Enters bool
+	// Match is the same for a row before and after a move. Owner names the facts from which
+	// it takes its key. Both hold from one plan to the next.
+	Match, Owner []byte
+}
+
+// Passages returns those behind [Plan.Writes].
+func (p *Plan) Passages() []Passage { return p.passages }
+
+func (s *search) passage(r *row, in states) Passage {
+	p := Passage{Table: s.view.Table, Key: r.key, Enters: in == after, Match: s.identity(appendNames)}
+	p.Owner = appendNames(nil, codec.Each(s.view.Key, s.source)...)
+	return p
+}
+
+func appendNames(id []byte, facts ...*fact) []byte {
+	for _, f := range facts {
+		if f != nil {
+			id = f.concept.Form.AppendID(append(append(id, f.concept.Name...), 0), f.key())
+		}
+		id = append(id, 0)
+	}
+	return id
 }

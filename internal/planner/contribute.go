@@ -105,13 +105,11 @@ func (s *search) note(r *row, in states) {
 	if c.origins == nil {
 		return
 	}
-	identity := []byte{byte(slices.Index(c.table.Views, s.view))}
-	for _, slot := range s.view.Identity {
-		identity = appendNumbers(identity, s.match[slot])
+	if s.open {
+		s.passages = append(s.passages, s.passage(r, in))
+		return
 	}
-	for _, element := range s.elements {
-		identity = append(binary.AppendUvarint(identity, uint64(len(element))), element...)
-	}
+	identity := s.identity(appendNumbers)
 	owner, owners := string(appendNumbers(nil, codec.Each(s.view.Key, s.source)...)), c.owners[r]
 	if in == before {
 		c.origins[string(identity)], owners[0] = r, owner
@@ -119,6 +117,18 @@ func (s *search) note(r *row, in states) {
 		c.identities[r], owners[1] = string(identity), owner
 	}
 	c.owners[r] = owners
+}
+
+// identity names what makes the match's row the same one when its key changes.
+func (s *search) identity(appendFacts func([]byte, ...*fact) []byte) []byte {
+	identity := []byte{byte(slices.Index(s.view.Table.Views, s.view))}
+	for _, slot := range s.view.Identity {
+		identity = appendFacts(identity, s.match[slot])
+	}
+	for _, element := range s.elements {
+		identity = append(binary.AppendUvarint(identity, uint64(len(element))), element...)
+	}
+	return identity
 }
 
 // count adds the match's share of an aggregate to a row, or takes it away.

@@ -51,6 +51,9 @@ type Plan struct {
 	stop error
 	// work counts the matches and rows met.
 	work int
+	// open says that it is one of the plans of an import, which keep their passages.
+	open     bool
+	passages []Passage
 }
 
 // New applies operations, each of which sees those before it. One that fails is

@@ -57,6 +57,7 @@ func (p *Plan) changes(only *catalog.Table) (changes []*change) {
 		}
 	}
 	s := search{Plan: p}
+	p.passages = nil
 	for _, c := range changes {
 		if s.change, s.seen = c, nil; len(c.seeds) > 1 {
 			s.seen = map[matchID]bool{}
