@@ -43,13 +43,18 @@ func (a *app) importCommand() *cobra.Command {
 		Use:   "import TARGET=FILE...",
 		Short: "Import whole files as one transaction",
 		Long: `Import files of CSV, TSV or JSON Lines, plain or gzip, as one transaction: every row
-lands once, or nothing changes. A TARGET is store.table or a sharded table, and the FILE
-"-" is standard input.
+lands once, or nothing changes. A TARGET is store.table, or by its name alone an entity, a
+relationship or a sharded table. The FILE "-" is standard input.
 
-A header names the columns, in any case and order. A bad row commits nothing, and is
-reported as file:line:column. Running an import again is always safe: it resumes one
-that was cut short, and says "already imported" of one that committed.`,
+A header names the columns or attributes, in any case and order. The ends of a
+relationship are from.id and to.id, by the names of their keys, and may be anywhere in
+the import or exist already. Every table that holds a copy of an entity or link is written.
+
+A bad row commits nothing, and is reported as file:line:column. Running an import again
+is always safe: it resumes one that was cut short, and says "already imported" of one
+that committed.`,
 		Example: `  lockstep import invoice=invoices.csv invoice_line=lines.csv.gz
+  lockstep import Book=examples/library/books.csv Writes=examples/library/writes.csv
   lockstep import local.accounts=- --mode upsert --key accounts-2026-01-31 --expect-rows 5000
   lockstep import invoice=export.csv --date-format DD/MM/YYYY --decimal-comma --dry-run --rejects bad.csv`,
 		Args: func(_ *cobra.Command, args []string) error {

@@ -17,10 +17,12 @@ import (
 )
 
 // peakMB returns the most memory that a process has held, as Linux tells it.
-func peakMB(b *testing.B, pid int) float64 {
+func peakMB(b *testing.B, pid int) float64 { return statusMB(b, pid, "VmHWM") }
+
+func statusMB(b *testing.B, pid int, field string) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	require.NoError(b, err)
-	kB, err := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1], 64)
+	kB, err := strconv.ParseFloat(regexp.MustCompile(field + `:\s*(\d+)`).FindStringSubmatch(string(status))[1], 64)
 	require.NoError(b, err)
 	return kB * 1024 / 1e6
 }

@@ -66,17 +66,17 @@ type command struct {
 	patience time.Duration
 }
 
-func (s *shards) launch(t testing.TB, stdin io.Reader, args ...string) *command {
-	c := &command{t: t, exited: make(chan struct{}), patience: 2 * clustertest.Patience}
-	c.Cmd = exec.CommandContext(t.Context(), testenv.Binary(t),
-		append(args, "--addr", strings.Join(s.Addrs(), ","), "--timeout", clustertest.Patience.String())...)
-	c.Stdin, c.Stdout, c.Stderr = stdin, &c.output, &c.output
-	require.NoError(t, c.Start())
+func (c *cluster) launch(t testing.TB, stdin io.Reader, args ...string) *command {
+	run := &command{t: t, exited: make(chan struct{}), patience: 2 * clustertest.Patience}
+	run.Cmd = exec.CommandContext(t.Context(), testenv.Binary(t),
+		append(args, "--addr", strings.Join(c.Addrs(), ","), "--timeout", clustertest.Patience.String())...)
+	run.Stdin, run.Stdout, run.Stderr = stdin, &run.output, &run.output
+	require.NoError(t, run.Start())
 	go func() {
-		defer close(c.exited)
-		_ = c.Wait() // require judges it
+		defer close(run.exited)
+		_ = run.Wait() // require judges it
 	}()
-	return c
+	return run
 }
 
 // require waits for one of some exit statuses, and returns the output.

@@ -39,7 +39,7 @@ func (s *shards) watchUploads(t *testing.T) (uploaded func()) {
 }
 
 // held waits until the leader is in a trap.
-func (s *shards) held(t *testing.T, trap devcluster.Trap) (release func()) {
+func (c *cluster) held(t *testing.T, trap devcluster.Trap) (release func()) {
 	ctx, cancel := context.WithTimeout(t.Context(), clustertest.Patience)
 	defer cancel()
 	leader, err := trap.Held(ctx)

@@ -28,10 +28,10 @@ func newColumns(table *schema.Table) *columns {
 	return c
 }
 
-// loosen drops what tells "Unit Price", unitPrice and unit_price apart.
+// loosen drops what tells "Unit Price", unitPrice, unit.price and unit_price apart.
 func loosen(name string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '\uFEFF' {
+		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '.' || r == '\uFEFF' {
 			return -1
 		}
 		return unicode.ToLower(r)

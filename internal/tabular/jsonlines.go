@@ -73,7 +73,7 @@ func (j *jsonLines) pack(text []byte) Row {
 		return rejected(j.line, "", string(text), errors.New(`want an object of columns, such as {"id": 1}`))
 	}
 	clear(j.values)
-	for _, entry := range object.GetMap().GetEntries() {
+	for _, entry := range j.flatten(object.GetMap().GetEntries()) {
 		column, err := j.table.find(entry.GetKey().GetText())
 		if err != nil {
 			return rejected(j.line, "", "", err)
@@ -95,6 +95,21 @@ func (j *jsonLines) pack(text []byte) Row {
 		}
 	}
 	return Row{Line: j.line, Fields: j.fields}
+}
+
+// flatten turns "from": {"id": 7}, as a transaction file has the end of a link, into "from.id": 7.
+func (j *jsonLines) flatten(entries []*pb.Value_Entry) []*pb.Value_Entry {
+	for i, entry := range slices.Backward(entries) {
+		name, inner := entry.GetKey().GetText(), entry.GetValue().GetMap().GetEntries()
+		if len(inner) == 0 || name != "from" && name != "to" || j.table.has(name) {
+			continue
+		}
+		for _, e := range inner {
+			e.Key = literal.Text(name + "." + e.GetKey().GetText())
+		}
+		entries = slices.Concat(entries[:i], inner, entries[i+1:])
+	}
+	return entries
 }
 
 func (j *jsonLines) place(column *schema.Column) int {
