@@ -200,6 +200,11 @@ func (l *Log) Leader() (leader Member, known bool, changed <-chan struct{}) {
 	return leader, known, changed
 }
 
+// Members returns the nodes of the cluster as this replica knows them, in the order of their ids.
+func (l *Log) Members() []Member {
+	return slices.SortedFunc(slices.Values(l.config.Peers), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+}
+
 // Role is "leader", "follower" or "candidate".
 func (l *Log) Role() string { return strings.ToLower(l.raft.State().String()) }
 
