@@ -45,6 +45,8 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 // commit is the commit path. When the epoch ends under it, it just stops, with
 // its locks held: the next leader reads in the log how far it came.
 func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeline) {
+	watch := l.startWatch(f.id)
+	defer watch.stop()
 	decision := txlog.Decision{ID: f.id, SpareKey: request.GetCheckOnly()}
 	if request.GetImport() == nil { // whose key is in the ledger
 		decision.Key = txlog.HashKey(request.GetKey())
@@ -57,6 +59,7 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeli
 		if failure = t.evaluate(l.ctx, &decision); failure == nil {
 			logged = t.context()
 		}
+		watch.lap(phaseEvaluate)
 	}
 
 	// Stage and vote, while the context goes to the log. From Begin on, the stores
@@ -69,6 +72,7 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeli
 			if failure = t.stage(logged, &decision); failure == nil {
 				l.config.Trace(StepStaged)
 			}
+			watch.lap(phaseStage)
 		}
 	}
 
@@ -80,6 +84,7 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeli
 		decision.Abort = cause.Reason
 	}
 	verdict, err := l.epoch.Decide(decision)
+	watch.decided(verdict, failure)
 	l.load.free(w)
 	if err != nil {
 		return
@@ -103,7 +108,9 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeli
 	t.announce()
 	f.decide(verdict, nil)
 	logged.Timestamp = verdict.Timestamp
-	l.complete(f, logged, t.release, ownEnding)
+	if l.complete(f, logged, t.release, ownEnding) {
+		watch.lap(phasePromote)
+	}
 }
 
 // complete promotes and finishes a committed transaction, and reports whether it
@@ -122,13 +129,15 @@ func (l *Leader) complete(f *flight, c txlog.Context, release func(), steps endi
 	return true
 }
 
+// errAnswered stops a transaction whose answer the log has, and will overrule this one with.
+var errAnswered = problem.Of(problem.Interrupted)
+
 // screen stops a transaction that should do no work.
 func (l *Leader) screen(request *pb.CommitRequest, d txlog.Decision) error {
 	log := l.config.Log
 	switch {
 	case log.Lookup(d.ID).State != txlog.Unseen || log.KeyUsed(d.Key):
-		// The log has the answer, and will overrule this one.
-		return problem.Of(problem.Interrupted)
+		return errAnswered
 	case len(request.GetKey()) > limits.IdempotencyKeyBytes:
 		return problem.New(problem.Invalid, "the idempotency key has %d bytes, and the limit is %d",
 			len(request.GetKey()), limits.IdempotencyKeyBytes)

@@ -159,6 +159,7 @@ func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (
 		return request, nil
 	default:
 	}
+	defer l.config.Metrics.awaitLocks()()
 	timeout := time.NewTimer(l.config.LockTimeout)
 	defer timeout.Stop()
 	select {
@@ -174,6 +175,7 @@ func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (
 		case <-request.Granted(): // in the same instant
 			return request, nil
 		default:
+			l.config.Metrics.lockTimeouts.Inc()
 		}
 	}
 	request.Release()

@@ -1,22 +1,75 @@
 package coordinator
 
 import (
+	"strings"
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
-// Metrics counts what a node does as the leader.
+// Metrics counts what a node does as the leader. Each series is made at the start, so
+// that it shows as zero, and so that counting looks up no label.
 type Metrics struct {
-	groups *prometheus.HistogramVec
+	outcomes map[result]prometheus.Counter
+	aborts   map[pb.Reason]prometheus.Counter
+	commits  prometheus.Observer
+	phases   [len(phaseNames)]prometheus.Observer
+	reads    prometheus.Observer
+	groups   map[string]prometheus.Observer
+
+	lockWaits    prometheus.Observer
+	lockWaiters  prometheus.Gauge
+	lockTimeouts prometheus.Counter
 }
 
 // NewMetrics registers a node's metrics.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
-	return &Metrics{groups: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+	with := promauto.With(registry)
+	seconds := func(name, help string) prometheus.HistogramOpts {
+		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.00025, 2, 18)}
+	}
+	m := &Metrics{
+		outcomes: map[result]prometheus.Counter{}, aborts: map[pb.Reason]prometheus.Counter{}, groups: map[string]prometheus.Observer{},
+
+		commits:   with.NewHistogram(seconds("lockstep_commit_seconds", "Time from the arrival of a transaction that commits to its promotion.")),
+		reads:     with.NewHistogram(seconds("lockstep_read_seconds", "Time taken to read a row or a page.")),
+		lockWaits: with.NewHistogram(seconds("lockstep_lock_wait_seconds", "Waits for locks that were not free at once.")),
+		lockWaiters: with.NewGauge(prometheus.GaugeOpts{
+			Name: "lockstep_lock_waiters", Help: "Requests that are waiting for locks.",
+		}),
+		lockTimeouts: with.NewCounter(prometheus.CounterOpts{
+			Name: "lockstep_lock_timeouts_total", Help: "Waits for locks that were given up.",
+		}),
+	}
+
+	outcomes := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "lockstep_transactions_total", Help: "Transactions that this node took as the leader, by their outcome.",
+	}, []string{"outcome"})
+	for _, r := range []result{resultCommitted, resultAborted, resultDuplicate, resultExpired, resultUnknown} {
+		m.outcomes[r] = outcomes.WithLabelValues(string(r))
+	}
+	aborts := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "lockstep_aborts_total", Help: "Aborted transactions, by their reason.",
+	}, []string{"reason"})
+	for number := range pb.Reason_name {
+		m.aborts[pb.Reason(number)] = aborts.WithLabelValues(reasonName(pb.Reason(number)))
+	}
+	phases := with.NewHistogramVec(seconds("lockstep_phase_seconds", "Time that a transaction spent in one phase."), []string{"phase"})
+	for p, name := range phaseNames {
+		m.phases[p] = phases.WithLabelValues(name)
+	}
+	groups := with.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "lockstep_group_size",
 		Help:    "Decisions that shared one log entry, or items that shared one call to a store.",
 		Buckets: prometheus.ExponentialBuckets(1, 2, 12),
-	}, []string{"phase"})}
+	}, []string{"phase"})
+	for _, name := range []string{"describe", "read", "prepare", "decide", "promote"} {
+		m.groups[name] = groups.WithLabelValues(name)
+	}
+	return m
 }
 
 // Entry counts a log entry by the decisions in it, if it has any.
@@ -26,4 +79,26 @@ func (m *Metrics) Entry(decisions int) {
 	}
 }
 
-func (m *Metrics) group(phase string) prometheus.Observer { return m.groups.WithLabelValues(phase) }
+func (m *Metrics) group(phase string) prometheus.Observer { return m.groups[phase] }
+
+// awaitLocks counts a wait that lasts until the function returned is called.
+func (m *Metrics) awaitLocks() (done func()) {
+	began := time.Now()
+	m.lockWaiters.Inc()
+	return func() {
+		m.lockWaiters.Dec()
+		m.lockWaits.Observe(time.Since(began).Seconds())
+	}
+}
+
+// abort also counts a reason that a later release has logged, as unspecified.
+func (m *Metrics) abort(reason pb.Reason) {
+	if m.aborts[reason] == nil {
+		reason = pb.Reason_REASON_UNSPECIFIED
+	}
+	m.aborts[reason].Inc()
+}
+
+func reasonName(reason pb.Reason) string {
+	return strings.ToLower(strings.TrimPrefix(reason.String(), "REASON_"))
+}

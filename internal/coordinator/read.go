@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -12,6 +13,7 @@ import (
 
 // Read returns a row or a page as of one moment during the call.
 func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *pb.ReadResponse, err error) {
+	began := time.Now()
 	err = l.look(request, fmt.Sprintf("a read of %.120s", request.GetTable()), func(s *scope) error {
 		return s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 			query, err := eval.BindQuery(resolve, request)
@@ -22,6 +24,7 @@ func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *p
 			return err
 		})
 	})
+	l.config.Metrics.reads.Observe(time.Since(began).Seconds())
 	return response, err
 }
 

@@ -40,7 +40,7 @@ type Config struct {
 	Dial      wire.Dialer
 	Now       func() time.Time
 	Logger    *slog.Logger
-	Registry  prometheus.Registerer
+	Registry  *prometheus.Registry
 	Trace     func(coordinator.Step)
 	Intercept func(server.Transactions) server.Transactions
 	// Disk stands in for each write of entries to the log file.
@@ -83,6 +83,9 @@ func (c *Config) fillDefaults() {
 	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.Registry == nil {
+		c.Registry = prometheus.NewRegistry()
 	}
 	if c.Trace == nil {
 		c.Trace = func(coordinator.Step) {}
@@ -132,7 +135,7 @@ func New(config Config) (*Node, error) {
 	})
 	n.http = server.NewHTTP(server.New(server.Config{
 		ID: config.ID, Version: config.Version, Peers: config.Peers, Log: log, Coordinator: n.coordinator,
-		Raft: raft, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept,
+		Raft: raft, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept, Registry: config.Registry,
 	}), config.Logger)
 
 	var fail context.CancelCauseFunc

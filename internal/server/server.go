@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"connectrpc.com/connect"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -35,6 +36,8 @@ type Config struct {
 	Raft        *RaftListener
 	Dial        wire.Dialer
 	Logger      *slog.Logger
+	// Registry holds the node's metrics.
+	Registry *prometheus.Registry
 	// Intercept stands between clients and the leader.
 	Intercept func(Transactions) Transactions
 }
