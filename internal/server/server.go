@@ -60,7 +60,7 @@ func New(config Config) http.Handler {
 	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{s}, options)
 	importsPath, imports := lockstepv1connect.NewImportServiceHandler(importService{}, options)
 
-	mux := http.NewServeMux()
+	mux := &router{}
 	mux.Handle(transactionsPath, s.onLeader(transactions, http.HandlerFunc(s.refuse)))
 	mux.Handle(importsPath, s.onLeader(imports, http.HandlerFunc(s.refuse)))
 	mux.Handle(adminPath, s.onLeader(admin, http.HandlerFunc(s.refuse)))

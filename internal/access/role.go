@@ -1,0 +1,19 @@
+// Package access says who may do what on a port: roles, tokens, certificates, and
+// the guard that applies them to a request.
+package access
+
+// Role is what a route needs, and what a caller has proved.
+type Role int
+
+// Each of Read, Write and Admin includes the one before. Node stands apart: no
+// token has it, and it includes no other, so a request that a node relays has only
+// the role of its token.
+const (
+	Open Role = iota + 1
+	Read
+	Write
+	Admin
+	Node
+)
+
+func (r Role) String() string { return [...]string{"none", "open", "read", "write", "admin", "node"}[r] }

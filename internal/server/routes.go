@@ -1,0 +1,80 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/lockstep-tx/lockstep/internal/access"
+	rpc "github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// roles gives the least role of every route: an RPC by its procedure, and any other
+// by its pattern in the mux. What is not listed is not served. An open route must
+// carry no data.
+var roles = map[string]access.Role{
+	"GET " + raftPath:             access.Node,
+	rpc.AdminServicePingProcedure: access.Node,
+
+	rpc.TransactionServiceBeginProcedure:   access.Read,
+	rpc.TransactionServiceReadProcedure:    access.Read,
+	rpc.TransactionServiceSessionProcedure: access.Read, // and each of its calls as if it came alone
+	rpc.TransactionServiceCommitProcedure:  access.Write,
+	rpc.TransactionServiceResolveProcedure: access.Write, // it records an abort
+
+	rpc.ImportServiceDescribeTargetProcedure: access.Read,
+	rpc.ImportServiceListImportsProcedure:    access.Read,
+	rpc.ImportServiceUploadProcedure:         access.Write,
+	rpc.ImportServiceListRejectsProcedure:    access.Write, // rows that only their sender has seen
+
+	rpc.AdminServiceStatusProcedure:           access.Read,
+	rpc.AdminServiceListTablesProcedure:       access.Read,
+	rpc.AdminServiceListModelsProcedure:       access.Read,
+	rpc.AdminServiceListShardingsProcedure:    access.Read,
+	rpc.AdminServiceCheckShardingProcedure:    access.Read,
+	rpc.AdminServicePlanProcedure:             access.Read,
+	rpc.AdminServiceListTransactionsProcedure: access.Read,
+	rpc.AdminServiceShowTransactionProcedure:  access.Read,
+	rpc.AdminServiceVerifyProcedure:           access.Read, // and admin to repair
+	rpc.AdminServiceAddStoreProcedure:         access.Admin,
+	rpc.AdminServiceRemoveStoreProcedure:      access.Admin,
+	rpc.AdminServiceApplySchemaProcedure:      access.Admin,
+	rpc.AdminServiceApplyModelProcedure:       access.Admin,
+	rpc.AdminServiceRemoveModelProcedure:      access.Admin,
+	rpc.AdminServiceAddShardingProcedure:      access.Admin,
+	rpc.AdminServiceRemoveShardingProcedure:   access.Admin,
+	rpc.AdminServiceRetryTransactionProcedure: access.Admin,
+}
+
+// router is a mux that serves only what has a role.
+type router struct {
+	mux http.ServeMux
+}
+
+// Handle takes a pattern that has a role, or the path of a service whose procedures
+// have. Like the mux, it panics at any other.
+func (m *router) Handle(pattern string, handler http.Handler) {
+	for route := range roles {
+		if route == pattern || pattern != "/" && route[:strings.LastIndex(route, "/")+1] == pattern {
+			m.mux.Handle(pattern, handler)
+			return
+		}
+	}
+	panic(fmt.Sprintf("the route %q has no role in routes.go", pattern))
+}
+
+func (m *router) role(r *http.Request) (role access.Role, listed bool) {
+	if role, listed = roles[r.URL.Path]; !listed {
+		_, pattern := m.mux.Handler(r)
+		role, listed = roles[pattern]
+	}
+	return role, listed
+}
+
+func (m *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if _, listed := m.role(r); !listed {
+		http.NotFound(w, r)
+		return
+	}
+	m.mux.ServeHTTP(w, r)
+}
