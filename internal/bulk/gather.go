@@ -107,7 +107,7 @@ func (l *Load) merge(known, f *fact) (changed bool, _ *fault) {
 		if earlier == nil {
 			known.cells, changed = append(known.cells, c), true
 		} else if value.Compare(a.Type, earlier.Value, c.Value) != 0 {
-			return changed, new(f.faultOf(c.Attribute, fmt.Sprintf("%s gives %s another %s, %s", l.place(earlier.origin), f, a.Name, literal.Brief(a.Type, earlier.Value))))
+			return changed, new(f.faultOf(c.Attribute, fmt.Sprintf("%s gives %s another %s, %q", l.place(earlier.origin), f, a.Name, literal.Brief(a.Type, earlier.Value))))
 		}
 	}
 	return changed, nil
