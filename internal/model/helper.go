@@ -25,8 +25,6 @@ type Helper struct {
 	Why   string
 	// DDL creates it or its missing columns. It is empty if the store has it all.
 	DDL string
-	// Missing says that the store has none of it.
-	Missing bool
 }
 
 // HelperNames returns the names of the helper tables.
@@ -120,9 +118,9 @@ func (c *compiler) helperTable(want schema.Table, why string, line int) *catalog
 		c.add(line, "two helper tables would be named %s: rename an entity, relationship or attribute", want.Name)
 		return nil
 	}
-	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want), Missing: true}
+	helper := Helper{Table: catalog.NewTable(c.Spec.Store, want), Why: why, DDL: cqltext.CreateTable(want)}
 	if stored, found := c.tables.Exact(want.Name); found {
-		helper.DDL, helper.Missing = "", false
+		helper.DDL = ""
 		// A SQL table has a primary key only, whatever partition key its DDL had.
 		fits := (stored.SQL || stored.PartitionKey == want.PartitionKey) && stored.KeyLen() == want.KeyLen() && stored.DefaultTTL == 0
 		for i, column := range want.Columns {

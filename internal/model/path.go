@@ -175,11 +175,12 @@ func (v *View) path(slot int, n need) *Path {
 	return p
 }
 
-// copies returns the column that holds each of the first n attributes in a slot, or -1.
+// copies returns the column that holds each of the first n attributes in a slot, or -1. Of
+// several it takes the first that is filled.
 func (v *View) copies(slot, n int) []int {
 	columns := slices.Repeat([]int{-1}, n)
 	for _, c := range slices.Backward(v.columns()) {
-		if c.IsCopy() && c.Slot == slot && c.Attribute < n {
+		if c.IsCopy() && c.Slot == slot && c.Attribute < n && (columns[c.Attribute] < 0 || !v.Table.lacks([]int{c.Index})) {
 			columns[c.Attribute] = c.Index
 		}
 	}

@@ -25,7 +25,9 @@ func (w *writer) last(f *fate) participant.Row {
 	if !f.examined {
 		// One more row than go is enough to find one that stays.
 		rows := w.rowsOf(Lookup{Table: t.Table, Key: f.deleted.all[0].key[:t.PartitionKey], Limit: len(f.deleted.all) + 1, Changes: true})
-		if len(rows) > 0 && !slices.ContainsFunc(rows, func(r participant.Row) bool { return f.deleted.find(t, r[:t.KeyLen()]) == nil }) {
+		if len(rows) == 0 {
+			f.last = make(participant.Row, len(t.Columns)) // they were lost, or a backfill has yet to write them
+		} else if !slices.ContainsFunc(rows, func(r participant.Row) bool { return f.deleted.find(t, r[:t.KeyLen()]) == nil }) {
 			f.last = rows[0]
 		}
 		f.examined = true

@@ -3,6 +3,7 @@ package verify
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/total"
@@ -50,8 +51,8 @@ func (c *check) faults(faults []fault, d *difference) []fault {
 		return append(faults, fault{table: t, kind: collision})
 	// A backfill also makes the rows of counters that are to be zero.
 	case want && !have || c.fills && d.want != nil && d.have == nil:
-		// A row may be missing because it has expired.
-		if c.rows && (c.DefaultTTL == 0 || c.fills && !c.again) {
+		// A row may be missing because it has expired, unless it was to be filled so lately that it cannot have.
+		if c.rows && (c.DefaultTTL == 0 || c.fills && c.age <= time.Duration(c.DefaultTTL-1)*time.Second) {
 			faults = append(faults, fault{table: t, kind: missing, silent: d.static})
 		}
 	case have && d.want == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -20,8 +21,8 @@ type pass struct {
 	*outcome
 	host  Host
 	space *spill.Space
-	// again says that an earlier one has mended.
-	again bool
+	// age is the time from the job's first write to the end of this scan.
+	age time.Duration
 
 	images map[*catalog.Table]*image
 	// facts holds each entity by its key, and each link by that of its from.
@@ -47,10 +48,10 @@ type outcome struct {
 	refusals map[*catalog.Table]error
 }
 
-func (j *Job) newPass(ctx context.Context, host Host, g *goal, last *outcome) *pass {
+func (j *Job) newPass(ctx context.Context, host Host, g *goal) *pass {
 	j.note(func(p *pb.Progress) { p.Pass++ })
 	p := &pass{
-		Job: j, goal: g, outcome: &outcome{refusals: map[*catalog.Table]error{}}, host: host, again: last != nil,
+		Job: j, goal: g, outcome: &outcome{refusals: map[*catalog.Table]error{}}, host: host,
 		space:  spill.NewSpace(ctx, j.dir, limits.SortBytes),
 		images: map[*catalog.Table]*image{}, facts: map[*model.Concept]*spill.Sorter{},
 		orders: map[linkOrder]*spill.Sorter{}, disputed: map[model.Fact]*model.Table{},
@@ -61,10 +62,14 @@ func (j *Job) newPass(ctx context.Context, host Host, g *goal, last *outcome) *p
 	return p
 }
 
-// survey finds the faults, and those of them that may be mended.
-func (p *pass) survey(ctx context.Context) error {
+// survey finds the faults, and those of them that may be mended. The job began to write at
+// wrote, or else that is zero.
+func (p *pass) survey(ctx context.Context, wrote time.Time) error {
 	if err := p.scan(ctx); err != nil {
 		return err
+	}
+	if !wrote.IsZero() {
+		p.age = time.Since(wrote)
 	}
 	p.gather()
 	for _, t := range p.targets {

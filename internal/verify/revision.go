@@ -57,7 +57,7 @@ func (r *revision) revise(rows, counts *planner.Output) error {
 		write.Cells, err = r.cells(whole)
 	case r.static && !exists && !r.saw(inside):
 		write.Cells = r.nulls()
-	case r.static && exists:
+	case r.static && exists && !r.saw(cleared):
 		write.Cells, err = r.cells(whole)
 	case r.static, r.Support == nil && (r.saw(cleared) || r.saw(created)), !whole && (!exists || r.row == nil):
 	case !exists:

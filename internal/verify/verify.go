@@ -20,6 +20,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
@@ -133,17 +134,19 @@ func Reads(m *model.Model) (names []string) {
 
 // run makes passes until one has nothing to mend, or mending gets no further.
 func (j *Job) run(ctx context.Context, host Host, g *goal) (first, last *outcome, err error) {
+	var wrote time.Time
 	for count := 1; ; count++ {
-		p := j.newPass(ctx, host, g, last)
-		err := p.survey(ctx)
+		p := j.newPass(ctx, host, g)
+		err := p.survey(ctx, wrote)
 		if err == nil {
-			stalled := last != nil && last.undisturbed && p.mendable >= last.mendable
+			// The second pass may see more than the first: static columns show only beside a row.
+			stalled := count > 2 && last != nil && last.undisturbed && p.mendable >= last.mendable
 			if p.mendable == 0 || !g.writes || stalled || count >= limits.Passes {
 				p.conclude(last)
 				p.space.Close()
 				return cmp.Or(first, p.outcome), p.outcome, nil
 			}
-			first, last = cmp.Or(first, p.outcome), p.outcome
+			first, last, wrote = cmp.Or(first, p.outcome), p.outcome, cmp.Or(wrote, time.Now())
 			err = p.mend(ctx)
 		}
 		p.space.Close()

@@ -1,0 +1,178 @@
+package coordinator_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/clustertest"
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/tx"
+)
+
+const (
+	shelfDDL = `
+		CREATE TABLE books (id int PRIMARY KEY, title text, pages int);
+		CREATE TABLE titles (title text, id int, PRIMARY KEY (title, id));
+		CREATE TABLE shelf (name text PRIMARY KEY, books bigint, pages bigint);`
+	plainShelf = `
+store: local
+entities: {Book: {key: [id], attributes: [title, pages]}}
+tables:
+  books: {rows: Book, source: true, columns: {id: Book.id, title: Book.title, pages: Book.pages}}`
+	fullShelf = plainShelf + `
+  titles: {rows: Book, columns: {title: Book.title, id: Book.id}}
+  shelf: {rows: Book, columns: {name: const(all), books: count(), pages: sum(Book.pages)}}`
+	shelved = 50
+)
+
+// startShelf returns a cluster with a model, and books of 10 pages each.
+func startShelf(t *testing.T, url, model string) *clustertest.Cluster {
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"local": url}, DDL: shelfDDL})
+	applyAt(t, c, model, 0)
+	commit(t, write(c, func(w *tx.Tx) {
+		for id := range shelved {
+			w.Put("Book", row{"id": id, "title": fmt.Sprint("title ", id), "pages": 10})
+		}
+	}))
+	return c
+}
+
+func applyAt(t *testing.T, c *clustertest.Cluster, model string, rate uint32) {
+	t.Helper()
+	_, err := wire.Admin(t.Context(), c.Wire, admin.ApplyModel, &pb.ApplyModelRequest{Source: model, Rate: rate})
+	require.NoError(t, err)
+}
+
+func awaitBackfill(t *testing.T, c *clustertest.Cluster) {
+	t.Helper()
+	require.NoError(t, c.Wire.AwaitBackfill(t.Context(), "local", func(*pb.Backfill) error { return nil }))
+}
+
+func requireShelf(t *testing.T, c *clustertest.Cluster, booksAndPages string) {
+	t.Helper()
+	require.ElementsMatch(t, project(t, c, "books", "id", "title"), project(t, c, "titles", "id", "title"))
+	require.Equal(t, []string{booksAndPages}, project(t, c, "shelf", "books", "pages"))
+}
+
+type verification struct {
+	found, remaining uint64
+	err              error
+}
+
+func verifyLater(t *testing.T, c *clustertest.Cluster, request *pb.VerifyRequest) <-chan verification {
+	done := make(chan verification, 1)
+	go func() {
+		request.Store = "local"
+		response, err := c.Wire.Verify(t.Context(), request, func(*pb.Progress) {})
+		v, sum := verification{err: err}, func(f *pb.Faults) uint64 { return f.GetMissing() + f.GetGhost() + f.GetStale() + f.GetTotals() }
+		for _, report := range response.GetTables() {
+			v.found, v.remaining = v.found+sum(report.GetFound()), v.remaining+sum(report.GetRemaining())
+		}
+		done <- v
+	}()
+	return done
+}
+
+// holdRead keeps back the answer to the next read of the store, until release is called.
+func holdRead(t *testing.T, c *clustertest.Cluster) (held <-chan struct{}, release func()) {
+	first, reached, released := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	first <- struct{}{}
+	c.Stores["local"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
+		if proceed(); call != clustertest.Read {
+			return nil
+		}
+		select {
+		case <-first:
+			close(reached)
+			<-released
+		default:
+		}
+		return nil
+	})
+	release = sync.OnceFunc(func() { close(released) })
+	t.Cleanup(release)
+	return reached, release
+}
+
+func TestABackfillOutlastsItsLeaderAtEachStep(t *testing.T) {
+	t.Parallel()
+	for _, step := range []coordinator.Step{coordinator.StepStaged, coordinator.StepDecided, coordinator.StepPromoted} {
+		t.Run(string(step), func(t *testing.T) {
+			t.Parallel()
+			c := startShelf(t, "", plainShelf)
+			held, release := holdAt(t, c, step)
+			applyAt(t, c, fullShelf, 200)
+			old := <-held
+			old.Isolate()
+			eventually(t, "a book is added", func() bool {
+				_, err := write(c, func(w *tx.Tx) { w.Put("Book", row{"id": shelved, "title": "late", "pages": 1}) }).Commit(t.Context())
+				return err == nil
+			})
+			awaitBackfill(t, c)
+			release()
+			old.Rejoin()
+			requireShelf(t, c, "51 501")
+		})
+	}
+}
+
+func TestARepairKeepsWhatIsWrittenDuringItsScan(t *testing.T) {
+	t.Parallel()
+	c := startShelf(t, "", fullShelf)
+	commit(t, write(c, func(w *tx.Tx) {
+		w.Put("local.shelf", row{"name": "all", "pages": 7}, tx.Raw())
+		w.Delete("local.titles", row{"title": "title 1", "id": 1}, tx.Raw())
+	}))
+	held, release := holdRead(t, c)
+	repair := verifyLater(t, c, &pb.VerifyRequest{Repair: true})
+	<-held
+	commit(t, write(c, func(w *tx.Tx) {
+		w.Put("Book", row{"id": 2, "title": "renamed", "pages": 15})
+		w.Delete("Book", row{"id": 3})
+	}))
+	release()
+	require.Equal(t, verification{found: 2}, <-repair)
+	requireShelf(t, c, "49 495")
+}
+
+func TestAVerificationEndsWithItsModel(t *testing.T) {
+	t.Parallel()
+	c := startShelf(t, "", fullShelf)
+	held, release := holdRead(t, c)
+	verified := verifyLater(t, c, &pb.VerifyRequest{Rate: 1})
+	<-held
+	release()
+	require.NoError(t, c.Wire.RemoveModel(t.Context(), "local"))
+	require.ErrorContains(t, (<-verified).err, "model")
+}
+
+func TestAHelperThatWasDroppedIsFilledAgain(t *testing.T) {
+	t.Parallel()
+	const model = `
+store: local
+entities: {Book: {key: [id], attributes: [title, pages], unique: [[title]]}}
+tables:
+  books: {rows: Book, columns: {id: Book.id, title: Book.title, pages: Book.pages}}`
+	url := testenv.Postgres(t)
+	c := startShelf(t, url, model)
+	_, err := testenv.SQL(t, url).ExecContext(t.Context(), "DROP TABLE lockstep_book_by_title")
+	require.NoError(t, err)
+	twin := func() error {
+		_, err := write(c, func(w *tx.Tx) { w.Put("Book", row{"id": shelved, "title": "title 1"}) }).Commit(t.Context())
+		return err
+	}
+	require.ErrorContains(t, twin(), "lockstep_book_by_title")
+
+	applyAt(t, c, model, 1)
+	require.ErrorContains(t, twin(), "still being filled")
+	applyAt(t, c, model, 100_000)
+	awaitBackfill(t, c)
+	require.ErrorIs(t, twin(), tx.ErrExists)
+}
