@@ -27,6 +27,8 @@ type scope struct {
 	tables map[*store]*catalog.Tables
 	// models holds those that it has bound to its tables.
 	models map[string]*model.Model
+	// spreads says that it has a write to a table which any model of that table would spread.
+	spreads bool
 	// families holds the sharded tables likewise.
 	families map[*family]map[string]*catalog.Table
 	locks    *lock.Request
@@ -40,7 +42,12 @@ func (l *Leader) newScope(w weight, owner string) *scope {
 // too, so if it fails as it would on a stale description, and a fresh one
 // differs, it runs again.
 func (s *scope) withCurrentTables(ctx context.Context, work func(eval.Resolver) error) error {
-	resolve := func(name string) (eval.Target, error) { return s.resolve(ctx, name) }
+	models := func(t *catalog.Table) (*model.Table, error) { return s.lifts(ctx, t) }
+	resolve := func(name string) (eval.Target, error) {
+		target, err := s.resolve(ctx, name)
+		target.Models = models
+		return target, err
+	}
 	for try := 1; ; try++ {
 		err := work(resolve)
 		stale := errors.Is(err, participant.ErrStale)
@@ -144,6 +151,20 @@ func (s *scope) enterModel(ctx context.Context, m *storeModel) (_ *model.Model, 
 	return s.models[name], err
 }
 
+// lifts is the scope's [eval.Models].
+func (s *scope) lifts(ctx context.Context, t *catalog.Table) (*model.Table, error) {
+	s.spreads = true
+	m := s.stores.models[t.Store]
+	if m == nil || !m.spec.Maps(t) {
+		return nil, nil
+	}
+	compiled, err := s.enterModel(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.Lifts(t), nil
+}
+
 // table returns one that a write has been bound to.
 func (s *scope) table(store, name string) *catalog.Table {
 	t, _ := s.tables[s.stores.byName[store]].Exact(name)
@@ -177,11 +198,18 @@ func (s *scope) Lock(ctx context.Context, locks []lock.Lock) (_ *lock.Request, e
 // cannot happen while it holds a lock in the model's store, but may have before.
 // Likewise its sharded tables may no longer be where rows are written.
 func (s *scope) outdated() bool {
-	if s.families != nil && s.leader.stores.Load().version != s.stores.version {
-		return true
+	return s.families != nil && s.leader.stores.Load().version != s.stores.version || s.remodelled()
+}
+
+// remodelled is the part of [scope.outdated] about models. A write that was bound while its
+// table had none has used that fact.
+func (s *scope) remodelled() bool {
+	now := s.leader.stores.Load()
+	if now == s.stores {
+		return false
 	}
-	for store := range s.models {
-		if s.leader.stores.Load().models[store] != s.stores.models[store] {
+	for store := range s.tables {
+		if now.models[store.name] != s.stores.models[store.name] && (s.spreads || s.models[store.name] != nil) {
 			return true
 		}
 	}

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
@@ -14,60 +15,63 @@ import (
 // Location is a table as it was named, and a store that has some of its rows.
 type Location struct{ Table, Store string }
 
-// expand adds an operation for each row that a where selects, as the operations so far
-// leave them. The rows are locked already.
+// expand adds an operation for each row that a where selects.
 func (p *planning) expand(ctx context.Context, op *Op) error {
-	t, commits := op.Table, p.mode == lock.Exclusive
-	read := scanOf(t, op.key)
-	if commits {
-		read.Span.Filters = op.where.filters(t)
-	}
-	d, err := p.soFar(ctx, t)
-	if err != nil {
-		return problem.Blame(err, op.number)
-	}
-	count := uint64(0)
-	selectRow := func(e *entry) error {
-		stored := e.original
-		if row := d.view(e); row == nil || !op.where.holds(t, row) {
-			return nil
-		}
-		if count++; count > op.where.maxRows && commits {
-			return problem.New(problem.Condition, "table %s: the where selects more rows than its max_rows, which is %d", t.FullName, op.where.maxRows)
-		}
-		if err := p.held.Add(t, stored, "are selected: narrow the where"); err != nil {
-			return err
-		}
-		one := *op
-		one.where, one.key, one.stored = nil, e.key, stored
-		p.ops = append(p.ops, one)
-		p.selected[Location{t.FullName, e.store()}]++
-		return nil
-	}
-
+	t, count := op.Table, uint64(0)
 	for _, shard := range t.Tables() {
 		p.selected[Location{t.FullName, shard.Store}] += 0 // a shard with none is reported too
 	}
-	for _, e := range d.under(op.key) {
-		if len(e.key) == t.KeyLen() && (len(op.key) == 0 || selects(t, &read.Span, e.key)) {
-			if err := selectRow(e); err != nil {
-				return problem.Blame(err, op.number)
-			}
+	return problem.Blame(p.eachSelected(ctx, op, func(e *entry, _ participant.Row) error {
+		if count++; count > op.where.maxRows && p.mode == lock.Exclusive {
+			return errMaxRows(op)
+		}
+		if err := p.held.Add(t, e.original, "are selected: narrow the where"); err != nil {
+			return err
+		}
+		one := *op
+		one.where, one.key, one.stored = nil, e.key, e.original
+		p.ops = append(p.ops, one)
+		p.selected[Location{t.FullName, e.store()}]++
+		return nil
+	}), op.number)
+}
+
+func errMaxRows(op *Op) error {
+	return problem.New(problem.Condition, "table %s: the where selects more rows than its max_rows, which is %d", op.Table.FullName, op.where.maxRows)
+}
+
+// eachSelected passes on the rows that a where selects, as the operations so far leave them.
+// They are locked already.
+func (p *planning) eachSelected(ctx context.Context, op *Op, use func(*entry, participant.Row) error) error {
+	t := op.Table
+	read := scanOf(t, op.key)
+	if p.mode == lock.Exclusive {
+		read.Span.Filters = op.where.filters(t)
+	}
+	s, err := p.soFar(ctx, t)
+	if err != nil {
+		return err
+	}
+	for e, row := range s.selection(op) {
+		if err := use(e, row); err != nil {
+			return err
 		}
 	}
-	return problem.Blame(p.read.Scan(ctx, read, func(page participant.Page) error {
+	return p.read.Scan(ctx, read, func(page participant.Page) error {
 		p.writeTimes[t] = max(p.writeTimes[t], page.WriteTime)
-		for _, row := range page.Rows {
-			e := entry{table: t, key: row[:t.KeyLen()], stored: row, original: row}
-			if len(d.entries) > 0 && d.entries[placeOf(t, e.key)] != nil {
+		for _, stored := range page.Rows {
+			e := entry{table: t, key: stored[:t.KeyLen()], stored: stored, original: stored}
+			if len(s.entries) > 0 && s.entries[placeOf(t, e.key)] != nil {
 				continue
 			}
-			if err := selectRow(&e); err != nil {
-				return err
+			if row := s.view(&e); row != nil && op.where.holds(t, row) {
+				if err := use(&e, row); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
-	}), op.number)
+	})
 }
 
 // sketch is the draft of one table, which grows with the operations. All its rows are loaded.
@@ -79,34 +83,37 @@ type sketch struct {
 	partitions     map[place][]*entry
 }
 
+func newSketch(t *catalog.Table) *sketch {
+	return &sketch{draft: newDraft(), table: t, partitions: map[place][]*entry{}}
+}
+
 // soFar returns a table as the operations so far leave it.
 func (p *planning) soFar(ctx context.Context, t *catalog.Table) (*sketch, error) {
-	s := p.sketches[t]
-	if s == nil {
-		s = &sketch{draft: newDraft(), table: t, partitions: map[place][]*entry{}}
-		p.sketches[t] = s
+	if p.sketches[t] == nil {
+		p.sketches[t] = newSketch(t)
 	}
+	s := p.sketches[t]
 	ops := slices.DeleteFunc(slices.Clone(p.ops[s.taken:]), func(op Op) bool { return op.Table != t })
 	s.taken = len(p.ops)
-	needed := s.needs(ops)
-	for i := range ops {
-		if ops[i].keyless {
-			return nil, invalid(t, "a where cannot see a row whose key the store has yet to choose: put it before operation %d", ops[i].number)
-		}
-		if len(ops[i].key) == t.KeyLen() {
-			needed = s.entry(t, ops[i].key).want(needed)
-		}
-		if t.HasStatic() {
-			needed = s.statics(t, ops[i].key).want(needed)
+	if i := slices.IndexFunc(ops, func(op Op) bool { return op.keyless }); i >= 0 {
+		return nil, invalid(t, "a where cannot see a row whose key the store has yet to choose: put it before operation %d", ops[i].number)
+	}
+	return s, s.rehearse(ctx, p.read, ops, true)
+}
+
+// selection yields those of its entries that a where selects, with their rows.
+func (s *sketch) selection(op *Op) iter.Seq2[*entry, participant.Row] {
+	t, span := s.table, participant.Span{Key: op.key}
+	return func(yield func(*entry, participant.Row) bool) {
+		for _, e := range s.under(op.key) {
+			if len(e.key) < t.KeyLen() || len(op.key) > 0 && !selects(t, &span, e.key) {
+				continue
+			}
+			if row := s.view(e); row != nil && op.where.holds(t, row) && !yield(e, row) {
+				return
+			}
 		}
 	}
-	if err := s.load(ctx, p.read, needed); err != nil {
-		return nil, err
-	}
-	for i := range ops {
-		_ = s.apply(&ops[i]) // one that fails does so again when all are applied
-	}
-	return s, nil
 }
 
 // under returns the entries that may lie under the start of a key.

@@ -65,7 +65,11 @@ func (f *fixture) resolve(name string) (eval.Target, error) {
 		return eval.Target{Table: f.model.Concept(name).Form, Concept: f.model.Concept(name)}, nil
 	}
 	table, err := f.tables.Find(strings.TrimPrefix(name, "db."))
-	return eval.Target{Table: table}, err
+	target := eval.Target{Table: table}
+	if f.model != nil {
+		target.Models = func(t *catalog.Table) (*model.Table, error) { return f.model.Lifts(t), nil }
+	}
+	return target, err
 }
 
 // host grants locks in a table of its own, and keeps the last.

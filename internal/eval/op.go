@@ -24,6 +24,8 @@ import (
 type Target struct {
 	Table   *catalog.Table
 	Concept *model.Concept
+	// Models may be nil if no store has one.
+	Models Models
 }
 
 // Resolver finds a target by the name that a user gave. It returns the same
@@ -42,6 +44,8 @@ type Op struct {
 	Table *catalog.Table
 	// concept is set if Table is its form.
 	concept *model.Concept
+	// lifts is set if the write is to be spread to the other copies of a model.
+	lifts *model.Table
 	// number counts the transaction's operations from 1.
 	number int
 	kind   pb.Operation_Kind
@@ -71,7 +75,9 @@ func Bind(resolve Resolver, operations []*pb.Operation) ([]Op, error) {
 		if op.Table, op.concept = target.Table, target.Concept; op.concept != nil {
 			err = op.bindConcept(operation)
 		} else if err == nil {
-			err = op.bind(operation)
+			if err = op.bind(operation); err == nil && target.Models != nil && !operation.GetRaw() {
+				err = op.bindModel(target.Models)
+			}
 		}
 		if err != nil {
 			return nil, problem.Blame(err, op.number)
@@ -80,7 +86,7 @@ func Bind(resolve Resolver, operations []*pb.Operation) ([]Op, error) {
 	return ops, checkNames(ops)
 }
 
-func (op Op) needsPlanning() bool { return op.concept != nil || op.where != nil }
+func (op Op) needsPlanning() bool { return op.concept != nil || op.lifts != nil || op.where != nil }
 
 func (op *Op) bind(o *pb.Operation) error {
 	if err := op.checkFields(o); err != nil {

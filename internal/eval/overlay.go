@@ -56,24 +56,8 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 
 	// The store orders partitions, so a scan of the whole table cannot place the
 	// transaction's new rows. They come last, and only a read shows which are new.
-	needed := d.needs(q.ops)
-	for i := range q.ops {
-		key := q.ops[i].key
-		if t.HasStatic() {
-			needed = d.statics(t, key).want(needed)
-		}
-		if wholeTable && last == nil && len(key) == t.KeyLen() {
-			needed = d.entry(t, key).want(needed)
-		}
-	}
-	if err := d.load(ctx, read, needed); err != nil {
+	if err := d.rehearse(ctx, read, q.ops, wholeTable && last == nil); err != nil {
 		return nil, nil, err
-	}
-	for i := range q.ops {
-		// A write that fails is left for the commit to report, which the checks make
-		// certain. An error here would carry no checks, so a caller that took it for
-		// "no such row" could go on to commit once the row had appeared.
-		_ = d.apply(&q.ops[i])
 	}
 
 	for _, e := range d.order {
@@ -99,6 +83,31 @@ func (q *Query) overlay(ctx context.Context, read Reader, stored []participant.R
 		}
 	}
 	return rows, last, nil
+}
+
+// rehearse applies some operations for a look at their rows. It loads what they need, their
+// static columns, and if asked to every row that they name.
+func (d *draft) rehearse(ctx context.Context, read Reader, ops []Op, everyRow bool) error {
+	needed := d.needs(ops)
+	for i := range ops {
+		t, key := ops[i].Table, ops[i].key
+		if t.HasStatic() {
+			needed = d.statics(t, key).want(needed)
+		}
+		if everyRow && len(key) == t.KeyLen() {
+			needed = d.entry(t, key).want(needed)
+		}
+	}
+	if err := d.load(ctx, read, needed); err != nil {
+		return err
+	}
+	for i := range ops {
+		// A write that fails is left for the commit to report, which the checks make
+		// certain. An error here would carry no checks, so a caller that took it for
+		// "no such row" could go on to commit once the row had appeared.
+		_ = d.apply(&ops[i])
+	}
+	return nil
 }
 
 // view returns the row at e as the transaction sees it, or nil.

@@ -3,20 +3,23 @@ package eval
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/planner"
 	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/participant"
 )
 
-// planning turns operations on entities and links, and those with a where, into
-// operations on rows.
+// planning turns operations on entities and links, writes to modelled tables, and those
+// with a where, into operations on rows.
 //
-// The former are planned together, as one run for each model. A write to a table that the
-// model keeps ends its run, since the next one has to see that write.
+// Those of one model are planned together, as a run. A write to one of its tables ends the
+// run before it, since it has to see what that has written.
 type planning struct {
 	read  Reader
 	guard *guard
@@ -35,11 +38,20 @@ type planning struct {
 	selected map[Location]int
 	held     Tally
 	sketches map[*catalog.Table]*sketch
+	history  history
 }
 
 type run struct {
 	model *model.Model
 	ops   []planner.Op
+	// waiting holds the writes to tables that come after ops, and have yet to be lifted.
+	waiting []*Op
+
+	// The rest is for a run that could not end, for so many turns. The first planned of its
+	// operations give the outlook, and it has yet to write the unmapped columns that it owes.
+	turns, planned int
+	outlook        outlook
+	owed           []*net
 }
 
 func newPlanning(read Reader, g *guard, mode lock.Mode) *planning {
@@ -50,31 +62,33 @@ func newPlanning(read Reader, g *guard, mode lock.Mode) *planning {
 }
 
 // add takes operations in order, and plans each run that ends among them.
-func (p *planning) add(ctx context.Context, ops []Op) error {
-	for i := range ops {
-		op := &ops[i]
-		if op.concept != nil {
+func (p *planning) add(ctx context.Context, ops []Op) (err error) {
+	for i := 0; err == nil && i < len(ops); i++ {
+		switch op := &ops[i]; {
+		case op.lifts != nil:
+			r := p.runOf(op.subject().Model)
+			r.waiting = append(r.waiting, op)
+		case op.concept != nil:
 			r := p.runOf(op.concept.Model)
+			err = p.lift(ctx, r)
 			r.ops = append(r.ops, op.forPlanner())
-			continue
-		}
-		if at := slices.IndexFunc(p.open, func(r *run) bool { return r.model.Writes(op.Table) }); at >= 0 {
-			r := p.open[at]
-			outputs, err := p.plan(ctx, r, nil)
-			if err != nil {
-				return err
+		default:
+			if at := slices.IndexFunc(p.open, func(r *run) bool { return r.model.Writes(op.Table) }); at >= 0 {
+				err = p.end(ctx, p.open[at], nil)
 			}
-			for _, output := range outputs {
-				p.adopt(r, output)
+			if err == nil {
+				err = p.addToTable(ctx, op)
 			}
-			p.open = slices.Delete(p.open, at, at+1)
-		}
-		if op.where == nil {
-			p.ops = append(p.ops, *op)
-		} else if err := p.expand(ctx, op); err != nil {
-			return err
 		}
 	}
+	return err
+}
+
+func (p *planning) addToTable(ctx context.Context, op *Op) error {
+	if op.where != nil {
+		return p.expand(ctx, op)
+	}
+	p.ops = append(p.ops, *op)
 	return nil
 }
 
@@ -86,6 +100,18 @@ func (p *planning) runOf(m *model.Model) *run {
 	return p.open[len(p.open)-1]
 }
 
+// end turns a run into operations on tables: on all, or only on one.
+func (p *planning) end(ctx context.Context, r *run, only *catalog.Table) error {
+	outputs, err := p.plan(ctx, r, only)
+	if err != nil {
+		return err
+	}
+	p.adopt(r, outputs...)
+	p.payOwed(r)
+	*r = run{model: r.model}
+	return nil
+}
+
 // finish plans the runs that are left. Writes that need no merging with other
 // operations are returned as they are, which spares a large plan a second copy.
 func (p *planning) finish(ctx context.Context) (final []planner.Output, err error) {
@@ -95,67 +121,89 @@ func (p *planning) finish(ctx context.Context) (final []planner.Output, err erro
 			return nil, err
 		}
 		for _, output := range outputs {
-			if slices.ContainsFunc(p.ops, func(op Op) bool { return op.Table == output.Table }) {
+			if r.owed != nil || slices.ContainsFunc(p.ops, func(op Op) bool { return op.Table == output.Table }) {
 				p.adopt(r, output)
 			} else {
 				final = append(final, output)
 			}
 		}
+		p.payOwed(r)
 	}
 	return final, nil
 }
 
 // plan returns the writes of a run, locked: all, or only those to one table.
 func (p *planning) plan(ctx context.Context, r *run, only *catalog.Table) ([]planner.Output, error) {
-	plan, err := planner.New(ctx, p.lookUp, r.ops)
-	if err == nil && p.mode == lock.Exclusive {
-		if failure := plan.Failure(); failure != nil {
-			// Whether later operations fail too no longer matters.
-			p.ops = slices.DeleteFunc(p.ops, func(op Op) bool { return op.number > failure.Operation })
-			return nil, failure
-		}
-		err = plan.Check()
-	}
-	if err != nil {
+	if err := p.lift(ctx, r); err != nil || r.ops == nil {
 		return nil, err
+	}
+	plan, err := p.start(ctx, r.ops, math.MaxInt)
+	if err != nil {
+		return nil, p.stop(err)
+	}
+	if p.mode == lock.Exclusive {
+		if err := plan.Check(); err != nil {
+			return nil, err
+		}
 	}
 	outputs, err := plan.Writes(only)
 	if err != nil {
-		return nil, r.blame(err)
+		return nil, blame(r.ops, err)
 	}
 	plan.Supplied(p.supplied)
+	return outputs, cmp.Or(p.claim(r.ops, outputs), p.checkOwed(r, outputs))
+}
+
+// start applies operations. A read fails only with one from some number on.
+func (p *planning) start(ctx context.Context, ops []planner.Op, from int) (*planner.Plan, error) {
+	plan, err := planner.New(ctx, p.lookUp, ops)
+	if failure := plan.Failure(); err == nil && failure != nil && (p.mode == lock.Exclusive || failure.Operation >= from) {
+		return nil, failure
+	}
+	return plan, err
+}
+
+// stop ends planning with an error. Whether operations after the one at fault fail too no longer matters.
+func (p *planning) stop(err error) error {
+	if at := problem.From(err).Operation; at > 0 {
+		p.ops = slices.DeleteFunc(p.ops, func(op Op) bool { return op.number > at })
+	}
+	return err
+}
+
+// claim checks the writes of some operations, and locks them.
+func (p *planning) claim(ops []planner.Op, outputs []planner.Output) error {
 	var claims []claim
 	for _, output := range outputs {
 		claims = slices.Grow(claims, len(output.Writes))
 		for i := range output.Writes {
-			if err := cmp.Or(checkKey(output.Table, output.Writes[i].Key), checkSize(output.Table, &output.Writes[i])); err != nil && p.mode == lock.Exclusive {
-				return nil, r.blame(err)
+			if err := CheckWrite(output.Table, &output.Writes[i]); err != nil && p.mode == lock.Exclusive {
+				return blame(ops, err)
 			}
 			claims = append(claims, claim{table: output.Table, mode: p.mode, key: output.Writes[i].Key})
 		}
 	}
-	return outputs, p.guard.claim(claims)
+	return p.guard.claim(claims)
 }
 
 // blame names the operation at fault, if there is no doubt.
-func (r *run) blame(err error) error {
-	if len(r.ops) == 1 {
-		return problem.Blame(err, r.ops[0].Number)
+func blame(ops []planner.Op, err error) error {
+	if len(ops) == 1 {
+		return problem.Blame(err, ops[0].Number)
 	}
 	return err
 }
 
 // adopt adds the writes of a run to the operations on tables.
-func (p *planning) adopt(r *run, output planner.Output) {
-	t := output.Table
-	for _, w := range output.Writes {
-		op := Op{Table: t, number: r.ops[len(r.ops)-1].Number, kind: del, key: w.Key, ttl: t.DefaultTTL}
-		if !w.Clear {
-			op.kind = put
-			for _, c := range w.Cells {
-				op.set = append(op.set, cell{t.Index(c.Column), c.Value})
-			}
-		}
+func (p *planning) adopt(r *run, outputs ...planner.Output) {
+	for _, output := range outputs {
+		p.adoptOps(r, codec.Each(output.Writes, func(w participant.Write) Op { return opOf(output.Table, w) }))
+	}
+}
+
+func (p *planning) adoptOps(r *run, ops []Op) {
+	for _, op := range ops {
+		op.number = r.ops[len(r.ops)-1].Number
 		p.ops = append(p.ops, op)
 	}
 }

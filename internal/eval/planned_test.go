@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -34,13 +33,7 @@ func (f *fixture) applyModel(ddl, source string) {
 }
 
 func newLibrary(t *testing.T) *fixture {
-	ddl, err := os.ReadFile("../../examples/library/schema.cql")
-	require.NoError(t, err)
-	source, err := os.ReadFile("../../examples/library/model.yaml")
-	require.NoError(t, err)
-	f := newFixture(t)
-	f.applyModel(string(ddl), strings.Replace(string(source), "local", "db", 1))
-	return f
+	return newModelled(t, "../../examples/library/schema.cql", "../../examples/library/model.yaml")
 }
 
 func TestTablesThatDisagreeBreakNoPlan(t *testing.T) {
@@ -56,7 +49,7 @@ func TestTablesThatDisagreeBreakNoPlan(t *testing.T) {
 		`{"op":"delete","entity":"Book","key":{"id":#}}`,
 	}
 	for _, table := range f.model.Tables {
-		lines = append(lines, fmt.Sprintf(`{"op":"delete","table":"db.%s","key":{%q:"#"}}`, table.Name, table.ColumnNames[0]))
+		lines = append(lines, fmt.Sprintf(`{"op":"delete","table":"db.%s","key":{%q:"#"},"raw":true}`, table.Name, table.ColumnNames[0]))
 	}
 	commits := 0
 	for range 600 {

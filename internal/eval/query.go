@@ -47,8 +47,8 @@ func BindQuery(resolve Resolver, request *pb.ReadRequest) (*Query, error) {
 	if q.ops, err = Bind(resolve, request.GetWrites()); err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.concept != nil && op.concept.Model.Writes(q.Table) }); i >= 0 && q.concept == nil {
-		q.concept = q.ops[i].concept
+	if i := slices.IndexFunc(q.ops, func(op Op) bool { return op.subject() != nil && op.subject().Model.Writes(q.Table) }); i >= 0 && q.concept == nil {
+		q.concept = q.ops[i].subject()
 	}
 	if err := checkNames(append([]Op{{Table: q.Table}}, q.ops...)); err != nil {
 		return nil, err

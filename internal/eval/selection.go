@@ -101,14 +101,13 @@ func (q *Query) runPlanned(ctx context.Context, read Reader, g *guard, response 
 		return nil, err
 	}
 	r := p.runOf(q.concept.Model)
-	if q.selection == nil && r.ops != nil {
-		outputs, err := p.plan(ctx, r, q.Table)
-		if err != nil {
-			return nil, err
-		}
-		for _, output := range outputs {
-			p.adopt(r, output)
-		}
+	if q.selection == nil {
+		err = p.end(ctx, r, q.Table)
+	} else {
+		err = p.lift(ctx, r)
+	}
+	if err != nil {
+		return nil, err
 	}
 	table := Query{Read: q.Read, ops: q.shaping(slices.Clone(p.ops))}
 	if q.selection == nil {

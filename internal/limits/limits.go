@@ -38,6 +38,9 @@ const (
 	// PlannedRows bounds the rows that one run of operations reads, together with
 	// the matches that it meets.
 	PlannedRows = 5_000_000
+	// OpenTurns bounds how often a transaction turns between writes to tables and to entities
+	// while a unique list or a required link is broken. Each turn plans all since then again.
+	OpenTurns = 32
 	// PlannedLocks is the number of locks after which planning locks whole tables.
 	PlannedLocks = 500_000
 )

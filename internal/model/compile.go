@@ -34,7 +34,7 @@ type State struct {
 // missing from them. The state is nil for a model that is not applied.
 func Compile(spec *Spec, tables *catalog.Tables, state *State) (*Model, error) {
 	c := &compiler{
-		Model:  &Model{Spec: spec, byName: map[string]*Concept{}, writes: map[*catalog.Table]bool{}},
+		Model:  &Model{Spec: spec, byName: map[string]*Concept{}, writes: map[*catalog.Table]bool{}, lifted: map[*catalog.Table]*Table{}},
 		tables: tables, lines: map[*Concept]int{}, typedOn: map[*Attribute]int{},
 	}
 	if state != nil {
@@ -62,7 +62,7 @@ func (c *compiler) addTables() {
 		case c.writes[found]:
 			c.add(spec.name.line, "table %s is here twice: for a union, give it a list of views", found.Name)
 		default:
-			c.addTable(found, spec.views)
+			c.lifted[found] = c.addTable(found, spec.views)
 		}
 	}
 }
@@ -132,6 +132,7 @@ func (c *compiler) finish() {
 	for _, t := range c.Tables {
 		for _, v := range t.Views {
 			v.findIdentity()
+			v.findGrain()
 			v.addUses()
 		}
 	}

@@ -30,6 +30,7 @@ type Model struct {
 
 	byName map[string]*Concept
 	writes map[*catalog.Table]bool
+	lifted map[*catalog.Table]*Table
 }
 
 // Concept returns the entity or relationship with a name, or nil.
@@ -162,6 +163,7 @@ type View struct {
 	Counted []int
 	// Identity holds the slots that make a row the same one when its key changes.
 	Identity []int
+	Grain    Grain
 
 	line int
 }

@@ -154,13 +154,9 @@ func (v *View) findIdentity() {
 			v.Identity = append(v.Identity, slot)
 		}
 	}
-	// Every row has the link of an optional join on which its key depends.
-	keyed := func(j *Join) bool {
-		return slices.ContainsFunc(v.Key, func(c *Column) bool { return v.under(c.Slot, j) })
-	}
 	for _, bothWays := range []bool{false, true} {
 		follows := func(j *Join, end int) bool {
-			return j.Relationship.Ends[end].Single && (end == To || bothWays) && (!j.Optional || j.Anchor == end || keyed(j))
+			return j.Relationship.Ends[end].Single && (end == To || bothWays) && (j.Anchor == end || v.Needs(j))
 		}
 		for _, role := range slices.Clone(v.Identity) {
 			if rest := slices.DeleteFunc(slices.Clone(v.Identity), func(slot int) bool { return slot == role }); v.closure(rest, follows)[role] {

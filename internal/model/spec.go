@@ -59,6 +59,11 @@ func (s *Spec) Names() (names []string) {
 	return names
 }
 
+// Maps reports whether it names a table, whether or not it still fits the store.
+func (s *Spec) Maps(t *catalog.Table) bool {
+	return slices.ContainsFunc(s.tables, func(spec tableSpec) bool { return strings.EqualFold(spec.name.text, t.Name) })
+}
+
 // Parse reads a model file. Each line of an error starts with "file:line: ".
 func Parse(file, source string) (*Spec, error) {
 	var r reader

@@ -27,10 +27,7 @@ type Step struct {
 
 func (v *View) addUses() {
 	for slot, s := range v.Slots {
-		use := &Use{View: v, Slot: slot}
-		if i := slices.IndexFunc(v.Joins, func(j *Join) bool { return j.Slot == slot }); i >= 0 {
-			use.Join = v.Joins[i]
-		}
+		use := &Use{View: v, Slot: slot, Join: v.JoinOf(slot)}
 		for _, c := range v.columns() {
 			if c.Slot == slot && !slices.Contains(use.Attributes, c.Attribute) {
 				use.Attributes = append(use.Attributes, c.Attribute)

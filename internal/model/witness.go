@@ -125,7 +125,7 @@ func (v *View) linkFacts(optional bool) (facts []Fact) {
 			facts = append(facts, Fact{j.Relationship, Existence})
 		}
 	}
-	if len(v.Joins) == 0 || v.Joins[0].Optional {
+	if v.StartsAlone() {
 		facts = append(facts, Fact{v.Slots[0].Concept, Existence})
 	}
 	return facts

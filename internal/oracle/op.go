@@ -30,6 +30,8 @@ type Op struct {
 	// link are in the columns from.ATTRIBUTE and to.ATTRIBUTE.
 	Row                      tx.Row
 	Set, Add, Remove, Expect tx.Row
+	// Raw keeps a write to a modelled table from being lifted.
+	Raw bool
 }
 
 // Send adds the operation to a transaction of the product.
@@ -39,6 +41,9 @@ func (op Op) Send(t *tx.Tx) {
 		if len(c.columns) > 0 {
 			options = append(options, c.option(c.columns))
 		}
+	}
+	if op.Raw {
+		options = append(options, tx.Raw())
 	}
 	switch from, to, values := splitLink(op.Row); op.Kind {
 	case Put:
@@ -62,6 +67,9 @@ func (op Op) String() string {
 		if len(c.columns) > 0 {
 			words = append(words, c.name, string(must(json.Marshal(c.columns))))
 		}
+	}
+	if op.Raw {
+		words = append(words, "raw")
 	}
 	return strings.Join(words, " ")
 }

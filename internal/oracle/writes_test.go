@@ -174,7 +174,7 @@ func (a author) rawWrite() oracle.Op {
 				set[c.name] = a.value(c.cqlType, 0)
 			}
 			key := pick(a.dice, rows...).Only(t.with(partitionKey, clusteringKey))
-			return oracle.Op{Kind: oracle.Update, Target: t.target(), Row: key.Values(), Set: set}
+			return oracle.Op{Kind: oracle.Update, Target: t.target(), Row: key.Values(), Set: set, Raw: true}
 		}
 	}
 	op := oracle.Op{Kind: pick(a.dice, oracle.Put, oracle.Insert, oracle.Delete), Target: store + "." + notes, Row: tx.Row{"id": a.IntN(3)}}

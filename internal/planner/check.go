@@ -39,6 +39,14 @@ type claim struct {
 	values string
 }
 
+func claimOf(u *model.Unique, values []value.Value) claim {
+	var id []byte
+	for i, v := range values {
+		id = value.AppendKey(id, u.Path.Concept.Attributes[u.Attributes[i]].Type, v)
+	}
+	return claim{u, string(id)}
+}
+
 // checkUnique looks for a rival among the edited entities before this one, and in the table.
 func (p *Plan) checkUnique(e *fact, taken map[claim]*fact) (err error) {
 	for _, u := range e.concept.Unique {
@@ -49,12 +57,9 @@ func (p *Plan) checkUnique(e *fact, taken map[claim]*fact) (err error) {
 		if slices.ContainsFunc(values, isNull) {
 			continue
 		}
-		var id []byte
-		for i, v := range values {
-			id = value.AppendKey(id, e.concept.Attributes[u.Attributes[i]].Type, v)
-		}
-		rival := taken[claim{u, string(id)}]
-		taken[claim{u, string(id)}] = e
+		id := claimOf(u, values)
+		rival := taken[id]
+		taken[id] = e
 		if rival == nil && (!e.existed || slices.ContainsFunc(u.Attributes, func(a int) bool { return p.differs(e, a) })) {
 			rival = p.holder(u, values)
 		}

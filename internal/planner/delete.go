@@ -11,12 +11,12 @@ import (
 // over for each level of a long chain would take the square of its length.
 const deepCascade = 8
 
-// delete removes an entity, all that cascades from it, and their links.
-func (p *Plan) delete(root *fact, op int) error {
-	if !root.exists() {
-		return nil
+// delete removes some entities, all that cascades from them, and their links. It returns the entities.
+func (p *Plan) delete(doomed []*fact, op int) ([]*fact, error) {
+	isDoomed := map[*fact]bool{}
+	for _, e := range doomed {
+		isDoomed[e] = true
 	}
-	doomed, isDoomed := []*fact{root}, map[*fact]bool{root: true}
 	var links []*fact
 	for depth, next := 0, 0; next < len(doomed); depth++ {
 		level := doomed[next:]
@@ -25,7 +25,7 @@ func (p *Plan) delete(root *fact, op int) error {
 			found, ok = p.allLinks(level)
 		}
 		if !ok {
-			return nil
+			return nil, nil
 		}
 		links, next = append(links, found...), len(doomed)
 		for _, link := range found {
@@ -36,13 +36,13 @@ func (p *Plan) delete(root *fact, op int) error {
 	}
 	if i := slices.IndexFunc(links, func(l *fact) bool { return l.concept.OnDelete == model.Restrict && !isDoomed[l.ends[model.To]] }); i >= 0 {
 		link := links[i]
-		return problem.New(problem.Condition, "%s cannot be deleted, since %s links it to %s: unlink or delete that first",
+		return nil, problem.New(problem.Condition, "%s cannot be deleted, since %s links it to %s: unlink or delete that first",
 			link.ends[model.From], link.concept.Name, link.ends[model.To])
 	}
 	for _, f := range slices.Concat(doomed, links) {
 		p.remove(f, op)
 	}
-	return nil
+	return doomed, nil
 }
 
 // allLinks loads some entities, and returns the links that they have, unless it misses any.

@@ -21,8 +21,7 @@ func (p *Plan) shows(f *fact, use *model.Use) bool {
 		return slices.ContainsFunc(use.Attributes, func(a int) bool { return p.differs(f, a) })
 	case before, after:
 		// An entity comes and goes with all of its links, which are seeds themselves.
-		joins := use.View.Joins
-		return use.Join != nil || use.Slot == 0 && (joins == nil || joins[0].Optional)
+		return use.Join != nil || use.Slot == 0 && use.View.StartsAlone()
 	default:
 		return false
 	}

@@ -17,7 +17,7 @@ func Narrow(ops []Op, entity *model.Concept, key []value.Value) (narrowed []Op) 
 	})
 	for _, op := range ops {
 		switch c := op.Concept; {
-		case c.IsEntity() && op.Kind == del && (cascades || is(c, op.Key)):
+		case c == nil, c.IsEntity() && op.Kind == del && (cascades || is(c, op.Key)):
 			return ops // its effect depends on the links
 		case is(c, op.Key):
 			narrowed = append(narrowed, op)

@@ -16,7 +16,7 @@ const (
 	del    = pb.Operation_KIND_DELETE
 )
 
-// Op is one write to an entity or a link.
+// Op is one write to an entity or a link, or else some rows to lift.
 type Op struct {
 	Concept *model.Concept
 	// Number is the one by which an error blames it.
@@ -27,6 +27,7 @@ type Op struct {
 	Set, Add, Remove, Expect []Cell
 	// Ends holds the attributes that the ends of a link carry.
 	Ends [2][]Cell
+	Rows []*Row
 }
 
 // putsEnd reports whether a link is also a put of one of its ends.
@@ -43,6 +44,9 @@ type Cell struct {
 
 // apply carries out an operation, or does nothing after a miss.
 func (p *Plan) apply(op *Op) error {
+	if op.Concept == nil {
+		return p.lift(op.Rows)
+	}
 	if !op.Concept.IsEntity() {
 		return p.applyToLink(op)
 	}
@@ -53,10 +57,14 @@ func (p *Plan) apply(op *Op) error {
 	if err := p.checkConditions(e, op); err != nil {
 		return err
 	}
-	if op.Kind == del {
-		return p.delete(e, op.Number)
+	if op.Kind != del {
+		return p.modify(e, op)
 	}
-	return p.modify(e, op)
+	if !e.exists() {
+		return nil
+	}
+	_, err := p.delete([]*fact{e}, op.Number)
+	return err
 }
 
 func (p *Plan) applyToLink(op *Op) error {

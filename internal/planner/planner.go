@@ -54,6 +54,7 @@ type Plan struct {
 	// open says that it is one of the plans of an import, which keep their passages.
 	open     bool
 	passages []Passage
+	events   []Event
 }
 
 // New applies operations, each of which sees those before it. One that fails is
@@ -66,11 +67,11 @@ func New(ctx context.Context, read Reader, ops []Op) (*Plan, error) {
 func (p *Plan) applyAll(ops []Op) error {
 	return p.settle(func() {
 		p.undo()
-		p.failure = nil
+		p.failure, p.events = nil, nil
 		for i := range ops {
 			// After a miss, an operation may fail for want of an earlier one.
 			if err := p.apply(&ops[i]); err != nil && p.failure == nil && !p.missed() {
-				p.failure = problem.From(problem.Blame(err, ops[i].Number))
+				p.failure = problem.From(problem.Blame(err, cmp.Or(problem.From(err).Operation, ops[i].Number)))
 			}
 		}
 	})

@@ -1,0 +1,121 @@
+package eval_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/eval"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in testdata/lift")
+
+const liftDir = "../../testdata/lift/"
+
+func readFile(t *testing.T, path string) string {
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func newModelled(t *testing.T, schema, model string) *fixture {
+	f := newFixture(t)
+	f.applyModel(readFile(t, schema), regexp.MustCompile(`(?m)^store: .*`).ReplaceAllString(readFile(t, model), "store: db"))
+	return f
+}
+
+// A file starts with the transactions that fill the tables. Each case has a title after "== ",
+// transactions, a line "----" and what they do. An empty line ends a transaction, and a line
+// "? TABLE" scans in the middle of one. The tables are put back after each case.
+func TestWritesToModelledTables(t *testing.T) {
+	for name, start := range map[string]func(*testing.T) *fixture{
+		"library.txt": newLibrary,
+		"shop.txt":    func(t *testing.T) *fixture { return newModelled(t, liftDir+"shop.cql", liftDir+"shop.yaml") },
+		"killrvideo.txt": func(t *testing.T) *fixture {
+			return newModelled(t, testenv.Corpus(t, "schemas", "killrvideo-v3.cql"), "../../testdata/models/killrvideo.yaml")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			blocks := strings.Split(readFile(t, liftDir+name), "\n== ")
+			f := start(t)
+			f.play(blocks[0])
+			for i, block := range blocks[1:] {
+				title, body, _ := strings.Cut(block, "\n")
+				lines, want, _ := strings.Cut(body, "----\n")
+				got := f.play(lines)
+				if blocks[i+1] = title + "\n" + strings.TrimSpace(lines) + "\n----\n" + got; !*update {
+					require.Equal(t, strings.TrimSpace(want), strings.TrimSpace(got), title)
+				}
+				if strings.Contains("\n"+got, "\n+ ") || strings.Contains("\n"+got, "\n- ") {
+					f = start(t)
+					f.play(blocks[0])
+				}
+			}
+			if *update {
+				require.NoError(t, os.WriteFile(liftDir+name, []byte(strings.Join(blocks, "\n== ")), 0o644))
+			}
+		})
+	}
+}
+
+// play runs transactions, and tells what each reads, and what it changes or why it fails.
+func (f *fixture) play(script string) string {
+	var story []string
+	for transaction := range strings.SplitSeq(strings.TrimSpace(script), "\n\n") {
+		var lines, told []string
+		for line := range strings.SplitSeq(transaction, "\n") {
+			if table, reads := strings.CutPrefix(line, "? "); reads {
+				for _, row := range f.read(scan(table, "{}"), lines...).rows {
+					told = append(told, "? "+table+" "+row)
+				}
+			} else if !strings.HasPrefix(line, "#") {
+				lines = append(lines, line)
+			}
+		}
+		before := f.modelledRows()
+		if err := f.try(nil, lines...); err != nil {
+			f.checkAdvice(err)
+			told = append(told, fmt.Sprintf("write %d, %s: %v", problem.From(err).Operation, problem.From(err).Reason, err))
+		}
+		after := f.modelledRows()
+		for _, row := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, after)))) {
+			if !slices.Contains(after, row) {
+				told = append(told, "- "+row)
+			} else if !slices.Contains(before, row) {
+				told = append(told, "+ "+row)
+			}
+		}
+		if told == nil {
+			told = []string{"no change"}
+		}
+		story = append(story, strings.Join(told, "\n")+"\n")
+	}
+	return strings.Join(story, "\n")
+}
+
+func (f *fixture) modelledRows() (rows []string) {
+	for _, table := range f.model.Tables {
+		for _, row := range f.read(scan("db."+table.Name, "{}")).rows {
+			rows = append(rows, table.Name+" "+row)
+		}
+	}
+	return rows
+}
+
+// checkAdvice sees that the operations which a refusal offers can be pasted.
+func (f *fixture) checkAdvice(err error) {
+	for _, line := range strings.Split(err.Error(), "\n  ")[1:] {
+		if operations := f.parse(line); !strings.Contains(line, `"<`) {
+			_, err := eval.Bind(f.resolve, operations)
+			require.NoError(f.t, err, line)
+		}
+	}
+}

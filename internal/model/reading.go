@@ -1,0 +1,121 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/lockstep-tx/lockstep/internal/catalog"
+	"github.com/lockstep-tx/lockstep/schema/value"
+)
+
+// Reading is what a row says about the entities and links of its match.
+type Reading struct {
+	View *View
+	// Slots has an item for each of the view's.
+	Slots []Said
+	// Elements holds that of each of View.Each, or nil where the row has only a function of it.
+	Elements []value.Value
+}
+
+// Said is what a row says about one entity or link.
+type Said struct {
+	// Values holds each attribute of which the row has a copy, and Given marks those that are written.
+	Values []value.Value
+	Given  []bool
+	// Keyed says that the row's key holds one of them.
+	Keyed bool
+}
+
+// Lifts returns the model's account of a table of the user's, or nil if it has none.
+func (m *Model) Lifts(t *catalog.Table) *Table { return m.lifted[t] }
+
+// Read maps a row, of which some columns are given, to what it says. It returns nil if
+// the constants in the key do not tell which view the row is of. The row of a partition's
+// static columns has nulls for the rest of the key.
+func (t *Table) Read(row []value.Value, given []bool) *Reading {
+	views := t.ViewsOf(row)
+	if len(views) != 1 {
+		return nil
+	}
+	return views[0].Read(row, given)
+}
+
+// ViewsOf returns those whose constants the key of a row has.
+func (t *Table) ViewsOf(row []value.Value) []*View {
+	return slices.DeleteFunc(slices.Clone(t.Views), func(v *View) bool {
+		return slices.ContainsFunc(v.Key, func(c *Column) bool {
+			return c.Slot < 0 && row[c.Index] != nil && !catalog.Same(&t.Columns[c.Index], row[c.Index], c.Constant)
+		})
+	})
+}
+
+// Read is [Table.Read] for a row that is taken to be of this view. Given may be nil, for none.
+func (v *View) Read(row []value.Value, given []bool) *Reading {
+	r := &Reading{View: v, Slots: make([]Said, len(v.Slots)), Elements: make([]value.Value, len(v.Each))}
+	for slot, s := range v.Slots {
+		n := len(s.Concept.Attributes)
+		r.Slots[slot] = Said{Values: make([]value.Value, n), Given: make([]bool, n)}
+	}
+	for _, c := range v.columns() {
+		inKey, isGiven := c.Index < len(v.Key), given != nil && given[c.Index]
+		switch {
+		case c.Slot < 0 || c.Aggregate != None || c.functions != nil || inKey && row[c.Index] == nil:
+		case slices.Contains(v.Table.UnfilledColumns, c.Index):
+		case c.Each >= 0:
+			if r.Elements[c.Each] == nil {
+				r.Elements[c.Each] = row[c.Index]
+			}
+		default:
+			s := &r.Slots[c.Slot]
+			if s.Keyed = s.Keyed || inKey; isGiven || !s.Given[c.Attribute] && s.Values[c.Attribute] == nil {
+				s.Values[c.Attribute], s.Given[c.Attribute] = v.Held(c, row[c.Index]), isGiven
+			}
+		}
+	}
+	// A row that is handed to another entity says that this one has what its key holds.
+	for _, c := range v.Key {
+		if c.IsCopy() && row[c.Index] != nil && r.Names(c.Slot) {
+			r.Slots[c.Slot].Given[c.Attribute] = true
+		}
+	}
+	return r
+}
+
+// Held returns the value of a column as the model keeps it: an empty collection is null
+// if any copy of its attribute is not frozen.
+func (v *View) Held(c *Column, held value.Value) value.Value {
+	if held != nil && c.IsCopy() && c.Type.MultiCell() {
+		if parts, err := value.Split(c.Type, held); err == nil && len(parts) == 0 {
+			return nil
+		}
+	}
+	return held
+}
+
+// Key returns that of the entity or link in a slot, or nil if the row lacks a part of it.
+func (r *Reading) Key(slot int) []value.Value {
+	if j := r.View.JoinOf(slot); j != nil {
+		from, to := r.Key(j.Ends[From]), r.Key(j.Ends[To])
+		if from == nil || to == nil {
+			return nil
+		}
+		return slices.Concat(from, to)
+	}
+	n := r.View.Slots[slot].Concept.KeyLen
+	if key := r.Slots[slot].Values[:n:n]; !slices.ContainsFunc(key, func(v value.Value) bool { return v == nil }) {
+		return key
+	}
+	return nil
+}
+
+// Names reports whether a part of the key of the entity in a slot is given, if only as null.
+func (r *Reading) Names(slot int) bool {
+	return slices.Contains(r.Slots[slot].Given[:r.View.Slots[slot].Concept.KeyLen], true)
+}
+
+// JoinOf returns the join whose link is in a slot, or nil.
+func (v *View) JoinOf(slot int) *Join {
+	if i := slices.IndexFunc(v.Joins, func(j *Join) bool { return j.Slot == slot }); i >= 0 {
+		return v.Joins[i]
+	}
+	return nil
+}
