@@ -195,8 +195,16 @@ func (row written) givesUnique(slot int) bool {
 	})
 }
 
-// denies reports whether the row says that a slot has no entity.
-func (row written) denies(slot int) bool { return row.Names(slot) && row.Key(slot) == nil }
+// denies reports whether the row says that a slot has no entity. To hold only a part of its key is not that.
+func (row written) denies(slot int) bool {
+	said := row.Slots[slot]
+	for a := range row.View.Slots[slot].Concept.KeyLen {
+		if said.Given[a] && said.Values[a] == nil {
+			return true
+		}
+	}
+	return false
+}
 
 // tell adds what the row says about one slot to the wishes.
 func (row written) tell(ws *wishes, slot int, f *fact, creates bool) {
