@@ -37,6 +37,8 @@ type store struct {
 	// are slow and its promotions that are being retried.
 	load     load
 	troubles atomic.Int32
+	// down says that its last probe failed, and probing that the next must wait.
+	down, probing atomic.Bool
 
 	// describes also makes the connection, so all who need one share a try.
 	describes *lane[struct{}, *catalog.Tables]

@@ -126,3 +126,11 @@ const (
 	// may be. Following a wilder one would drag every later write with it.
 	WriteTimeLead = time.Hour
 )
+
+// What a node's port takes on at once.
+const (
+	// Scrapes bounds the requests for metrics.
+	Scrapes = 16
+	// ProbeBytes bounds a request of gRPC health or reflection.
+	ProbeBytes = 4 << 10
+)

@@ -119,7 +119,7 @@ func New(config Config) (*Node, error) {
 	log, err := txlog.Open(txlog.Config{
 		ID: config.ID, Dir: config.Dir, Peers: config.Peers, Listener: raft, Dial: server.RaftDialer(config.Dial),
 		Now: config.Now, Logger: config.Logger, OnEntry: metrics.Entry,
-		Disk: config.Disk, OnRestore: func() { config.Trace(coordinator.StepRestored) },
+		Disk: timeWrites(config), OnRestore: func() { config.Trace(coordinator.StepRestored) },
 		ElectionTimeout: config.ElectionTimeout, SnapshotEntries: config.SnapshotEntries,
 		OutcomeRetention: config.OutcomeRetention, KeyRetention: config.KeyRetention, ImportRetention: config.ImportRetention,
 	})
@@ -133,6 +133,7 @@ func New(config Config) (*Node, error) {
 		LockTimeout: config.LockTimeout, StoreTimeout: config.StoreTimeout, MaxKeys: config.MaxKeys,
 		Uploads: filepath.Join(config.Dir, "lockstep-uploads"),
 	})
+	n.export(config)
 	n.http = server.NewHTTP(server.New(server.Config{
 		ID: config.ID, Version: config.Version, Peers: config.Peers, Log: log, Coordinator: n.coordinator,
 		Raft: raft, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept, Registry: config.Registry,

@@ -16,6 +16,14 @@ var roles = map[string]access.Role{
 	"GET " + raftPath:             access.Node,
 	rpc.AdminServicePingProcedure: access.Node,
 
+	"GET /healthz":        access.Open,
+	"GET /readyz":         access.Open,
+	healthProcedure:       access.Open,
+	watchProcedure:        access.Open, // which answers that it is not implemented
+	"GET /metrics":        access.Read,
+	reflectProcedure:      access.Read,
+	reflectAlphaProcedure: access.Read,
+
 	rpc.TransactionServiceBeginProcedure:   access.Read,
 	rpc.TransactionServiceReadProcedure:    access.Read,
 	rpc.TransactionServiceSessionProcedure: access.Read, // and each of its calls as if it came alone

@@ -66,6 +66,7 @@ func New(config Config) http.Handler {
 	mux.Handle(adminPath, s.onLeader(admin, http.HandlerFunc(s.refuse)))
 	mux.Handle(lockstepv1connect.AdminServiceStatusProcedure, s.onLeader(admin, admin))
 	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)
+	s.monitor(mux)
 	mux.Handle("GET "+raftPath, config.Raft)
 	return mux
 }
