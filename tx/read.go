@@ -6,6 +6,8 @@ import (
 	"iter"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/lockstep-tx/lockstep/internal/gomap"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -22,7 +24,7 @@ func (t *Tx) Get(ctx context.Context, table string, key, dst any) error {
 	if err != nil {
 		return err
 	}
-	page, err := t.read(ctx, request)
+	page, err := t.read(ctx, request, t.writes)
 	if err != nil {
 		return err
 	}
@@ -72,11 +74,11 @@ func (t *Tx) scan(ctx context.Context, table string, key any, options []ScanOpti
 			return invalid(about(table, err))
 		}
 	}
-	for cursor := []byte(nil); s.left != 0; {
+	for cursor, writes := []byte(nil), t.writes; s.left != 0; {
 		page, err := t.read(ctx, &pb.ReadRequest{
-			Table: table, Key: base.GetKey(), Writes: base.GetWrites(), Scan: true, Cursor: cursor,
+			Table: table, Key: base.GetKey(), Scan: true, Cursor: cursor,
 			Lower: s.lower, Upper: s.upper, Reverse: s.reverse, Limit: uint32(min(max(s.left, 0), limits.PageRows)),
-		})
+		}, writes)
 		if err != nil {
 			return err
 		}
@@ -106,23 +108,29 @@ func (t *Tx) newRead(table string, key any) (*pb.ReadRequest, error) {
 			return nil, invalid(about(table, err))
 		}
 	}
-	// Only the leader knows which tables hold an entity or a sharded table.
-	planned := !strings.Contains(table, ".") || t.planned
-	for _, op := range t.writes {
-		if planned || strings.EqualFold(op.GetTable(), table) {
-			request.Writes = append(request.Writes, op)
-		}
-	}
 	return request, nil
 }
 
-func (t *Tx) read(ctx context.Context, request *pb.ReadRequest) (*pb.ReadResponse, error) {
+// read sends a request with those of some writes that its rows may show.
+func (t *Tx) read(ctx context.Context, request *pb.ReadRequest, writes []*pb.Operation) (*pb.ReadResponse, error) {
 	if err := t.usable(); err != nil {
 		return nil, err
+	}
+	// Only the leader knows which tables hold an entity or a sharded table, and which a model keeps.
+	if request.Writes = writes; !t.planned && strings.Contains(request.GetTable(), ".") {
+		request.Writes = nil
+		for _, op := range writes {
+			if strings.EqualFold(op.GetTable(), request.GetTable()) {
+				request.Writes = append(request.Writes, op)
+			}
+		}
 	}
 	page, err := t.client.wire.Read(ctx, request)
 	if err != nil {
 		return nil, translate(err)
+	}
+	if t.planned = t.planned || page.GetModelled(); page.GetModelled() && len(request.GetWrites()) < len(writes) {
+		return t.read(ctx, proto.CloneOf(request), writes) // an earlier session may still be reading that one
 	}
 	if t.checked == nil {
 		t.checked = map[string]bool{}

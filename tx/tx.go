@@ -23,7 +23,8 @@ type Tx struct {
 	client *Client
 	settings
 	writes []*pb.Operation
-	// planned says that one of them is to a sharded table, entity or relationship.
+	// planned says that one of them is to a sharded table, entity or relationship, or that
+	// it has read a table which a model keeps. A read may then show any of them.
 	planned bool
 	// checks holds what the reads returned for Commit to verify, and reads counts them.
 	checks  [][]byte

@@ -44,6 +44,11 @@ func (l *Leader) newStoreModel(s *store, logged *txlog.Model) *storeModel {
 	return m
 }
 
+// keeps reports whether it writes a table, whether or not it still fits the store.
+func (m *storeModel) keeps(t *catalog.Table) bool {
+	return m.spec.Maps(t) || slices.Contains(m.logged.Helpers, t.Name)
+}
+
 func stateOf(logged *txlog.Model) *model.State {
 	return &model.State{Helpers: logged.Helpers, Gaps: codec.Each(logged.Gaps, func(g txlog.Gap) model.Gap { return model.Gap(g) })}
 }

@@ -20,7 +20,10 @@ func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *p
 			if err != nil {
 				return err
 			}
-			response, err = query.Run(ctx, s)
+			if response, err = query.Run(ctx, s); err == nil {
+				m := s.stores.models[query.Table.Store]
+				response.Modelled = m != nil && m.keeps(query.Table)
+			}
 			return err
 		})
 	})

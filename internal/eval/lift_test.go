@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-tx/lockstep/internal/eval"
+	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/testenv"
 )
@@ -63,6 +64,45 @@ func TestWritesToModelledTables(t *testing.T) {
 				require.NoError(t, os.WriteFile(liftDir+name, []byte(strings.Join(blocks, "\n== ")), 0o644))
 			}
 		})
+	}
+}
+
+func TestARuleStaysBrokenForOnlySoManyTurns(t *testing.T) {
+	f := newModelled(t, liftDir+"shop.cql", liftDir+"shop.yaml")
+	try := func(turns int) error {
+		lines := []string{fmt.Sprintf(`{"op":"insert","entity":"Order","values":{"id":%d}}`, turns)}
+		for turn := range turns {
+			if lines = append(lines, `{"op":"put","table":"db.customers","row":{"id":1,"name":"Ann"}}`); turn%2 == 1 {
+				lines[len(lines)-1] = `{"op":"put","entity":"Customer","values":{"id":1}}`
+			}
+		}
+		return f.try(nil, append(lines, fmt.Sprintf(`{"op":"link","relationship":"Places","from":{"id":1},"to":{"id":%d}}`, turns))...)
+	}
+	require.NoError(t, try(limits.OpenTurns-1))
+	require.ErrorContains(t, try(limits.OpenTurns+1), fmt.Sprint("within ", limits.OpenTurns, " turns"))
+}
+
+func TestATTLReachesOnlyWhatWasWritten(t *testing.T) {
+	f := newModelled(t, liftDir+"shop.cql", liftDir+"shop.yaml")
+	f.commit(`{"op":"link","relationship":"Places","from":{"id":1,"name":"Ann"},"to":{"id":11,"cents":5}}`)
+	for line, want := range map[string]map[string]int32{
+		`{"op":"put","table":"db.recent_orders","row":{"id":11,"cents":6},"ttl":60}`: {
+			"recent_orders.cents": 60, "orders.cents": 0, "orders_by_customer.cents": 0, "orders_by_customer.spent": 0, "search.cents": 0,
+		},
+		`{"op":"put","table":"db.orders","row":{"id":11,"cents":6}}`: {
+			"recent_orders.cents": 600, "orders.cents": 0, "orders_by_customer.cents": 0, "orders_by_customer.spent": 0, "search.cents": 0,
+		},
+		`{"op":"update","table":"db.customers","key":{"id":1},"set":{"note":"new"},"ttl":60}`: {"customers.note": 60},
+	} {
+		effect, err := f.evaluate(f.parse(line), nil)
+		require.NoError(t, err)
+		got := map[string]int32{}
+		for _, w := range effect.Writes["db"] {
+			for _, c := range w.Cells {
+				got[w.Table+"."+c.Column] = c.TTL
+			}
+		}
+		require.Equal(t, want, got, line)
 	}
 }
 

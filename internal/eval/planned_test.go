@@ -106,12 +106,25 @@ func TestPlanningGrowsInLineWithTheJob(t *testing.T) {
 			}
 			return lines
 		},
+		"writes to tables that are lifted together": func(_ *fixture, n int) (lines []string) {
+			for id := range n {
+				lines = append(lines, fmt.Sprintf(`{"op":"insert","table":"db.posts","row":{"p":0,"id":%d}}`, id))
+			}
+			return lines
+		},
+		"writes to tables that are lifted one by one": func(_ *fixture, n int) (lines []string) {
+			for id := range n {
+				lines = append(lines, fmt.Sprintf(`{"op":"put","table":"db.ids","row":{"id":%d}}`, id),
+					fmt.Sprintf(`{"op":"update","table":"db.posts","key":{"p":0,"id":%d},"set":{"mine":1}}`, id))
+			}
+			return lines
+		},
 	} {
 		cost := func(n int) uint64 {
 			f := newFixture(t)
-			f.applyModel("CREATE TABLE posts (p int, id int, mine int, PRIMARY KEY (p, id));", `{store: db, entities: {Post: {key: [id]}},
+			f.applyModel("CREATE TABLE posts (p int, id int, mine int, PRIMARY KEY (p, id)); CREATE TABLE ids (id int PRIMARY KEY);", `{store: db, entities: {Post: {key: [id]}},
 				relationships: {Begets: {from: Post, to: Post, cardinality: one-to-many, on_delete: cascade}},
-				tables: {posts: {rows: Post, columns: {p: 0, id: Post.id}}}}`)
+				tables: {posts: {rows: Post, columns: {p: 0, id: Post.id}}, ids: {rows: Post, columns: {id: Post.id}}}}`)
 			writes := f.parse(job(f, n)...)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)

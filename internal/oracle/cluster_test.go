@@ -27,6 +27,8 @@ type cluster struct {
 	sql    bool
 	// imports has an import follow each transaction.
 	imports bool
+	// lifts has writes to modelled tables follow each, and counts them.
+	lifts *coverage
 }
 
 func onCassandra(t *testing.T) cluster { return onServer(t, testenv.Cassandra(t), false) }
@@ -40,7 +42,7 @@ func onServer(t *testing.T, url string, sql bool) cluster {
 		Stores:   map[string]string{store: url},
 		Settings: node.Settings{StoreTimeout: clustertest.Patience},
 	})
-	return cluster{c.Client, c.Wire, c.Stores[store].Direct, sql, false}
+	return cluster{client: c.Client, admin: c.Wire, direct: c.Stores[store].Direct, sql: sql}
 }
 
 // onBolt starts a lone node, since a long run needs thousands of clusters.
@@ -69,7 +71,7 @@ func onBolt(t *testing.T) cluster {
 	client, err := tx.Dial(t.Context(), tx.Config{Addrs: []string{addr}, Timeout: clustertest.Patience})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close()) })
-	return cluster{client, admin, direct, false, false}
+	return cluster{client: client, admin: admin, direct: direct}
 }
 
 // borrowed is a store that outlives the leader's use of it.

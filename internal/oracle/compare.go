@@ -141,7 +141,7 @@ func (s *shape) agrees(want, got Row) bool {
 		a, wanted := want[name]
 		b, present := got[name]
 		zeros := slices.Contains(s.counters, name) && isZero(a) && isZero(b)
-		if (a != b || wanted != present) && a != unspecified && !zeros {
+		if (a != b || wanted != present) && a != Unspecified && !zeros {
 			return false
 		}
 	}

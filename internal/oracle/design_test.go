@@ -20,6 +20,8 @@ type design struct {
 	entities      []*entity
 	relationships []*relationship
 	tables        []*table
+	// whole says that the tables show all of every entity and link.
+	whole bool
 }
 
 type attribute struct {

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// unspecified stands for a value that the specification does not fix. Any agrees with it.
-const unspecified = "(unspecified)"
+// Unspecified stands for a value that the specification does not fix. Any agrees with it.
+const Unspecified = "(unspecified)"
 
 // identity returns the values of a match that tell its row from every other,
 // before a move and after it. An end that follows from the others is not among
@@ -112,7 +112,7 @@ func (t *table) carry(before, after map[string]tableRow) {
 			case origin != nil:
 				row.take(origin, []string{name})
 			case row.vague:
-				row.Row[name] = unspecified
+				row.Row[name] = Unspecified
 			case before[id].keyedBy == row.keyedBy:
 				row.take(before[id].Row, []string{name})
 			}
@@ -133,12 +133,12 @@ func (t *table) carryStatic(name string, origins map[string]Row, after map[strin
 		origin, partition := origins[row.identity], row.id(t.partition)
 		if v, ok := origin[name]; ok && !occupied[origin.id(t.partition)] {
 			if rival, ok := arriving[partition]; ok && rival != v {
-				v = unspecified // two partitions have emptied into one
+				v = Unspecified // two partitions have emptied into one
 			}
 			arriving[partition] = v
 		}
 		if origin == nil && row.vague {
-			arriving[partition] = unspecified
+			arriving[partition] = Unspecified
 		}
 	}
 	for _, row := range after {

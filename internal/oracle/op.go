@@ -3,6 +3,8 @@ package oracle
 import (
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/lockstep-tx/lockstep/tx"
@@ -30,6 +32,8 @@ type Op struct {
 	// link are in the columns from.ATTRIBUTE and to.ATTRIBUTE.
 	Row                      tx.Row
 	Set, Add, Remove, Expect tx.Row
+	// Where stands for the key of an update or a delete in a table, with the values that it selects.
+	Where tx.Row
 	// Raw keeps a write to a modelled table from being lifted.
 	Raw bool
 }
@@ -45,15 +49,22 @@ func (op Op) Send(t *tx.Tx) {
 	if op.Raw {
 		options = append(options, tx.Raw())
 	}
+	var key any
+	if op.Where == nil {
+		key = op.Row
+	}
+	for _, column := range slices.Sorted(maps.Keys(op.Where)) {
+		options = append(options, tx.Where(column, "=", op.Where[column]))
+	}
 	switch from, to, values := splitLink(op.Row); op.Kind {
 	case Put:
 		t.Put(op.Target, op.Row, options...)
 	case Insert:
 		t.Insert(op.Target, op.Row, options...)
 	case Update:
-		t.Update(op.Target, op.Row, options...)
+		t.Update(op.Target, key, options...)
 	case Delete:
-		t.Delete(op.Target, op.Row, options...)
+		t.Delete(op.Target, key, options...)
 	case Link:
 		t.Link(op.Target, from, to, values)
 	case Unlink:
@@ -67,6 +78,9 @@ func (op Op) String() string {
 		if len(c.columns) > 0 {
 			words = append(words, c.name, string(must(json.Marshal(c.columns))))
 		}
+	}
+	if op.Where != nil {
+		words = append(words, "where", string(must(json.Marshal(op.Where))))
 	}
 	if op.Raw {
 		words = append(words, "raw")

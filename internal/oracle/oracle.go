@@ -127,6 +127,9 @@ func (s *State) Orphans(relationship string) (keys []Row) {
 	return keys
 }
 
+// Settle ends a run of operations if the rules hold, as a lifted write does.
+func (s *State) Settle() { _ = s.endRun() }
+
 func (s *State) endRun() error {
 	if err := s.Violations(); err != nil {
 		return err

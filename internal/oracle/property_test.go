@@ -55,6 +55,9 @@ func runModel(t *testing.T, c cluster, first, next int, seen *coverage) {
 	designer := newDice(first/sequencesPerModel, 0)
 	designer.sql = c.sql
 	m := designer.design()
+	if c.lifts != nil && first/sequencesPerModel%2 == 0 {
+		designer.complete(m)
+	}
 	check := func(seed int, story []string, err error) {
 		t.Helper()
 		if err != nil {
@@ -91,10 +94,13 @@ func (s *sequence) run(ctx context.Context) error {
 		if err := s.commit(ctx, s.transaction()); err != nil {
 			return err
 		}
-		if !s.imports {
-			continue
+		var err error
+		if s.imports {
+			err = s.load(ctx)
+		} else if s.lifts != nil {
+			err = s.liftedTransaction(ctx)
 		}
-		if err := s.load(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}

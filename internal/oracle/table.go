@@ -14,6 +14,25 @@ type tableRow struct {
 	vague    bool
 	// keyedBy tells the ends and links from which its key comes.
 	keyedBy string
+	// view and match give it, unless the table is distinct.
+	view  int
+	match Row
+}
+
+// Origin is a row, the number of its view, and the ends, links and elements of its match.
+type Origin struct {
+	Row, Match Row
+	View       int
+}
+
+// Origins returns those of a table's rows, or none if it is distinct.
+func (s *State) Origins(target string) (origins []Origin) {
+	for _, row := range inOrder(s.tableRows(s.model.table(target))) {
+		if row.match != nil {
+			origins = append(origins, Origin{row.Row, row.match, row.view})
+		}
+	}
+	return origins
 }
 
 // tableRows returns a table's rows by their keys.
@@ -37,7 +56,7 @@ func (s *State) tableRows(t *table) map[string]tableRow {
 			if t.distinct && rows[id].Row == nil {
 				rows[id] = tableRow{Row: key, identity: id}
 			} else if !t.distinct {
-				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague, m.values.id(v.keyEnds(t.key))}
+				rows[id] = tableRow{key, strconv.Itoa(i) + m.values.id(identity), vague, m.values.id(v.keyEnds(t.key)), i, m.values}
 			}
 			if statics[partition] == nil {
 				statics[partition] = Row{}

@@ -43,8 +43,14 @@ func (s Schema) FullModel(store string) string {
 		s.concept(store, "item"), s.concept(store, "holds"), s.name(history.LateCopies), s.name(history.LateTotals))
 }
 
-// performOnItem writes an item as an entity, and reads it as one or from either table.
+// performOnItem writes and reads an item as an entity, or in either table.
 func performOnItem(s *script, op history.Op) (history.Rows, error) {
+	// Writes to two copies of one item would be taken together, as one change. The checker takes each in turn.
+	isFirst := !slices.ContainsFunc(s.record.Ops, func(earlier history.Op) bool { return earlier.Place == op.Place && earlier.Key == op.Key })
+	if op.Kind != history.Get && op.Kind != history.Scan && isFirst && s.oneIn(2) {
+		writeItemToTable(s, op)
+		return nil, nil
+	}
 	schema, elements := s.run.Schema, func(v int64) []int64 { return []int64{v} }
 	entity, item := schema.concept(op.Store, "item"), stored[int64]{s.group, op.Key, op.Value}
 	holds, shelf := schema.concept(op.Store, "holds"), tx.Row{"number": op.Value % shelves}
@@ -63,4 +69,21 @@ func performOnItem(s *script, op history.Op) (history.Rows, error) {
 		return perform(s, entity, op, op.Value, elements)
 	}
 	return nil, nil
+}
+
+// writeItemToTable leaves it to the cluster to lift the write, and spread it.
+func writeItemToTable(s *script, op history.Op) {
+	items, copies := s.run.Schema.qualified(op.Place), s.run.Schema.qualified(history.Place{Store: op.Store, Table: history.Copies})
+	shelved := tx.Row{"grp": s.group, "shelf": op.Value % shelves, "k": op.Key, "v": op.Value}
+	switch {
+	case op.Kind == history.Put:
+		s.tx.Put(copies, shelved)
+	case op.Kind == history.Insert:
+		s.tx.Insert(items, stored[int64]{s.group, op.Key, op.Value})
+		s.tx.Put(copies, shelved)
+	case s.oneIn(2):
+		s.tx.Delete(items, tx.Row{"grp": s.group, "k": op.Key})
+	default:
+		s.tx.Delete(copies, nil, tx.Where("grp", "=", s.group), tx.Where("k", "=", op.Key))
+	}
 }

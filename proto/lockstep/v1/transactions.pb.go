@@ -700,7 +700,10 @@ type ReadResponse struct {
 	// Set when more rows may follow, even if this page has none.
 	Cursor []byte `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Pass these to Commit, which aborts if what was read has changed.
-	Checks        [][]byte `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
+	Checks [][]byte `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
+	// A model keeps the table, so the rows may depend on writes to other tables. If this
+	// is not set, a request need carry none of those.
+	Modelled      bool `protobuf:"varint,5,opt,name=modelled,proto3" json:"modelled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -761,6 +764,13 @@ func (x *ReadResponse) GetChecks() [][]byte {
 		return x.Checks
 	}
 	return nil
+}
+
+func (x *ReadResponse) GetModelled() bool {
+	if x != nil {
+		return x.Modelled
+	}
+	return false
 }
 
 type CommitRequest struct {
@@ -1522,12 +1532,13 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\tinclusive\x18\x03 \x01(\bR\tinclusive\x1aJ\n" +
 	"\bKeyEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
-	"\x05value\x18\x02 \x01(\v2\x12.lockstep.v1.ValueR\x05value:\x028\x01\"\xbe\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.lockstep.v1.ValueR\x05value:\x028\x01\"\xda\x01\n" +
 	"\fReadResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x121\n" +
 	"\x04rows\x18\x02 \x03(\v2\x1d.lockstep.v1.ReadResponse.RowR\x04rows\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\fR\x06cursor\x12\x16\n" +
-	"\x06checks\x18\x04 \x03(\fR\x06checks\x1a1\n" +
+	"\x06checks\x18\x04 \x03(\fR\x06checks\x12\x1a\n" +
+	"\bmodelled\x18\x05 \x01(\bR\bmodelled\x1a1\n" +
 	"\x03Row\x12*\n" +
 	"\x06values\x18\x01 \x03(\v2\x12.lockstep.v1.ValueR\x06values\"\xc5\x01\n" +
 	"\rCommitRequest\x12\x0e\n" +
