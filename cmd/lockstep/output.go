@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -72,14 +71,6 @@ func printable(text string) string {
 		}
 	}
 	return b.String()
-}
-
-// logger returns the log of a command that keeps running.
-func (a *app) logger() *slog.Logger {
-	if a.json {
-		return slog.New(slog.NewJSONHandler(a.stderr, nil))
-	}
-	return slog.New(slog.NewTextHandler(a.stderr, nil))
 }
 
 // each converts every item, and gives an empty list for none, which JSON prints as [].

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,7 @@ import (
 
 func (a *app) participantCommand(link parentLink) *cobra.Command {
 	var file, addr string
+	var newLogger func() (*slog.Logger, error)
 	command := &cobra.Command{
 		Use:   "participant --file FILE --listen ADDR",
 		Short: "Serve a bbolt store",
@@ -21,7 +23,10 @@ func (a *app) participantCommand(link parentLink) *cobra.Command {
   lockstep store add library grpc://127.0.0.1:7410`,
 		Args: takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			logger := a.logger()
+			logger, err := newLogger()
+			if err != nil {
+				return err
+			}
 			listener, err := listen(addr, link, logger)
 			if err != nil {
 				return err
@@ -46,6 +51,7 @@ func (a *app) participantCommand(link parentLink) *cobra.Command {
 	}
 	command.Flags().StringVar(&file, "file", "", "the bbolt file")
 	command.Flags().StringVar(&addr, "listen", "", "the address to listen on")
+	newLogger = a.logFlags(command)
 	requireFlags(command, "file", "listen")
 	return command
 }

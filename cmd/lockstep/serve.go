@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
 	"github.com/lockstep-tx/lockstep/internal/node"
 	"github.com/lockstep-tx/lockstep/internal/storeurl"
+	"github.com/lockstep-tx/lockstep/internal/tracing"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 )
@@ -29,6 +30,7 @@ type parentLink func() *devcluster.Child
 func (a *app) serveCommand(link parentLink) *cobra.Command {
 	config := node.Config{Settings: node.Settings{}.WithDefaults(), Version: version()}
 	var addr, peers string
+	var newLogger func() (*slog.Logger, error)
 	command := &cobra.Command{
 		Use:   "serve --id ID --dir DIR --peers ID=ADDR,...",
 		Short: "Run one node",
@@ -44,7 +46,16 @@ restart. Give all nodes the same --peers and the same settings.`,
 			if err := checkSettings(config.Settings); err != nil {
 				return err
 			}
-			config.Logger = a.logger().With("node", config.ID)
+			logger, err := newLogger()
+			if err != nil {
+				return err
+			}
+			config.Logger = logger.With("node", config.ID)
+			var flush func()
+			if config.Tracer, flush, err = tracing.Start(ctx, config.ID, config.Version, config.Logger); err != nil {
+				return err
+			}
+			defer flush()
 			if config.Listener, err = listen(cmp.Or(addr, self.Address), link, config.Logger); err != nil {
 				return err
 			}
@@ -58,6 +69,7 @@ restart. Give all nodes the same --peers and the same settings.`,
 			return serve(child.Context(), config, child.Ready, child.Injector.Close)
 		}),
 	}
+	newLogger = a.logFlags(command)
 	flags := command.Flags()
 	flags.StringVar(&config.ID, "id", "", "this node's name among the peers")
 	flags.StringVar(&config.Dir, "dir", "", "the directory for this node's log")

@@ -40,7 +40,8 @@ func (m *storeModel) backfill() {
 		if m.ctx.Err() != nil {
 			return
 		}
-		logger.Warn("a backfill failed, and is tried again", "error", err)
+		// The message may quote a row.
+		logger.Warn("a backfill failed, and is tried again: see `lockstep model show`", "reason", reasonName(problem.From(err).Reason))
 		m.setback.Store(&setback{problem.Text(err), m.filling.Progress().GetRowsWritten()})
 		select {
 		case <-m.ctx.Done():

@@ -25,9 +25,9 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 	}
 	f, first := l.board(id)
 	if first {
-		l.spawn(func() { l.commit(f, request, w, l.newPipeline(f, request, w)) })
+		l.spawn(func() { l.commit(f, request, w, l.newPipeline(f, request, w), l.startWatch(ctx, id)) })
 	} else {
-		l.load.free(w)
+		defer l.load.free(w)
 	}
 	if err := l.wait(ctx, f.decided, nil); err != nil {
 		return nil, err
@@ -44,8 +44,7 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 
 // commit is the commit path. When the epoch ends under it, it just stops, with
 // its locks held: the next leader reads in the log how far it came.
-func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeline) {
-	watch := l.startWatch(f.id)
+func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeline, watch stopwatch) {
 	defer watch.stop()
 	decision := txlog.Decision{ID: f.id, SpareKey: request.GetCheckOnly()}
 	if request.GetImport() == nil { // whose key is in the ledger
@@ -145,7 +144,7 @@ func (l *Leader) screen(request *pb.CommitRequest, d txlog.Decision) error {
 		return problem.New(problem.Invalid, "a commit that only checks takes no writes")
 	case d.Key != nil && !d.SpareKey && log.Keys() >= l.config.MaxKeys:
 		// Forgetting a key early could apply a transaction twice.
-		return problem.New(problem.Overloaded,
+		return problem.New(problem.Full,
 			"the cluster holds %d idempotency keys, which is its limit: raise --max-keys or lower --key-retention", l.config.MaxKeys)
 	default:
 		return nil

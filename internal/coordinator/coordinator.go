@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/participant"
 )
@@ -26,6 +28,8 @@ type Config struct {
 	Now     func() time.Time
 	Logger  *slog.Logger
 	Metrics *Metrics
+	// Tracer alone may be nil, which turns spans off.
+	Tracer trace.Tracer
 	// LockTimeout bounds the wait for locks, and StoreTimeout one call to a store.
 	LockTimeout  time.Duration
 	StoreTimeout time.Duration

@@ -101,7 +101,7 @@ func (i *importing) checkLedger() error {
 		return problem.New(problem.Exists, "other rows were imported under the key %.80q on %s: give these a key of their own",
 			earlier.Key, earlier.Started.UTC().Format(time.RFC3339))
 	case !log.CanImport(i.entry):
-		return problem.New(problem.Overloaded, "the ledger holds %d imports, which is its limit: lower --import-retention", limits.Imports)
+		return problem.New(problem.Full, "the ledger holds %d imports, which is its limit: lower --import-retention", limits.Imports)
 	default:
 		return nil
 	}

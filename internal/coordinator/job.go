@@ -81,7 +81,7 @@ func (s *site) Commit(ctx context.Context, reads []eval.Read, revise func([]part
 	for try := 1; ; try++ {
 		f, _ := l.board(txid.New(l.Second()))
 		t := &mending{transaction: &transaction{scope: l.newScope(0, f.id.String()), flight: f}, site: s, reads: reads, revise: revise}
-		l.spawn(func() { l.commit(f, &pb.CommitRequest{}, 0, t) })
+		l.spawn(func() { l.commit(f, &pb.CommitRequest{}, 0, t, l.startWatch(ctx, f.id)) })
 		// The job keeps its turn until the decision, or the next one might miss the writes.
 		if err := l.wait(l.ctx, f.decided, nil); err != nil {
 			return err

@@ -70,7 +70,9 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 		}
 		cause := problem.From(store.explain(err))
 		if f.fail(b, cause, time.Since(began) >= l.patience(err)) {
-			l.config.Logger.Warn("transaction is committed but blocked", "tx", f.id.String(), "error", cause)
+			// The store's own words may quote a row.
+			l.config.Logger.Warn("transaction is committed but blocked: see `lockstep tx show`",
+				"tx", f.id.String(), "store", b.Store, "reason", reasonName(cause.Reason))
 		}
 		if errors.Is(err, participant.ErrRestamp) {
 			if commit.Timestamp, err = l.epoch.Restamp(f.id); err != nil {

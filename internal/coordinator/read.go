@@ -13,7 +13,7 @@ import (
 
 // Read returns a row or a page as of one moment during the call.
 func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *pb.ReadResponse, err error) {
-	began := time.Now()
+	began, span := time.Now(), l.startSpan(ctx, "lockstep.read")
 	err = l.look(request, fmt.Sprintf("a read of %.120s", request.GetTable()), func(s *scope) error {
 		return s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 			query, err := eval.BindQuery(resolve, request)
@@ -28,6 +28,7 @@ func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *p
 		})
 	})
 	l.config.Metrics.reads.Observe(time.Since(began).Seconds())
+	endSpan(span, err)
 	return response, err
 }
 

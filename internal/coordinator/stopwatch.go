@@ -1,10 +1,16 @@
 package coordinator
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -33,7 +39,7 @@ const (
 	resultUnknown   result = "unknown" // the epoch ended first
 )
 
-// stopwatch follows one transaction down the commit path, for the metrics and the
+// stopwatch follows one transaction down the commit path, for the metrics, the spans and the
 // debug log. It gives reasons and never messages, which may quote users' rows.
 type stopwatch struct {
 	leader        *Leader
@@ -41,17 +47,27 @@ type stopwatch struct {
 	began, lapped time.Time
 	result        result
 	reason        pb.Reason
+	// span is nil unless the transaction is traced.
+	span trace.Span
 }
 
-func (l *Leader) startWatch(id txid.ID) stopwatch {
-	now := time.Now()
-	return stopwatch{leader: l, id: id, began: now, lapped: now}
+func (l *Leader) startWatch(caller context.Context, id txid.ID) stopwatch {
+	span, now := l.startSpan(caller, "lockstep.commit"), time.Now()
+	if span != nil {
+		span.SetAttributes(attribute.String("lockstep.tx", id.String()))
+	}
+	return stopwatch{leader: l, id: id, began: now, lapped: now, span: span}
 }
 
 // lap ends a phase, and starts the next.
 func (s *stopwatch) lap(p phase) {
 	now := time.Now()
 	s.leader.config.Metrics.phases[p].Observe(now.Sub(s.lapped).Seconds())
+	if s.span != nil {
+		_, span := s.leader.config.Tracer.Start(trace.ContextWithSpan(s.leader.ctx, s.span), "lockstep."+phaseNames[p],
+			trace.WithTimestamp(s.lapped), trace.WithAttributes(attribute.String("lockstep.tx", s.id.String())))
+		span.End(trace.WithTimestamp(now))
+	}
 	s.lapped = now
 }
 
@@ -61,7 +77,7 @@ func (s *stopwatch) decided(verdict txlog.Verdict, failure error) {
 	config := &s.leader.config
 	switch state := verdict.State; {
 	case state == txlog.Unseen:
-		s.result = resultUnknown
+		s.result, s.reason = resultUnknown, problem.NoLeader
 	case state == txlog.Expired:
 		s.result = resultExpired
 	case state == txlog.Duplicate || errors.Is(failure, errAnswered):
@@ -79,13 +95,23 @@ func (s *stopwatch) decided(verdict txlog.Verdict, failure error) {
 		if s.result == resultAborted {
 			logger = logger.With("reason", reasonName(s.reason))
 		}
+		if s.span != nil {
+			logger = logger.With("trace", s.span.SpanContext().TraceID().String())
+		}
 		logger.Debug("transaction has its outcome", "seconds", s.lapped.Sub(s.began).Seconds())
 	}
 }
 
-// stop times a commit, unless the epoch has cut it short.
+// stop ends the span, and times a commit that the epoch has not cut short.
 func (s *stopwatch) stop() {
 	if s.result == resultCommitted && s.leader.ctx.Err() == nil {
 		s.leader.config.Metrics.commits.Observe(s.lapped.Sub(s.began).Seconds())
+	}
+	if s.span != nil {
+		s.span.SetAttributes(attribute.String("lockstep.outcome", string(s.result)))
+		if s.reason != 0 {
+			s.span.SetStatus(codes.Error, reasonName(s.reason))
+		}
+		s.span.End()
 	}
 }

@@ -65,6 +65,16 @@ func TestWhatPackagesLink(t *testing.T) {
 	}
 }
 
+func TestOnlyTheCommandLinksTheSDKForSpans(t *testing.T) {
+	var linkers []string
+	for name, linked := range list(t, "Deps") {
+		if len(among(linked, []string{"go.opentelemetry.io/otel/sdk", "google.golang.org/grpc"})) > 0 {
+			linkers = append(linkers, name)
+		}
+	}
+	require.ElementsMatch(t, []string{"cmd/lockstep", "internal/tracing"}, linkers)
+}
+
 func TestOnlyTheLogImportsRaft(t *testing.T) {
 	var importers []string
 	for name, imports := range list(t, "Imports") {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/server"
@@ -41,6 +42,7 @@ type Config struct {
 	Now       func() time.Time
 	Logger    *slog.Logger
 	Registry  *prometheus.Registry
+	Tracer    trace.Tracer
 	Trace     func(coordinator.Step)
 	Intercept func(server.Transactions) server.Transactions
 	// Disk stands in for each write of entries to the log file.
@@ -131,7 +133,7 @@ func New(config Config) (*Node, error) {
 	n.coordinator = coordinator.Start(coordinator.Config{
 		Log: log, OpenStore: config.OpenStore, Now: config.Now, Logger: config.Logger, Metrics: metrics, Trace: config.Trace,
 		LockTimeout: config.LockTimeout, StoreTimeout: config.StoreTimeout, MaxKeys: config.MaxKeys,
-		Uploads: filepath.Join(config.Dir, "lockstep-uploads"),
+		Uploads: filepath.Join(config.Dir, "lockstep-uploads"), Tracer: config.Tracer,
 	})
 	n.export(config)
 	n.http = server.NewHTTP(server.New(server.Config{

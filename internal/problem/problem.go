@@ -27,6 +27,7 @@ const (
 	NoLeader    = pb.Reason_REASON_NO_LEADER
 	DryRun      = pb.Reason_REASON_DRY_RUN
 	NotUploaded = pb.Reason_REASON_NOT_UPLOADED
+	Full        = pb.Reason_REASON_FULL
 )
 
 type meaning struct {
@@ -48,6 +49,7 @@ var meanings = map[pb.Reason]meaning{
 	NoLeader:    {connect.CodeUnavailable, "the cluster has no leader"},
 	DryRun:      {connect.CodeAborted, "it was a dry run, which found nothing wrong"},
 	NotUploaded: {connect.CodeFailedPrecondition, "the leader does not have all of its rows"},
+	Full:        {connect.CodeResourceExhausted, "the cluster had no room for another idempotency key or import"},
 }
 
 // meaningOf also answers for a reason that a later release sent or logged.
@@ -121,6 +123,9 @@ func RPC(err error) *connect.Error {
 	rpc := connect.NewError(meaningOf(found.Reason).code, errors.New(Text(found)))
 	if detail, err := connect.NewErrorDetail(found.Encode()); err == nil {
 		rpc.AddDetail(detail)
+	}
+	if found.Reason == Overloaded {
+		rpc.Meta().Set("Retry-After", "1")
 	}
 	return rpc
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"sync"
 
 	"connectrpc.com/connect"
@@ -30,16 +31,21 @@ func begin(leader *coordinator.Leader) *pb.BeginResponse {
 	return &pb.BeginResponse{Id: txid.New(leader.Second()).String()}
 }
 
+// underCaller returns the context for the spans of a call that came alone.
+func underCaller(ctx context.Context, header http.Header) context.Context {
+	return leaderOf(ctx).Under(ctx, header.Get("Traceparent"), header.Get("Tracestate"))
+}
+
 func (transactionService) Begin(ctx context.Context, _ *connect.Request[pb.BeginRequest]) (*connect.Response[pb.BeginResponse], error) {
 	return respond(begin(leaderOf(ctx)), nil)
 }
 
 func (s transactionService) Read(ctx context.Context, r *connect.Request[pb.ReadRequest]) (*connect.Response[pb.ReadResponse], error) {
-	return respond(s.Intercept(leaderOf(ctx)).Read(ctx, r.Msg))
+	return respond(s.Intercept(leaderOf(ctx)).Read(underCaller(ctx, r.Header()), r.Msg))
 }
 
 func (s transactionService) Commit(ctx context.Context, r *connect.Request[pb.CommitRequest]) (*connect.Response[pb.Outcome], error) {
-	return respond(s.Intercept(leaderOf(ctx)).Commit(ctx, r.Msg))
+	return respond(s.Intercept(leaderOf(ctx)).Commit(underCaller(ctx, r.Header()), r.Msg))
 }
 
 func (s transactionService) Resolve(ctx context.Context, r *connect.Request[pb.ResolveRequest]) (*connect.Response[pb.Outcome], error) {
@@ -126,6 +132,7 @@ func (s *session) send(ctx context.Context) error {
 }
 
 func (s *session) answer(ctx context.Context, call *pb.SessionRequest_Call) *pb.SessionResponse_Reply {
+	ctx = s.leader.Under(ctx, call.GetTraceparent(), call.GetTracestate())
 	var err error
 	reply := &pb.SessionResponse_Reply{Tag: call.GetTag()}
 	read, outcome := &pb.SessionResponse_Reply_Read{}, &pb.SessionResponse_Reply_Outcome{}

@@ -53,7 +53,7 @@ func (l *ledger) judge(i *Import) (original *Import, abort pb.Reason) {
 		return nil, problem.Exists
 	case len(l.committed) >= limits.Imports:
 		// Forgetting one early could import it twice.
-		return nil, problem.Overloaded
+		return nil, problem.Full
 	default:
 		return nil, 0
 	}

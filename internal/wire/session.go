@@ -135,7 +135,7 @@ func (s *session) call(ctx context.Context, call *pb.SessionRequest_Call, size i
 	for place := s.places; err == nil; {
 		select {
 		case place <- struct{}{}:
-			place, err = nil, s.outbox.Add(outgoing{&pb.SessionRequest_Call{Tag: tag, Request: call.GetRequest()}, size})
+			place, err = nil, s.outbox.Add(outgoing{traced(ctx, &pb.SessionRequest_Call{Tag: tag, Request: call.GetRequest()}), size})
 		case reply := <-waiter:
 			return reply, nil
 		case <-ctx.Done():

@@ -45,7 +45,7 @@ const (
 	Reason_REASON_INTERRUPTED Reason = 8
 	// Resolve came before the decision.
 	Reason_REASON_RESOLVED Reason = 9
-	// The leader is at one of its limits.
+	// Too much is under way. Wait a little, and try again.
 	Reason_REASON_OVERLOADED Reason = 10
 	// There is no leader, or it was deposed during the call.
 	Reason_REASON_NO_LEADER Reason = 11
@@ -53,6 +53,8 @@ const (
 	Reason_REASON_DRY_RUN Reason = 12
 	// The leader lacks a batch of the import. Upload them again, and commit under a new id.
 	Reason_REASON_NOT_UPLOADED Reason = 13
+	// The cluster keeps as many idempotency keys or imports as it may, until some expire.
+	Reason_REASON_FULL Reason = 14
 )
 
 // Enum value maps for Reason.
@@ -72,6 +74,7 @@ var (
 		11: "REASON_NO_LEADER",
 		12: "REASON_DRY_RUN",
 		13: "REASON_NOT_UPLOADED",
+		14: "REASON_FULL",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":  0,
@@ -88,6 +91,7 @@ var (
 		"REASON_NO_LEADER":    11,
 		"REASON_DRY_RUN":      12,
 		"REASON_NOT_UPLOADED": 13,
+		"REASON_FULL":         14,
 	}
 )
 
@@ -1225,7 +1229,10 @@ type SessionRequest_Call struct {
 	//	*SessionRequest_Call_Read
 	//	*SessionRequest_Call_Commit
 	//	*SessionRequest_Call_Resolve
-	Request       isSessionRequest_Call_Request `protobuf_oneof:"request"`
+	Request isSessionRequest_Call_Request `protobuf_oneof:"request"`
+	// The caller's span, as in W3C's headers of these names, which a call that comes alone uses.
+	Traceparent   string `protobuf:"bytes,6,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Tracestate    string `protobuf:"bytes,7,opt,name=tracestate,proto3" json:"tracestate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1308,6 +1315,20 @@ func (x *SessionRequest_Call) GetResolve() *ResolveRequest {
 		}
 	}
 	return nil
+}
+
+func (x *SessionRequest_Call) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *SessionRequest_Call) GetTracestate() string {
+	if x != nil {
+		return x.Tracestate
+	}
+	return ""
 }
 
 type isSessionRequest_Call_Request interface {
@@ -1563,15 +1584,19 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\rSTATE_UNKNOWN\x10\x00\x12\x13\n" +
 	"\x0fSTATE_COMMITTED\x10\x01\x12\x11\n" +
 	"\rSTATE_ABORTED\x10\x02\x12\x11\n" +
-	"\rSTATE_EXPIRED\x10\x03\"\xc0\x02\n" +
+	"\rSTATE_EXPIRED\x10\x03\"\x82\x03\n" +
 	"\x0eSessionRequest\x126\n" +
-	"\x05calls\x18\x01 \x03(\v2 .lockstep.v1.SessionRequest.CallR\x05calls\x1a\xf5\x01\n" +
+	"\x05calls\x18\x01 \x03(\v2 .lockstep.v1.SessionRequest.CallR\x05calls\x1a\xb7\x02\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\x04R\x03tag\x121\n" +
 	"\x05begin\x18\x02 \x01(\v2\x19.lockstep.v1.BeginRequestH\x00R\x05begin\x12.\n" +
 	"\x04read\x18\x03 \x01(\v2\x18.lockstep.v1.ReadRequestH\x00R\x04read\x124\n" +
 	"\x06commit\x18\x04 \x01(\v2\x1a.lockstep.v1.CommitRequestH\x00R\x06commit\x127\n" +
-	"\aresolve\x18\x05 \x01(\v2\x1b.lockstep.v1.ResolveRequestH\x00R\aresolveB\t\n" +
+	"\aresolve\x18\x05 \x01(\v2\x1b.lockstep.v1.ResolveRequestH\x00R\aresolve\x12 \n" +
+	"\vtraceparent\x18\x06 \x01(\tR\vtraceparent\x12\x1e\n" +
+	"\n" +
+	"tracestate\x18\a \x01(\tR\n" +
+	"tracestateB\t\n" +
 	"\arequest\"\xf0\x02\n" +
 	"\x0fSessionResponse\x12<\n" +
 	"\areplies\x18\x01 \x03(\v2\".lockstep.v1.SessionResponse.ReplyR\areplies\x12\x14\n" +
@@ -1584,7 +1609,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\v2\x14.lockstep.v1.OutcomeH\x00R\aoutcome\x120\n" +
 	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemH\x00R\aproblemB\n" +
 	"\n" +
-	"\bresponse*\xb9\x02\n" +
+	"\bresponse*\xca\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -1600,7 +1625,8 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x12\x14\n" +
 	"\x10REASON_NO_LEADER\x10\v\x12\x12\n" +
 	"\x0eREASON_DRY_RUN\x10\f\x12\x17\n" +
-	"\x13REASON_NOT_UPLOADED\x10\r2\xd5\x02\n" +
+	"\x13REASON_NOT_UPLOADED\x10\r\x12\x0f\n" +
+	"\vREASON_FULL\x10\x0e2\xd5\x02\n" +
 	"\x12TransactionService\x12>\n" +
 	"\x05Begin\x12\x19.lockstep.v1.BeginRequest\x1a\x1a.lockstep.v1.BeginResponse\x12;\n" +
 	"\x04Read\x12\x18.lockstep.v1.ReadRequest\x1a\x19.lockstep.v1.ReadResponse\x12:\n" +
