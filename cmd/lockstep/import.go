@@ -48,7 +48,8 @@ relationship or a sharded table. The FILE "-" is standard input.
 
 A header names the columns or attributes, in any case and order. The ends of a
 relationship are from.id and to.id, by the names of their keys, and may be anywhere in
-the import or exist already. Every table that holds a copy of an entity or link is written.
+the import or exist already. Every table that holds a copy of an entity or link is written,
+and so it is for the rows of a table that a model keeps, unless --raw is given.
 
 A bad row commits nothing, and is reported as file:line:column. Running an import again
 is always safe: it resumes one that was cut short, and says "already imported" of one

@@ -1,5 +1,5 @@
-// Package bulk plans an import of entities and links, in memory that does not grow
-// with the rows but for a byte each.
+// Package bulk plans an import of entities, links and the rows of modelled tables, in
+// memory that does not grow with them but for a byte each.
 //
 // The rows are first merged into facts, one for each entity or link, in a file on the
 // leader's disk. Then the facts are judged and planned a slice at a time, against the

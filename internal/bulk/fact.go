@@ -59,14 +59,14 @@ func (f *fact) cell(attribute int) *cell {
 // fault blames a column of the key, or with -1 the whole row.
 func (f *fact) fault(column int, reason string) fault {
 	if column < 0 {
-		return fault{f.origin, f.concept, column, nil, reason}
+		return fault{f.origin, f.concept.Form, column, nil, reason}
 	}
-	return fault{f.origin, f.concept, column, f.key[column], reason}
+	return fault{f.origin, f.concept.Form, column, f.key[column], reason}
 }
 
 // faultOf blames an attribute, in the row that gave it if any did.
 func (f *fact) faultOf(attribute int, reason string) fault {
-	blamed := fault{f.origin, f.concept, len(f.key) - f.concept.KeyLen + attribute, nil, reason}
+	blamed := fault{f.origin, f.concept.Form, len(f.key) - f.concept.KeyLen + attribute, nil, reason}
 	if c := f.cell(attribute); c != nil {
 		blamed.origin, blamed.value = c.origin, c.Value
 	}

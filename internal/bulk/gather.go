@@ -23,7 +23,7 @@ type Row struct {
 // Add merges some rows of a concept's form into the facts.
 func (l *Load) Add(c *model.Concept, name string, rows []Row) error {
 	own := l.sources.add(source{name: name})
-	ends := [2]int{l.sources.add(source{name, "from."}), l.sources.add(source{name, "to."})}
+	ends := [2]int{l.sources.add(source{name: name, prefix: "from."}), l.sources.add(source{name: name, prefix: "to."})}
 	var facts []*fact
 	for _, r := range rows {
 		f := &fact{concept: c, stated: true, origin: origin{own, r.Line, r.Number}, key: r.Values[:c.Form.KeyLen()]}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/model"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
@@ -23,6 +24,24 @@ type source struct {
 	name string
 	// prefix comes before their attributes in its header.
 	prefix string
+	// view is set instead if its rows are a table's, and the facts are those in a slot.
+	view *model.View
+	slot int
+}
+
+// heading returns what its header calls a column of a concept's form, or "" if it has none.
+func (s source) heading(form *catalog.Table, column int) string {
+	if s.view == nil {
+		return s.prefix + form.ColumnNames[column]
+	}
+	field, slot := s.view.Slots[s.slot].Concept.Fields[column], s.slot
+	if field.End >= 0 {
+		slot = s.view.JoinOf(slot).Ends[field.End]
+	}
+	if column = copyOf(s.view, model.Source{Slot: slot, Attribute: field.Index}); column < 0 {
+		return ""
+	}
+	return s.view.Table.ColumnNames[column]
 }
 
 type sources struct {
@@ -50,22 +69,21 @@ func (l *Load) place(o origin) string {
 	return fmt.Sprintf("%s:%d", l.sources.all[o.source].name, o.line)
 }
 
-// fault is what is wrong with a column of a concept's form, or if that is negative with a whole row.
+// fault is what is wrong with a column of a table or of a concept's form, or if that is negative with a whole row.
 type fault struct {
 	origin
-	concept *model.Concept
-	column  int
-	value   value.Value
-	reason  string
+	table  *catalog.Table
+	column int
+	value  value.Value
+	reason string
 }
 
 func (l *Load) report(f fault) {
 	from := l.sources.all[f.source]
 	reject := &pb.Reject{Source: from.name, Line: f.line, Reason: strings.ToValidUTF8(f.reason, "\uFFFD")}
 	if f.column >= 0 {
-		column := &f.concept.Form.Columns[f.column]
-		if reject.Column = from.prefix + column.Name; f.value != nil {
-			reject.Value = literal.Brief(column.Type, f.value)
+		if reject.Column = from.heading(f.table, f.column); f.value != nil {
+			reject.Value = literal.Brief(f.table.Columns[f.column].Type, f.value)
 		}
 	}
 	l.reject(f.row, reject)

@@ -70,7 +70,10 @@ func (l *Load) Plan(ctx context.Context) error {
 	if l.planned.Store(whole); l.failed {
 		return nil
 	}
-	return l.carry(ctx)
+	if err := l.carry(ctx); err != nil {
+		return err
+	}
+	return l.confirm(ctx)
 }
 
 // start takes facts from a place on, and returns that of the next.

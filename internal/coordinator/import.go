@@ -7,10 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/ingest"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -52,12 +54,15 @@ func (i *importing) evaluate(ctx context.Context, d *txlog.Decision) (err error)
 	}
 	i.stores = l.stores.Load() // its turn may have been long in coming
 	return i.withCurrentTables(ctx, func(resolve eval.Resolver) error {
-		load, err := ingest.NewLoad(i.upload, request.GetImport().GetUpsert(), i.refuseModelled(resolve))
+		load, err := ingest.NewLoad(i.upload, request.GetImport().GetUpsert(), resolve, i.keeper(ctx))
 		if err != nil {
 			return err
 		}
 		i.load.Store(load)
-		if _, err = i.Lock(ctx, load.Locks()); err == nil {
+		if _, err = i.Lock(ctx, load.Locks()); err == nil && i.remodelled() {
+			err = problem.Of(problem.Interrupted) // which an import that reads nothing would not find out
+		}
+		if err == nil {
 			err = i.confirmTables(ctx)
 		}
 		if err == nil {
@@ -107,21 +112,24 @@ func (i *importing) checkLedger() error {
 	}
 }
 
-// refuseModelled keeps an import from writing one copy of what a model has several of.
-func (i *importing) refuseModelled(resolve eval.Resolver) eval.Resolver {
-	return func(name string) (eval.Target, error) {
-		target, err := resolve(name)
-		if err != nil || target.Concept != nil || i.request.GetImport().GetRaw() {
-			return target, err
+// keeper keeps an import from writing one copy of what a model has several of, unless it is raw.
+func (i *importing) keeper(ctx context.Context) ingest.Keeper {
+	i.spreads = !i.request.GetImport().GetRaw()
+	return func(t *catalog.Table) (*model.Model, error) {
+		m := i.stores.models[t.Store]
+		if m == nil || !i.spreads {
+			return nil, nil
 		}
-		for _, t := range target.Table.Tables() {
-			if m := i.stores.models[t.Store]; m != nil {
-				if compiled, err := m.compile(i.tables[i.stores.byName[t.Store]]); err == nil && compiled.Writes(t) {
-					return target, problem.New(problem.Invalid, "table %s is kept by a model: import its entities and relationships, or give --raw to write this copy alone", t.FullName)
-				}
-			}
+		switch compiled, err := i.enterModel(ctx, m); {
+		case err == nil && compiled.Writes(t):
+			return compiled, nil
+		case !problem.Is(err, problem.Invalid):
+			return nil, err
+		case m.spec.Maps(t):
+			return nil, problem.New(problem.Invalid, "rows for table %s cannot be spread to its other copies, so give --raw to write it alone: %v", t.FullName, err)
+		default:
+			return nil, nil
 		}
-		return target, nil
 	}
 }
 

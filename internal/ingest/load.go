@@ -86,7 +86,7 @@ type move struct {
 }
 
 // NewLoad finds the targets of an upload.
-func NewLoad(upload *Upload, upsert bool, resolve eval.Resolver) (*Load, error) {
+func NewLoad(upload *Upload, upsert bool, resolve eval.Resolver, keeper Keeper) (*Load, error) {
 	l := &Load{upload: upload, upsert: upsert, repeats: map[uint32]uint32{}, moved: map[uint32]*move{}, rejects: rejects{spool: upload.spool}}
 	number := 0
 	for _, b := range upload.batches {
@@ -94,13 +94,16 @@ func NewLoad(upload *Upload, upsert bool, resolve eval.Resolver) (*Load, error) 
 		if err != nil {
 			return nil, err
 		}
-		var t *table
-		if found.Concept != nil {
-			t = l.includePlanned(found.Concept.Model, found, b.columns)
-		} else {
-			t = l.include(found.Table)
+		t, err := l.includeTarget(found, b.columns, keeper)
+		if err != nil {
+			return nil, err
 		}
 		t.parts, t.rows, number = append(t.parts, part{b, uint32(number)}), t.rows+b.rows, number+b.rows
+	}
+	for _, t := range l.tables {
+		if err := t.checkShards(keeper); err != nil {
+			return nil, err
+		}
 	}
 	for _, p := range l.plans {
 		if err := p.checkApart(l.tables); err != nil {

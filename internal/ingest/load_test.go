@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/eval"
+	"github.com/lockstep-tx/lockstep/internal/model"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -64,7 +65,7 @@ func upserted(t *testing.T, stored map[string][]participant.Row, references map[
 		return r.GetDigest()
 	}))
 	require.NoError(t, err)
-	load, err := NewLoad(upload, true, resolve)
+	load, err := NewLoad(upload, true, resolve, func(*catalog.Table) (*model.Model, error) { return nil, nil })
 	require.NoError(t, err)
 	require.NoError(t, load.Survey(t.Context(), eval.Reader(func(_ context.Context, reads []eval.Read) ([]participant.Page, error) {
 		return codec.Each(reads, func(r eval.Read) (page participant.Page) {

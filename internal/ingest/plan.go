@@ -21,19 +21,61 @@ type plan struct {
 	targets []*table
 }
 
-// includePlanned returns the entry of an entity or relationship.
-func (l *Load) includePlanned(m *model.Model, target eval.Target, columns []string) *table {
+// Keeper returns the model that keeps a table, or nil if that is to be written alone.
+type Keeper func(*catalog.Table) (*model.Model, error)
+
+// includeTarget returns the entry of what a batch names.
+func (l *Load) includeTarget(target eval.Target, columns []string, keeper Keeper) (*table, error) {
+	if c := target.Concept; c != nil {
+		p := l.planOf(c.Model)
+		p.Expect(c, columns)
+		return p.include(&table{Table: target.Table, concept: c}), nil
+	}
+	if target.Table.Sharding != nil {
+		return l.include(target.Table), nil
+	}
+	switch m, err := keeper(target.Table); {
+	case err != nil:
+		return nil, err
+	case m == nil:
+		return l.include(target.Table), nil
+	case m.Lifts(target.Table) == nil:
+		return nil, problem.New(problem.Invalid, "table %s is a helper, which its model fills: import the entities and relationships, or give --raw to write this table alone",
+			target.Table.FullName)
+	default:
+		p := l.planOf(m)
+		return p.include(&table{Table: target.Table}), p.ExpectRows(m.Lifts(target.Table))
+	}
+}
+
+// checkShards refuses a sharded table of which a model keeps a shard. It knows only its own store.
+func (t *table) checkShards(keeper Keeper) error {
+	for i := 0; t.Sharding != nil && i < len(t.shards); i++ {
+		if m, err := keeper(t.shards[i].Table); err != nil {
+			return err
+		} else if m != nil {
+			return problem.New(problem.Invalid, "table %s reaches %s, which a model keeps, and rows are not spread across shards: "+
+				"import the model's entities or that table by its own name, or give --raw to write this table alone", t.FullName, t.shards[i].FullName)
+		}
+	}
+	return nil
+}
+
+func (l *Load) planOf(m *model.Model) *plan {
 	at := slices.IndexFunc(l.plans, func(p *plan) bool { return p.model == m })
 	if at < 0 {
 		at, l.plans = len(l.plans), append(l.plans, &plan{Load: bulk.New(m, l.upsert), model: m})
 	}
-	p := l.plans[at]
-	p.Expect(target.Concept, columns)
+	return l.plans[at]
+}
+
+// include returns the entry that it has for a target, which is the one given if that is the first.
+func (p *plan) include(target *table) *table {
 	if i := slices.IndexFunc(p.targets, func(t *table) bool { return t.Table == target.Table }); i >= 0 {
 		return p.targets[i]
 	}
-	p.targets = append(p.targets, &table{Table: target.Table, concept: target.Concept})
-	return p.targets[len(p.targets)-1]
+	p.targets = append(p.targets, target)
+	return target
 }
 
 // checkApart refuses a table that the planner would read or write without seeing the import's rows for it.
@@ -78,8 +120,10 @@ func (l *Load) makePlan(ctx context.Context, p *plan) error {
 				rows = append(rows, bulk.Row{Line: r.line, Number: number, Values: slices.Clone(r.values), Given: slices.Clone(r.given)})
 				return nil
 			})
-			if err == nil {
+			if err == nil && t.concept != nil {
 				err = p.Add(t.concept, part.source, rows)
+			} else if err == nil {
+				err = p.AddRows(ctx, p.model.Lifts(t.Table), part.source, rows)
 			}
 			if err != nil {
 				return err

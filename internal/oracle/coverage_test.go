@@ -56,6 +56,10 @@ func (c *coverage) check(t *testing.T, sequences int) {
 	}
 	t.Logf("%d transactions committed", c.counts["committed"])
 	assert.Greater(t, c.counts["committed"], sequences*transactionsPerSequence/3, "too few transactions committed")
+	if imports, tried := c.counts[tableTried]; tried && sequences >= sequencesPerModel {
+		t.Logf("%d of %d imports into a table changed it", c.counts[tableImported], imports)
+		assert.Greater(t, c.counts[tableImported], sequences, "too few imports changed their table")
+	}
 	if sequences >= largeRun {
 		assert.Empty(t, c.missing(), "these never occurred")
 	}

@@ -59,7 +59,10 @@ func (s *sequence) load(ctx context.Context) error {
 	if _, rejected := errors.AsType[*tx.RejectedError](got); want == nil && got != nil || want != nil && !rejected {
 		return fmt.Errorf("the last import returned %q, want %q", fmt.Sprint(got), fmt.Sprint(want))
 	}
-	return s.state.Compare(ctx, s.direct)
+	if err := s.state.Compare(ctx, s.direct); err != nil {
+		return err
+	}
+	return s.loadTable(ctx)
 }
 
 // delivery is rows that do not contradict one another, and so may come in any order.
