@@ -28,6 +28,8 @@ type Node struct {
 	running *node.Node
 	skew    atomic.Int64
 
+	secretless atomic.Bool
+
 	mu sync.Mutex
 	// wired lasts while the node can reach its peers.
 	wired context.Context
@@ -45,7 +47,7 @@ func (n *Node) Start() {
 	n.Registry = prometheus.NewRegistry()
 	n.running, err = node.New(node.Config{
 		ID: n.ID, Dir: n.dir, Peers: c.peers, Listener: listener, Settings: c.settings, Registry: n.Registry,
-		Dial: n.dial, OpenStore: c.openStore,
+		Dial: n.dial, OpenStore: n.openStore,
 		Now: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) },
 		Trace: func(step coordinator.Step) {
 			if trace := c.trace.Load(); trace != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-tx/lockstep/internal/checkup"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal"
 	"github.com/lockstep-tx/lockstep/internal/server"
@@ -82,16 +83,22 @@ func (s *Store) open(ctx context.Context, url string) (participant.Participant, 
 	return storeurl.Opener{Getenv: storeurl.Environment(s.env), Dial: wire.DialTCP}.Open(ctx, url)
 }
 
-func (c *Cluster) openStore(ctx context.Context, url string) (participant.Participant, error) {
+// LoseSecrets empties the node's environment.
+func (n *Node) LoseSecrets() { n.secretless.Store(true) }
+
+func (n *Node) openStore(ctx context.Context, url string) (participant.Participant, error) {
 	store := &Store{}
-	for _, s := range c.Stores {
-		if s.URL == url {
+	for _, s := range n.cluster.Stores {
+		if s.URL == url && !n.secretless.Load() {
 			store = s
 		}
 	}
 	p, err := store.open(ctx, url)
 	if err != nil {
 		return nil, err
+	}
+	if checkup.IsVisit(ctx) {
+		return p, nil // with its checks, and with no call that a fault stands in for
 	}
 	if definer, speaksSQL := p.(participant.SQLDefiner); speaksSQL {
 		return faultySQL{faulty{p, store}, definer}, nil

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/doctor"
 	"github.com/lockstep-tx/lockstep/internal/server"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
@@ -138,6 +139,9 @@ func New(config Config) (*Node, error) {
 	n.export(config)
 	n.http = server.NewHTTP(server.New(server.Config{
 		ID: config.ID, Version: config.Version, Peers: config.Peers, Log: log, Coordinator: n.coordinator,
+		Doctor: doctor.New(doctor.Config{
+			ID: config.ID, Version: config.Version, Log: log, OpenStore: config.OpenStore, Now: config.Now, StoreTimeout: config.StoreTimeout,
+		}),
 		Raft: raft, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept, Registry: config.Registry,
 	}), config.Logger)
 

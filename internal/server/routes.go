@@ -30,6 +30,10 @@ var roles = map[string]access.Role{
 	rpc.TransactionServiceCommitProcedure:  access.Write,
 	rpc.TransactionServiceResolveProcedure: access.Write, // it records an abort
 
+	rpc.DoctorServiceDiagnoseProcedure:  access.Read,
+	rpc.DoctorServiceExamineProcedure:   access.Node,
+	rpc.DoctorServiceReadClockProcedure: access.Node,
+
 	rpc.ImportServiceDescribeTargetProcedure: access.Read,
 	rpc.ImportServiceListImportsProcedure:    access.Read,
 	rpc.ImportServiceUploadProcedure:         access.Write,

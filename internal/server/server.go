@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/doctor"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
@@ -33,6 +34,7 @@ type Config struct {
 	Peers       []txlog.Member
 	Log         *txlog.Log
 	Coordinator *coordinator.Coordinator
+	Doctor      *doctor.Doctor
 	Raft        *RaftListener
 	Dial        wire.Dialer
 	Logger      *slog.Logger
@@ -67,6 +69,7 @@ func New(config Config) http.Handler {
 	mux.Handle(lockstepv1connect.AdminServiceStatusProcedure, s.onLeader(admin, admin))
 	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)
 	s.monitor(mux)
+	s.routeDoctor(mux, options)
 	mux.Handle("GET "+raftPath, config.Raft)
 	return mux
 }

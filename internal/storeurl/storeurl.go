@@ -87,7 +87,7 @@ func (o Opener) resolve(u parts) (string, error) {
 		if match := placeholder.FindStringSubmatch(*field); match != nil {
 			secret := o.Getenv(match[1])
 			if secret == "" {
-				return "", fmt.Errorf("%s is not set on the leader: set it on every node", match[1])
+				return "", fmt.Errorf("%s is not set in the node's environment: set it on every node", match[1])
 			}
 			*field = url.User(secret).String()
 		}

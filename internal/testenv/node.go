@@ -21,6 +21,8 @@ type Node struct {
 	// script is the start of the command line that runs it.
 	script []string
 	dir    string
+	// file is the one in dir that holds the settings.
+	file, settings string
 }
 
 // StartNode starts a Cassandra with no keyspaces, which takes some seconds, and ends
@@ -53,9 +55,17 @@ func newNode(t testing.TB, installed, script string, args ...string) *Node {
 
 func (n *Node) launch(file, settings string) *Node {
 	n.t.Helper()
-	require.NoError(n.t, os.WriteFile(filepath.Join(n.dir, file), []byte(settings), 0o600))
+	n.file = file
+	n.Configure(settings)
 	n.Start()
 	return n
+}
+
+// Configure adds to the settings, from the next start on.
+func (n *Node) Configure(settings string) {
+	n.t.Helper()
+	n.settings += settings + "\n"
+	require.NoError(n.t, os.WriteFile(filepath.Join(n.dir, n.file), []byte(n.settings), 0o600))
 }
 
 // Kill ends the server as a crash would.

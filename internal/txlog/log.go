@@ -22,6 +22,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
 )
 
 // Config is what a node's log needs. Every field must be set.
@@ -213,6 +214,9 @@ func (l *Log) Applied() uint64 { return l.raft.AppliedIndex() }
 
 // Cluster returns the cluster's id, which is zero before its first epoch.
 func (l *Log) Cluster() uint64 { return view(l.machine, func(s *state) uint64 { return s.cluster }) }
+
+// Sweep returns what this replica knows can be discarded, which stays true.
+func (l *Log) Sweep() participant.Sweep { return view(l.machine, (*state).sweep) }
 
 // Timestamp returns the last write timestamp that this replica knows.
 func (l *Log) Timestamp() int64 { return view(l.machine, func(s *state) int64 { return s.timestamp }) }

@@ -49,6 +49,7 @@ type node struct {
 	transactions lockstepv1connect.TransactionServiceClient
 	admin        lockstepv1connect.AdminServiceClient
 	imports      lockstepv1connect.ImportServiceClient
+	doctor       lockstepv1connect.DoctorServiceClient
 }
 
 type search struct {
@@ -84,6 +85,7 @@ func NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, err
 			transactions: lockstepv1connect.NewTransactionServiceClient(web, "http://"+addr, plain),
 			admin:        lockstepv1connect.NewAdminServiceClient(web, "http://"+addr, plain),
 			imports:      lockstepv1connect.NewImportServiceClient(web, "http://"+addr, plain),
+			doctor:       lockstepv1connect.NewDoctorServiceClient(web, "http://"+addr, plain),
 		})
 	}
 	return c, nil

@@ -42,11 +42,16 @@ func (s *Store) mayUnmask(ctx context.Context, t *table) (allowed bool, err erro
 	}
 	err = list("UNMASK ON TABLE "+t.qualified, func(map[string]any) bool { return true })
 	switch {
-	case err != nil && (strings.Contains(err.Error(), "AllowAllAuthorizer") || strings.Contains(err.Error(), "not anonymous")):
-		return true, nil // the server checks no permissions
+	case checksNoPermissions(err):
+		return true, nil
 	case err != nil || allowed:
 		return allowed, err
 	}
 	err = list("ROLES", func(role map[string]any) bool { return role["super"] == true })
 	return allowed, err
+}
+
+// checksNoPermissions recognizes the answer of such a server to a LIST.
+func checksNoPermissions(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "AllowAllAuthorizer") || strings.Contains(err.Error(), "not anonymous"))
 }

@@ -165,9 +165,14 @@ client_encryption_options:
 		require.False(t, isRefusal(err))
 		require.NotErrorIs(t, err, participant.ErrLost)
 
+		node.Configure("commitlog_sync: periodic\ncommitlog_sync_period: 10000ms") // for the checkup, which spares a start
 		node.Start()
 		require.Eventually(t, func() bool { return f.try(commit) == nil }, patience, 100*time.Millisecond)
 		require.Equal(t, []participant.Row{{i32(9), str("kept")}}, f.all(participant.Span{Table: "t", Key: keyOf(i32(9))}))
+	})
+
+	t.Run("checkup", func(t *testing.T) {
+		testCheckup(t, owner.anotherAt(t, "cassandra://cassandra:cassandra@"+node.Address+"/shop"), user(t))
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gocql/gocql"
 
+	"github.com/lockstep-tx/lockstep/internal/checkup"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/cql"
@@ -47,6 +48,9 @@ func (s *Store) ensureOwnTables(ctx context.Context) error {
 	for _, own := range ownTables {
 		// Looking first spares the user the permission to create tables.
 		if _, exists := c.own[own.name]; !exists {
+			if checkup.IsVisit(ctx) {
+				return checkup.ErrNoTables
+			}
 			create := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) WITH comment = '%s' AND gc_grace_seconds = %d",
 				s.qualified(own.name), own.columns, format, graceSeconds)
 			if err := s.exec(ctx, s.local(create)); err != nil {

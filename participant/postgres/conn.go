@@ -41,9 +41,10 @@ var settings = map[string]string{
 	"max_parallel_workers_per_gather": "0",
 }
 
-// adjustments leave alone any level of commit that waits for the disk. They also put the
+// adjustments keep any level of commit that waits for the disk, and fix it for the session,
+// which would otherwise follow a reload of the server's settings. They also put the
 // operators of extensions in reach, or else a key of type citext would be compared as text.
-const adjustments = `SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+const adjustments = `SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false);
 	SELECT set_config('search_path', current_setting('search_path') || string_agg(DISTINCT ', ' || quote_ident(nspname), ''), false)
 	FROM pg_opclass JOIN pg_namespace n ON n.oid = opcnamespace
 	WHERE opcdefault AND nspname <> ALL (current_schemas(true)) HAVING count(*) > 0 AND current_schema() IS NOT NULL`

@@ -23,7 +23,7 @@ func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqls
 			t.From = "ONLY " + t.Into
 		}
 		if f[3] == "u" {
-			t.Unwritable = "it is unlogged, so a crash would undo its part of a commit: run ALTER TABLE … SET LOGGED"
+			t.Unwritable = "it is unlogged, so a crash would undo its part of a commit: run ALTER TABLE " + t.Into + " SET LOGGED"
 		}
 		tables = append(tables, t)
 	})

@@ -38,6 +38,8 @@ type Dialect interface {
 	Branch(name string) Branch
 	// Branches lists the prepared transactions by name.
 	Branches(ctx context.Context, s *Session) ([]string, error)
+
+	Examiner
 }
 
 // Aspect is a part of a table's definition.

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/checkup"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/participant/internal/sqlddl"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -69,6 +70,9 @@ func Open(ctx context.Context, dialect Dialect, native bool) (*Store, error) {
 		}
 		if s.id, err = s.identify(ctx, session); s.id != "" || err != nil {
 			return err
+		}
+		if checkup.IsVisit(ctx) {
+			return checkup.ErrNoTables
 		}
 		session.Exec(fmt.Sprintf("INSERT INTO %s (one, format, id) VALUES (1, %d, '%.16s') %s", s.StoreTable, format, rand.Text(), s.KeepExisting("one")))
 		s.id, err = s.identify(ctx, session)

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/checkup"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+type diagnosisJSON struct {
+	Node      string        `json:"node"`
+	Problems  int           `json:"problems"`
+	Warnings  int           `json:"warnings"`
+	Unchecked int           `json:"unchecked"`
+	Findings  []findingJSON `json:"findings"`
+}
+
+type findingJSON struct {
+	Level   checkup.Level `json:"level"`
+	Check   string        `json:"check"`
+	Store   string        `json:"store,omitempty"`
+	Message string        `json:"message"`
+	Remedy  string        `json:"remedy,omitempty"`
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Look for what could lose data or stop commits, and say how to mend it",
+		Long: `Look for what could lose data or stop commits, and say how to mend it.
+
+It checks the quorum and the clocks, that every node can open every store, and each
+store's durability, privileges and staging. It changes nothing, and needs no leader.
+The exit status is 1 if there is a problem, and 0 after mere warnings.`,
+		Example: "  lockstep doctor\n  lockstep doctor --json",
+		Args:    takes(),
+		RunE:    a.action(a.doctor),
+	}
+}
+
+func (a *app) doctor(ctx context.Context, _ []string) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	found, err := client.Diagnose(ctx)
+	if err != nil {
+		return err
+	}
+	levels := map[checkup.Level]int{}
+	findings := each(found.GetFindings(), func(f *pb.Finding) findingJSON {
+		levels[checkup.Level(f.GetLevel())]++
+		return findingJSON{checkup.Level(f.GetLevel()), f.GetCheck(), f.GetStore(), f.GetMessage(), f.GetRemedy()}
+	})
+	d := diagnosisJSON{found.GetNode(), levels[checkup.Problem], levels[checkup.Warning], levels[checkup.Unchecked], findings}
+	if d.Problems > 0 {
+		err = fmt.Errorf("found %s", count(d.Problems, "problem"))
+	}
+	return errors.Join(err, report(a, d, func() error { return a.printDiagnosis(d) }))
+}
+
+func (a *app) printDiagnosis(d diagnosisJSON) error {
+	rows := [][]string{{"RESULT", "STORE", "CHECK", "FINDING"}}
+	for _, f := range d.Findings {
+		rows = append(rows, []string{string(f.Level), cmp.Or(f.Store, "-"), f.Check, f.Message})
+		if f.Remedy != "" {
+			rows = append(rows, []string{"", "", "", "remedy: " + f.Remedy})
+		}
+	}
+	return cmp.Or(a.table(rows), a.say("\n%s, %s, %d unchecked", count(d.Problems, "problem"), count(d.Warnings, "warning"), d.Unchecked))
+}

@@ -1,0 +1,133 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lockstep-tx/lockstep/internal/checkup"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// examinationSteps is more than the steps of an examination, each of which may take as long as a store.
+const examinationSteps = 8
+
+// node is a member, and what it has answered.
+type node struct {
+	txlog.Member
+	// Examination is nil if there is a failure.
+	*pb.Examination
+	failure error
+	clock   *offset
+}
+
+// ReadClock answers another node's doctor.
+func (d *Doctor) ReadClock() *pb.ReadClockResponse {
+	return &pb.ReadClockResponse{Node: d.config.ID, Now: timestamppb.New(d.config.Now())}
+}
+
+// consult gives a peer two tries, since a busy one may miss a ping and lose its connection.
+func (d *Doctor) consult(ctx context.Context, member txlog.Member, peer lockstepv1connect.DoctorServiceClient, applied uint64) node {
+	n := node{Member: member}
+	ctx, cancel := context.WithTimeout(ctx, examinationSteps*d.config.StoreTimeout)
+	defer cancel()
+	for range 2 {
+		var clock offset
+		clock, n.failure = d.measure(ctx, func(ctx context.Context) (time.Time, error) {
+			response, err := peer.ReadClock(ctx, connect.NewRequest(&pb.ReadClockRequest{}))
+			if err != nil {
+				return time.Time{}, err
+			}
+			if other := response.Msg.GetNode(); other != member.ID {
+				return time.Time{}, fmt.Errorf("node %s answers there", other)
+			}
+			return response.Msg.GetNow().AsTime(), nil
+		})
+		if n.failure != nil {
+			continue
+		}
+		var response *connect.Response[pb.Examination]
+		if response, n.failure = peer.Examine(ctx, connect.NewRequest(&pb.ExamineRequest{Applied: applied})); n.failure == nil {
+			n.Examination, n.clock = response.Msg, &clock
+			break
+		}
+	}
+	return n
+}
+
+func (d *Doctor) quorum(nodes []node, applied uint64) (findings []checkup.Finding) {
+	leader, led, _ := d.config.Log.Leader()
+	answering, needed := 0, len(nodes)/2+1
+	for _, n := range nodes {
+		switch {
+		case n.failure != nil:
+			findings = append(findings, finding(checkup.Problem,
+				"start it, or mend the network; if its disk is lost, replace it with `lockstep cluster remove` and `join`",
+				"%s gets no answer from %s at %s: %s", d.config.ID, n.ID, n.Address, problem.From(n.failure).Message)...)
+			continue
+		case led && n.GetLeader() == "" && n.GetApplied() < applied:
+			findings = append(findings, finding(checkup.Problem, "see its log", "%s is running, and follows no leader", n.ID)...)
+		case led && n.GetApplied() < applied:
+			findings = append(findings, finding(checkup.Warning, "if that does not shrink, see its log and its disk",
+				"%s is %d entries behind the log", n.ID, applied-n.GetApplied())...)
+		}
+		answering++
+	}
+	switch {
+	case !led && answering < needed:
+		return append(finding(checkup.Problem, "start those that are down; if they are lost for good, see `lockstep cluster recover --help`",
+			"there is no leader, so nothing can commit: that takes %d of the %d nodes, and %d can be reached", needed, len(nodes), answering), findings...)
+	case !led:
+		return append(finding(checkup.Problem, "if that lasts, see the nodes' logs, and raise --election-timeout on a slow network or disk",
+			"there is no leader, so nothing can commit, though %d of the %d nodes can be reached", answering, len(nodes)), findings...)
+	case needed == len(nodes):
+		findings = append(findings, finding(checkup.Warning, "run three, with `lockstep cluster join`",
+			"a cluster of %s stops when any is down", count(len(nodes), "node"))...)
+	}
+	return orPassed(findings, "%s leads, and all %d nodes keep up", leader.ID, len(nodes))
+}
+
+func versions(nodes []node) []checkup.Finding {
+	var running sharing[string]
+	for _, n := range nodes {
+		if n.failure == nil {
+			running.add(n.GetVersion(), n.ID)
+		}
+	}
+	var parts []string
+	for _, version := range running.sayings {
+		parts = append(parts, fmt.Sprintf("%q on %s", version, join(running.nodes[version])))
+	}
+	if len(parts) > 1 {
+		return finding(checkup.Warning, "finish the upgrade", "the nodes run different releases: %s", strings.Join(parts, "; "))
+	}
+	return finding(checkup.OK, "", "%s", strings.Join(parts, ""))
+}
+
+func transactions(leader Leader) []checkup.Finding {
+	if leader == nil {
+		return finding(checkup.Unchecked, "", "only a leader knows which are blocked")
+	}
+	unfinished, err := leader.Transactions()
+	if err != nil {
+		return finding(checkup.Unchecked, "", "%v", err)
+	}
+	var blocked []string
+	for _, t := range unfinished {
+		if t.GetState() == "blocked" {
+			blocked = append(blocked, t.GetId())
+		}
+	}
+	if len(blocked) > 0 {
+		return finding(checkup.Problem, "`lockstep tx show "+blocked[0]+"` gives the store's reason for the oldest, which goes on once that is mended",
+			"%s cannot be promoted", count(len(blocked), "committed transaction"))
+	}
+	return finding(checkup.OK, "", "none is blocked")
+}

@@ -1,0 +1,119 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/checkup"
+)
+
+// Examiner is the part of a [Dialect] that only the doctor needs. It changes nothing.
+type Examiner interface {
+	// Microseconds is a query for the server's clock, in those since 1970.
+	Microseconds() string
+	// Durability judges the server's settings, and how it keeps Lockstep's own tables.
+	Durability(ctx context.Context, s *Session) ([]checkup.Finding, error)
+	// Held returns the user as GRANT spells it, and which of SELECT, INSERT, UPDATE and
+	// DELETE it holds on each of some tables, which are named as in SQL.
+	Held(ctx context.Context, s *Session, tables []string) (user string, held map[string][]string, _ error)
+	// Hindrances finds what else keeps the user from its work.
+	Hindrances(ctx context.Context, s *Session, user string) ([]checkup.Finding, error)
+}
+
+// Checks makes the store a [checkup.Checker].
+func (s *Store) Checks() checkup.Checks {
+	return checkup.Checks{
+		Clock: chore(s, s.clock), Durability: chore(s, s.durability), Privileges: chore(s, s.privileges), Prepared: chore(s, s.prepared),
+	}
+}
+
+func chore[T any](s *Store, work func(context.Context, *Session) (T, error)) func(context.Context) (T, error) {
+	return func(ctx context.Context) (result T, _ error) {
+		err := s.pool.do(ctx, s.gates.chores, nil, func(session *Session) (err error) {
+			result, err = work(ctx, session)
+			return err
+		})
+		return result, err
+	}
+}
+
+func (s *Store) clock(ctx context.Context, session *Session) (now time.Time, _ error) {
+	session.Query(s.dialect.Microseconds(), func(f []string) { now = time.UnixMicro(Number(f[0])) })
+	err := session.Flush(ctx)
+	return now, err
+}
+
+func (s *Store) durability(ctx context.Context, session *Session) ([]checkup.Finding, error) {
+	findings, err := s.dialect.Durability(ctx, session)
+	if err != nil {
+		return findings, err
+	}
+	c, err := s.reload(ctx, session)
+	if err != nil {
+		return findings, err
+	}
+	var reasons []string
+	for _, definition := range c.definitions() {
+		if t := c[definition.Name]; t.Unwritable != "" {
+			reasons = append(reasons, t.Name+": "+t.Unwritable)
+		}
+	}
+	if len(reasons) > 0 {
+		findings = append(findings, checkup.Finding{
+			Level: checkup.Warning, Message: "writes to some tables are refused", Remedy: checkup.List(reasons, "; "),
+		})
+	}
+	return findings, nil
+}
+
+func (s *Store) privileges(ctx context.Context, session *Session) (findings []checkup.Finding, _ error) {
+	tables, err := s.dialect.List(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	own := []string{s.FloorTable, s.StagedTable} // the third was read to open the store
+	var theirs []string
+	for _, t := range tables {
+		theirs = append(theirs, t.Into)
+	}
+	slices.Sort(theirs)
+	user, held, err := s.dialect.Held(ctx, session, slices.Concat(own, theirs))
+	if err != nil {
+		return nil, err
+	}
+	require := func(tables []string, level checkup.Level, consequence string) {
+		var grants []string
+		for _, table := range tables {
+			missing := slices.DeleteFunc([]string{"SELECT", "INSERT", "UPDATE", "DELETE"}, func(privilege string) bool {
+				return slices.Contains(held[table], privilege) || table == s.FloorTable && privilege == "DELETE"
+			})
+			if len(missing) > 0 {
+				grants = append(grants, fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(missing, ", "), table, user))
+			}
+		}
+		if len(grants) > 0 {
+			findings = append(findings, checkup.Finding{
+				Level: level, Message: "user " + user + " lacks privileges on " + consequence, Remedy: checkup.List(grants, "; "),
+			})
+		}
+	}
+	require(own, checkup.Problem, "Lockstep's own tables, so transactions cannot be staged, promoted or swept")
+	require(theirs, checkup.Warning, "some tables, so transactions that need them abort")
+	more, err := s.dialect.Hindrances(ctx, session, user)
+	return append(findings, more...), err
+}
+
+func (s *Store) prepared(ctx context.Context, session *Session) (all []checkup.Prepared, _ error) {
+	names, err := s.dialect.Branches(ctx, session)
+	for _, name := range names {
+		p := checkup.Prepared{Rollback: s.dialect.Branch(name).Rollback}
+		_, err := fmt.Sscanf(strings.TrimPrefix(name, "lockstep_"+s.id), "_%16x_%x", &p.Cluster, &p.Seq)
+		if err == nil && name == s.branchName(p.Cluster, p.Seq) { // or else it is another program's
+			all = append(all, p)
+		}
+	}
+	return all, err
+}
