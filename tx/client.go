@@ -27,9 +27,11 @@ package tx
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -44,9 +46,18 @@ type Config struct {
 	// Timeout is how long a call goes on trying while it can reach no leader. The
 	// default is 15 seconds. To bound a call as a whole, use its context.
 	Timeout time.Duration
+	// Token is a read, write or admin token, for a cluster that has them.
+	Token string
+	// TLS is for a cluster that has certificates. Its RootCAs must hold their CA, as
+	// [ReadCA] arranges. The default is no TLS.
+	TLS *tls.Config
 	// Dial connects to one of Addrs, through a tunnel perhaps. The default is plain TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 }
+
+// ReadCA returns the [Config.TLS] that trusts the CAs of a PEM file, such as the
+// ca.crt of `lockstep certs`.
+func ReadCA(path string) (*tls.Config, error) { return access.ReadCA(path) }
 
 // Client is a connection to a cluster, which follows the leader by itself. Share
 // one among all goroutines: their calls travel in batches.
@@ -59,7 +70,10 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if config.Dial == nil {
 		config.Dial = wire.DialTCP
 	}
-	w, err := wire.NewClient(config.Addrs, cmp.Or(config.Timeout, defaultTimeout), config.Dial)
+	if err := access.CheckToken(config.Token); err != nil {
+		return nil, invalid(err)
+	}
+	w, err := wire.Credentials{Token: config.Token, TLS: config.TLS}.NewClient(config.Addrs, cmp.Or(config.Timeout, defaultTimeout), config.Dial)
 	if err != nil {
 		return nil, invalid(err)
 	}

@@ -37,6 +37,10 @@ var (
 	// store is down, a lock was held for too long, or the leader is overloaded.
 	ErrUnavailable = errors.New("cluster or store unavailable")
 
+	// ErrDenied is a token that is missing, wrong or of too low a role, or a node whose
+	// TLS is not as [Config] expects. Trying again will not help.
+	ErrDenied = errors.New("access denied")
+
 	// ErrDone is the use of a transaction after its commit or rollback.
 	ErrDone = errors.New("the transaction has ended")
 
@@ -84,6 +88,8 @@ func kinds(reason pb.Reason) []error {
 		return []error{ErrConflict}
 	case problem.Invalid:
 		return []error{ErrInvalid}
+	case problem.Unauthenticated, problem.Forbidden:
+		return []error{ErrDenied}
 	case problem.Resolved:
 		return nil
 	default:

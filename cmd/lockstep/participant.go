@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/server"
 	"github.com/lockstep-tx/lockstep/participant/bolt"
 	"github.com/lockstep-tx/lockstep/participant/remote"
@@ -15,10 +16,13 @@ import (
 func (a *app) participantCommand(link parentLink) *cobra.Command {
 	var file, addr string
 	var newLogger func() (*slog.Logger, error)
+	var port portFlags
 	command := &cobra.Command{
 		Use:   "participant --file FILE --listen ADDR",
 		Short: "Serve a bbolt store",
-		Long:  "Serve a bbolt file as a store, and create it if need be. Add it to a cluster as grpc://ADDR.",
+		Long: `Serve a bbolt file as a store, and create it if need be. Add it to a cluster as
+grpc://ADDR. With a certificate it serves only the nodes under its CA; without, it
+serves whoever can reach it, and so stays on loopback.`,
 		Example: `  lockstep participant --file library.db --listen 127.0.0.1:7410
   lockstep store add library grpc://127.0.0.1:7410`,
 		Args: takes(),
@@ -27,7 +31,7 @@ func (a *app) participantCommand(link parentLink) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			listener, err := listen(addr, link, logger)
+			listener, guard, err := a.listen(port, addr, "", link, logger)
 			if err != nil {
 				return err
 			}
@@ -41,9 +45,9 @@ func (a *app) participantCommand(link parentLink) *cobra.Command {
 				ctx = child.Context()
 				child.Ready()
 			}
-			web := server.NewHTTP(remote.Handler(store), logger)
+			web := server.NewHTTP(guard.Require(access.Node, remote.Handler(store)), logger)
 			defer context.AfterFunc(ctx, func() { _ = web.Close() })()
-			if err = web.Serve(listener); ctx.Err() != nil {
+			if err = web.Serve(guard.Listen(listener)); ctx.Err() != nil {
 				err = nil
 			}
 			return errors.Join(err, store.Close())
@@ -52,6 +56,7 @@ func (a *app) participantCommand(link parentLink) *cobra.Command {
 	command.Flags().StringVar(&file, "file", "", "the bbolt file")
 	command.Flags().StringVar(&addr, "listen", "", "the address to listen on")
 	newLogger = a.logFlags(command)
+	port.add(command.Flags())
 	requireFlags(command, "file", "listen")
 	return command
 }

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -45,7 +43,11 @@ type app struct {
 	addr    string
 	timeout time.Duration
 	json    bool
+	caFile  string
+	token   tokenFlags
 
+	// inherited gives the variable of each flag that was set by one.
+	inherited map[string]string
 	// started says that the command line was accepted.
 	started bool
 	client  *wire.Client
@@ -71,7 +73,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	} else if !a.started {
 		status = exitUsage
 	}
-	a.note("lockstep: %s", printable(strings.TrimSpace(err.Error())))
+	a.note("lockstep: %s", printable(a.blameVariables(strings.TrimSpace(err.Error()))))
 	if status == exitUsage {
 		a.note("Usage: %s\nSee `%s --help`.", command.UseLine(), command.CommandPath())
 	}
@@ -92,15 +94,18 @@ Exit status: 0 done, 1 failed or aborted with nothing changed, 2 wrong usage,
 		SilenceUsage:  true,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.addr, "addr", cmp.Or(os.Getenv("LOCKSTEP_ADDR"), defaultAddr), "the nodes, comma-separated; also LOCKSTEP_ADDR")
+	flags.StringVar(&a.addr, "addr", defaultAddr, "the nodes, comma-separated")
 	flags.DurationVar(&a.timeout, "timeout", 4*time.Second, "how long to wait for a leader")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
+	flags.StringVar(&a.caFile, "ca-file", "", "use TLS, and trust the CA whose certificate is in this FILE")
+	a.token.add(flags, "token", "the token to show the cluster")
 	root.AddCommand(
-		a.demoCommand(), a.devCommand(), a.serveCommand(nil), a.participantCommand(nil),
+		a.demoCommand(), a.devCommand(), a.serveCommand(nil), a.participantCommand(nil), a.certsCommand(),
 		a.storeCommand(), a.schemaCommand(), a.modelCommand(), a.verifyCommand(), a.shardCommand(),
 		a.execCommand(), a.importCommand(), a.planCommand(), a.getCommand(), a.scanCommand(),
 		a.statusCommand(), a.doctorCommand(), a.clusterCommand(), a.txCommand(), a.chaosCommand(), a.versionCommand(),
 	)
+	a.bindEnvironment(root)
 	return root
 }
 
@@ -118,9 +123,12 @@ func (a *app) action(do func(ctx context.Context, args []string) error) func(*co
 // cluster returns the client for --addr.
 func (a *app) cluster() (*wire.Client, error) {
 	if a.client == nil {
-		var err error
+		credentials, err := a.credentials()
+		if err != nil {
+			return nil, err
+		}
 		addrs := strings.FieldsFunc(a.addr, func(r rune) bool { return r == ',' || r == ' ' })
-		if a.client, err = wire.NewClient(addrs, a.timeout, wire.DialTCP); err != nil {
+		if a.client, err = credentials.NewClient(addrs, a.timeout, wire.DialTCP); err != nil {
 			return nil, usagef("%w", err)
 		}
 	}

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,6 +28,7 @@ func (a *app) serveCommand(link parentLink) *cobra.Command {
 	config := node.Config{Settings: node.Settings{}.WithDefaults(), Version: version()}
 	var addr, peers string
 	var newLogger func() (*slog.Logger, error)
+	var port portFlags
 	command := &cobra.Command{
 		Use:   "serve --id ID --dir DIR --peers ID=ADDR,...",
 		Short: "Run one node",
@@ -56,15 +54,15 @@ restart. Give all nodes the same --peers and the same settings.`,
 				return err
 			}
 			defer flush()
-			if config.Listener, err = listen(cmp.Or(addr, self.Address), link, config.Logger); err != nil {
+			if config.Listener, config.Guard, err = a.listen(port, cmp.Or(addr, self.Address), self.Address, link, config.Logger); err != nil {
 				return err
 			}
 			if link == nil {
-				config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: wire.DialTCP}.Open
+				config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: config.Guard.ParticipantDialer(wire.DialTCP)}.Open
 				return serve(ctx, config, func() {}, func() {})
 			}
 			child := link()
-			config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: child.Injector.Dialer(wire.DialTCP)}.Open
+			config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: config.Guard.ParticipantDialer(child.Injector.Dialer(wire.DialTCP))}.Open
 			child.Injector.Afflict(&config, wire.DialTCP)
 			return serve(child.Context(), config, child.Ready, child.Injector.Close)
 		}),
@@ -83,6 +81,7 @@ restart. Give all nodes the same --peers and the same settings.`,
 	flags.DurationVar(&config.ImportRetention, "import-retention", config.ImportRetention, "how long the ledger keeps an import, and so refuses it again")
 	flags.IntVar(&config.MaxKeys, "max-keys", config.MaxKeys, "the number of idempotency keys at which new ones are refused")
 	flags.Uint64Var(&config.SnapshotEntries, "snapshot-entries", config.SnapshotEntries, "the number of log entries after which a snapshot is taken")
+	port.addForNode(flags)
 	requireFlags(command, "id", "dir", "peers")
 	return command
 }
@@ -154,21 +153,4 @@ func checkSettings(s node.Settings) error {
 		return usagef("--max-keys must be at least 1")
 	}
 	return nil
-}
-
-func listen(addr string, link parentLink, logger *slog.Logger) (net.Listener, error) {
-	listener, err := net.Listen("tcp", addr)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s is in use: stop the program that listens there, or choose another --listen", addr)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: --listen takes HOST:PORT, with an address of this machine", err)
-	}
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		if link != nil {
-			return nil, errors.Join(errors.New("a development cluster listens on loopback only"), listener.Close())
-		}
-		logger.Warn("this port has no authentication and no encryption: let only trusted hosts reach it", "address", addr)
-	}
-	return listener, nil
 }

@@ -2,6 +2,12 @@
 // the guard that applies them to a request.
 package access
 
+import (
+	"context"
+
+	"github.com/lockstep-tx/lockstep/internal/problem"
+)
+
 // Role is what a route needs, and what a caller has proved.
 type Role int
 
@@ -16,4 +22,17 @@ const (
 	Node
 )
 
-func (r Role) String() string { return [...]string{"none", "open", "read", "write", "admin", "node"}[r] }
+func (r Role) String() string {
+	return [...]string{"none", "open", "read", "write", "admin", "node"}[r]
+}
+
+type roleKey struct{}
+
+// Need refuses a part of a request that takes more than the role of its route.
+// The context is that of a request which a [Guard] has admitted.
+func Need(ctx context.Context, needed Role, what string) error {
+	if held, _ := ctx.Value(roleKey{}).(Role); held < needed || held == Node {
+		return problem.New(problem.Forbidden, "%s needs the %s role, and the token has only %s", what, needed, held)
+	}
+	return nil
+}

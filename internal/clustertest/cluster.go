@@ -3,6 +3,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
 	"github.com/lockstep-tx/lockstep/internal/node"
@@ -32,6 +34,8 @@ type Config struct {
 	// DDL is CQL, and is applied to every store.
 	DDL      string
 	Settings node.Settings
+	// TLS gives certificates to the nodes and the bbolt stores, and Tokens has the nodes ask for those of [Token].
+	TLS, Tokens bool
 }
 
 // Cluster is three nodes and their stores.
@@ -44,6 +48,7 @@ type Cluster struct {
 	t        testing.TB
 	settings node.Settings
 	peers    []txlog.Member
+	security security
 	damaged  bool
 	trace    atomic.Pointer[func(*Node, coordinator.Step)]
 }
@@ -53,8 +58,9 @@ type Cluster struct {
 func New(t testing.TB, config Config) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, settings: config.Settings, Stores: map[string]*Store{}}
+	c.security = newSecurity(t, config)
 	for name, url := range config.Stores {
-		c.Stores[name] = newStore(t, url)
+		c.Stores[name] = newStore(t, url, c.security.participantGuard(t))
 	}
 	port, err := devcluster.FreePorts(devcluster.Size)
 	require.NoError(t, err)
@@ -67,7 +73,7 @@ func New(t testing.TB, config Config) *Cluster {
 		t.Cleanup(n.Stop)
 	}
 
-	c.Wire, err = wire.NewClient(c.Addrs(), Patience, wire.DialTCP)
+	c.Wire, err = c.Credentials(access.Admin).NewClient(c.Addrs(), Patience, wire.DialTCP)
 	require.NoError(t, err)
 	t.Cleanup(c.Wire.Close)
 	for name, store := range c.Stores {
@@ -89,8 +95,11 @@ func (c *Cluster) Addrs() (addrs []string) {
 	return addrs
 }
 
-// Dial returns another client, which is closed when the test ends.
+// Dial returns another client, which is closed when the test ends. Unless it has
+// credentials, it gets a writer's.
 func (c *Cluster) Dial(config tx.Config) *tx.Client {
+	writer := c.Credentials(access.Write)
+	config.Token, config.TLS = cmp.Or(config.Token, writer.Token), cmp.Or(config.TLS, writer.TLS)
 	client, err := tx.Dial(c.t.Context(), config)
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { require.NoError(c.t, client.Close()) })

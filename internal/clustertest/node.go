@@ -47,7 +47,7 @@ func (n *Node) Start() {
 	n.Registry = prometheus.NewRegistry()
 	n.running, err = node.New(node.Config{
 		ID: n.ID, Dir: n.dir, Peers: c.peers, Listener: listener, Settings: c.settings, Registry: n.Registry,
-		Dial: n.dial, OpenStore: n.openStore,
+		Guard: c.security.guard, Dial: n.dial, OpenStore: n.openStore,
 		Now: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) },
 		Trace: func(step coordinator.Step) {
 			if trace := c.trace.Load(); trace != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/checkup"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/literal"
@@ -53,34 +54,36 @@ type Fault func(ctx context.Context, call Call, proceed func()) error
 func (s *Store) Inject(fault Fault) { s.fault.Store(&fault) }
 
 // Serve offers a participant on a new address until the test ends, and returns its URL.
-func Serve(t testing.TB, p participant.Participant) string {
+func Serve(t testing.TB, p participant.Participant) string { return serve(t, p, access.Guard{}) }
+
+func serve(t testing.TB, p participant.Participant, guard access.Guard) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	web := server.NewHTTP(remote.Handler(p), slog.New(slog.DiscardHandler))
-	go func() { _ = web.Serve(listener) }() // it ends by Close
+	web := server.NewHTTP(guard.Require(access.Node, remote.Handler(p)), slog.New(slog.DiscardHandler))
+	go func() { _ = web.Serve(guard.Listen(listener)) }() // it ends by Close
 	t.Cleanup(func() { require.NoError(t, web.Close()) })
 	return "grpc://" + listener.Addr().String()
 }
 
-func newStore(t testing.TB, url string) *Store {
+func newStore(t testing.TB, url string, guard access.Guard) *Store {
 	s := &Store{}
 	var err error
 	if url == "" {
 		s.Direct, err = bolt.Open(filepath.Join(t.TempDir(), "store.db"))
 	} else {
 		s.URL, s.env = storeurl.Conceal(url, "TEST")
-		s.Direct, err = s.open(t.Context(), s.URL)
+		s.Direct, err = s.open(t.Context(), s.URL, wire.DialTCP)
 	}
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Direct.Close()) })
 	if url == "" {
-		s.URL = Serve(t, s.Direct)
+		s.URL = serve(t, s.Direct, guard)
 	}
 	return s
 }
 
-func (s *Store) open(ctx context.Context, url string) (participant.Participant, error) {
-	return storeurl.Opener{Getenv: storeurl.Environment(s.env), Dial: wire.DialTCP}.Open(ctx, url)
+func (s *Store) open(ctx context.Context, url string, dial wire.Dialer) (participant.Participant, error) {
+	return storeurl.Opener{Getenv: storeurl.Environment(s.env), Dial: dial}.Open(ctx, url)
 }
 
 // LoseSecrets empties the node's environment.
@@ -93,7 +96,7 @@ func (n *Node) openStore(ctx context.Context, url string) (participant.Participa
 			store = s
 		}
 	}
-	p, err := store.open(ctx, url)
+	p, err := store.open(ctx, url, n.cluster.security.guard.ParticipantDialer(wire.DialTCP))
 	if err != nil {
 		return nil, err
 	}

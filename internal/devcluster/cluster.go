@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,6 +37,8 @@ type Config struct {
 	Stores []Store
 	// NodeFlags are added to the command line of each node.
 	NodeFlags []string
+	// Secure turns on TLS and tokens.
+	Secure bool
 }
 
 // Store is a store to add. With no URL it is a bbolt file that the cluster serves.
@@ -53,6 +56,7 @@ type Cluster struct {
 	Stores []Store
 	// Client is for administrative calls, and waits patiently for a leader.
 	Client *wire.Client
+	Security
 
 	// secrets holds the passwords of the stores, as the nodes' environment has them.
 	secrets []string
@@ -73,6 +77,13 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 func (c *Cluster) start(ctx context.Context, config Config) error {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return err
+	}
+	if config.Secure {
+		var err error
+		if c.Security, err = secure(config.Dir); err != nil {
+			return err
+		}
+		config.NodeFlags = slices.Concat(c.nodeFlags, config.NodeFlags)
 	}
 	for i, store := range config.Stores {
 		if store.URL == "" {
@@ -105,7 +116,7 @@ func (c *Cluster) start(ctx context.Context, config Config) error {
 }
 
 func (c *Cluster) addStores(ctx context.Context) (err error) {
-	if c.Client, err = wire.NewClient(c.Addrs(), electionPatience, wire.DialTCP); err != nil {
+	if c.Client, err = c.Credentials.NewClient(c.Addrs(), electionPatience, wire.DialTCP); err != nil {
 		return err
 	}
 	for _, store := range c.Stores {
@@ -126,6 +137,7 @@ func (c *Cluster) startParticipant(config Config, name string) (*Process, error)
 	}
 	p := &Process{Name: name, Addr: loopback(port), Log: filepath.Join(config.Dir, "store-"+name+".log")}
 	p.command = []string{config.Executable, "dev", "participant", "--file", filepath.Join(config.Dir, name+".db"), "--listen", p.Addr}
+	p.command = append(p.command, c.participantFlags...)
 	c.Participants = append(c.Participants, p)
 	if err := p.Start(); err != nil {
 		return nil, fmt.Errorf("in %s, the process of store %w", config.Dir, err)
@@ -187,7 +199,7 @@ func (c *Cluster) Leader(ctx context.Context) (*Process, error) {
 func (c *Cluster) OpenStore(ctx context.Context, name string) (participant.Participant, error) {
 	for _, store := range c.Stores {
 		if store.Name == name {
-			return storeurl.Opener{Getenv: storeurl.Environment(c.secrets), Dial: wire.DialTCP}.Open(ctx, store.URL)
+			return storeurl.Opener{Getenv: storeurl.Environment(c.secrets), Dial: c.guard.ParticipantDialer(wire.DialTCP)}.Open(ctx, store.URL)
 		}
 	}
 	return nil, fmt.Errorf("the cluster has no store named %q", name)

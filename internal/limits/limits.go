@@ -85,6 +85,15 @@ const (
 	SortBytes = 16 << 20
 )
 
+// What credentials may hold.
+const (
+	// Tokens bounds those of one role, and TokenBytes each of them.
+	Tokens     = 16
+	TokenBytes = 4096
+	// CredentialBytes bounds a file of tokens, certificates or a key.
+	CredentialBytes = 1 << 20
+)
+
 // How work is cut up.
 const (
 	// ChunkBytes and ChunkWrites end a chunk of staged writes. They bound the

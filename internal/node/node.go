@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/doctor"
 	"github.com/lockstep-tx/lockstep/internal/server"
@@ -39,6 +40,7 @@ type Config struct {
 	// The rest may be left zero.
 	Settings
 	Version   string
+	Guard     access.Guard
 	Dial      wire.Dialer
 	Now       func() time.Time
 	Logger    *slog.Logger
@@ -81,6 +83,7 @@ func (c *Config) fillDefaults() {
 	if c.Dial == nil {
 		c.Dial = wire.DialTCP
 	}
+	c.Dial, c.Listener = c.Guard.PeerDialer(c.Dial), c.Guard.Listen(c.Listener)
 	if c.Now == nil {
 		c.Now = time.Now
 	}
@@ -120,7 +123,7 @@ func New(config Config) (*Node, error) {
 	metrics := coordinator.NewMetrics(config.Registry)
 	raft := server.NewRaftListener(config.Peers[self].Address)
 	log, err := txlog.Open(txlog.Config{
-		ID: config.ID, Dir: config.Dir, Peers: config.Peers, Listener: raft, Dial: server.RaftDialer(config.Dial),
+		ID: config.ID, Dir: config.Dir, Peers: config.Peers, Listener: raft, Dial: server.RaftDialer(config.Dial, config.Guard.Proof()),
 		Now: config.Now, Logger: config.Logger, OnEntry: metrics.Entry,
 		Disk: timeWrites(config), OnRestore: func() { config.Trace(coordinator.StepRestored) },
 		ElectionTimeout: config.ElectionTimeout, SnapshotEntries: config.SnapshotEntries,
@@ -142,7 +145,7 @@ func New(config Config) (*Node, error) {
 		Doctor: doctor.New(doctor.Config{
 			ID: config.ID, Version: config.Version, Log: log, OpenStore: config.OpenStore, Now: config.Now, StoreTimeout: config.StoreTimeout,
 		}),
-		Raft: raft, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept, Registry: config.Registry,
+		Raft: raft, Guard: config.Guard, Dial: config.Dial, Logger: config.Logger, Intercept: config.Intercept, Registry: config.Registry,
 	}), config.Logger)
 
 	var fail context.CancelCauseFunc

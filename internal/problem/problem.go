@@ -28,6 +28,9 @@ const (
 	DryRun      = pb.Reason_REASON_DRY_RUN
 	NotUploaded = pb.Reason_REASON_NOT_UPLOADED
 	Full        = pb.Reason_REASON_FULL
+
+	Unauthenticated = pb.Reason_REASON_UNAUTHENTICATED
+	Forbidden       = pb.Reason_REASON_FORBIDDEN
 )
 
 type meaning struct {
@@ -50,6 +53,9 @@ var meanings = map[pb.Reason]meaning{
 	DryRun:      {connect.CodeAborted, "it was a dry run, which found nothing wrong"},
 	NotUploaded: {connect.CodeFailedPrecondition, "the leader does not have all of its rows"},
 	Full:        {connect.CodeResourceExhausted, "the cluster had no room for another idempotency key or import"},
+
+	Unauthenticated: {connect.CodeUnauthenticated, "the credentials were refused"},
+	Forbidden:       {connect.CodePermissionDenied, "the caller may not do that"},
 }
 
 // meaningOf also answers for a reason that a later release sent or logged.
@@ -134,6 +140,9 @@ func RPC(err error) *connect.Error {
 func OfRequest(err error) bool {
 	return Is(err, Invalid) || Is(err, NotFound) || Is(err, Exists) || Is(err, Condition)
 }
+
+// Denied reports whether err is a fault of the caller's credentials.
+func Denied(err error) bool { return Is(err, Unauthenticated) || Is(err, Forbidden) }
 
 // Blame marks a fault of the request as that of an operation, and leaves other errors as they are.
 func Blame(err error, operation int) error {

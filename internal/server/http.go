@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/lockstep-tx/lockstep/internal/access"
 )
 
 const (
@@ -12,12 +14,14 @@ const (
 	pingAfter = 15 * time.Second
 )
 
-// NewHTTP returns a server that takes HTTP/1.1 and, for gRPC, HTTP/2 without TLS.
+// NewHTTP returns a server that takes HTTP/1.1 and, for gRPC, HTTP/2. TLS is the
+// listener's affair.
 func NewHTTP(handler http.Handler, logger *slog.Logger) *http.Server {
 	server := &http.Server{
 		Handler: handler, Protocols: new(http.Protocols), ReadHeaderTimeout: headerTimeout,
-		HTTP2:    &http.HTTP2Config{SendPingTimeout: pingAfter},
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		ConnContext: access.ConnContext,
+		HTTP2:       &http.HTTP2Config{SendPingTimeout: pingAfter},
+		ErrorLog:    slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)

@@ -5,6 +5,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -23,6 +24,11 @@ func (adminService) RemoveModel(ctx context.Context, r *connect.Request[pb.Remov
 }
 
 func (adminService) Verify(ctx context.Context, r *connect.Request[pb.VerifyRequest], stream *connect.ServerStream[pb.VerifyResponse]) error {
+	if r.Msg.GetRepair() {
+		if err := access.Need(ctx, access.Admin, "a repair"); err != nil {
+			return problem.RPC(err)
+		}
+	}
 	if err := leaderOf(ctx).Verify(ctx, r.Msg, stream.Send); err != nil {
 		return problem.RPC(err)
 	}

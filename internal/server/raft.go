@@ -7,7 +7,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
@@ -80,7 +82,7 @@ func (l *RaftListener) Close() error {
 func (l *RaftListener) Addr() net.Addr { return l.addr }
 
 // RaftDialer returns the dialer that reaches a peer's [RaftListener].
-func RaftDialer(dial wire.Dialer) wire.Dialer {
+func RaftDialer(dial wire.Dialer, proof string) wire.Dialer {
 	return func(ctx context.Context, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, addr)
 		if err != nil {
@@ -88,12 +90,14 @@ func RaftDialer(dial wire.Dialer) wire.Dialer {
 		}
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 		answer := make([]byte, len(raftAccepted))
-		_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", raftPath, addr, raftProtocol)
+		_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n\r\n",
+			raftPath, addr, raftProtocol, access.ProofHeader, proof)
 		if err == nil {
 			_, err = io.ReadFull(conn, answer)
 		}
 		if err == nil && string(answer) != raftAccepted {
-			err = fmt.Errorf("%s is not a Lockstep node", addr)
+			err = fmt.Errorf("%s is not a Lockstep node, or not one with the same tokens and TLS: it answers %q",
+				addr, strings.SplitN(string(answer), "\r", 2)[0])
 		}
 		if err != nil {
 			return nil, errors.Join(err, conn.Close())

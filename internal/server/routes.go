@@ -26,7 +26,7 @@ var roles = map[string]access.Role{
 
 	rpc.TransactionServiceBeginProcedure:   access.Read,
 	rpc.TransactionServiceReadProcedure:    access.Read,
-	rpc.TransactionServiceSessionProcedure: access.Read, // and each of its calls as if it came alone
+	rpc.TransactionServiceSessionProcedure: access.Read, // and write for its calls that write
 	rpc.TransactionServiceCommitProcedure:  access.Write,
 	rpc.TransactionServiceResolveProcedure: access.Write, // it records an abort
 
@@ -58,9 +58,10 @@ var roles = map[string]access.Role{
 	rpc.AdminServiceRetryTransactionProcedure: access.Admin,
 }
 
-// router is a mux that serves only what has a role.
+// router is a mux that serves only what has a role, and only to those who hold it.
 type router struct {
-	mux http.ServeMux
+	guard access.Guard
+	mux   http.ServeMux
 }
 
 // Handle takes a pattern that has a role, or the path of a service whose procedures
@@ -84,9 +85,9 @@ func (m *router) role(r *http.Request) (role access.Role, listed bool) {
 }
 
 func (m *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if _, listed := m.role(r); !listed {
+	if role, listed := m.role(r); listed {
+		m.guard.Require(role, &m.mux).ServeHTTP(w, r)
+	} else {
 		http.NotFound(w, r)
-		return
 	}
-	m.mux.ServeHTTP(w, r)
 }

@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/doctor"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -37,6 +38,7 @@ type Config struct {
 	Doctor      *doctor.Doctor
 	Raft        *RaftListener
 	Dial        wire.Dialer
+	Guard       access.Guard
 	Logger      *slog.Logger
 	// Registry holds the node's metrics.
 	Registry *prometheus.Registry
@@ -47,12 +49,15 @@ type Config struct {
 type server struct {
 	Config
 	// peers carries relayed requests and pings.
-	peers *http.Transport
+	peers http.RoundTripper
 }
 
 // New returns the handler of a node. Its connections to peers close when the log stops.
 func New(config Config) http.Handler {
 	s := &server{Config: config, peers: wire.NewTransport(config.Log.Context(), config.Dial)}
+	if proof := config.Guard.Proof(); proof != "" {
+		s.peers = wire.WithHeader(s.peers, access.ProofHeader, proof)
+	}
 	options := connect.WithHandlerOptions(
 		// A session's last request may join a group that is all but full.
 		connect.WithReadMaxBytes(limits.RequestBytes+2*limits.GroupBytes),
@@ -62,7 +67,7 @@ func New(config Config) http.Handler {
 	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{s}, options)
 	importsPath, imports := lockstepv1connect.NewImportServiceHandler(importService{}, options)
 
-	mux := &router{}
+	mux := &router{guard: config.Guard}
 	mux.Handle(transactionsPath, s.onLeader(transactions, http.HandlerFunc(s.refuse)))
 	mux.Handle(importsPath, s.onLeader(imports, http.HandlerFunc(s.refuse)))
 	mux.Handle(adminPath, s.onLeader(admin, http.HandlerFunc(s.refuse)))

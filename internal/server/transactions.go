@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/group"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -143,10 +144,12 @@ func (s *session) answer(ctx context.Context, call *pb.SessionRequest_Call) *pb.
 		read.Read, err = s.transactions.Read(ctx, request.Read)
 		reply.Response = read
 	case *pb.SessionRequest_Call_Commit:
-		outcome.Outcome, err = s.transactions.Commit(ctx, request.Commit)
+		outcome.Outcome, err = s.commit(ctx, request.Commit)
 		reply.Response = outcome
 	case *pb.SessionRequest_Call_Resolve:
-		outcome.Outcome, err = s.transactions.Resolve(ctx, request.Resolve)
+		if err = access.Need(ctx, access.Write, "to resolve a transaction"); err == nil {
+			outcome.Outcome, err = s.transactions.Resolve(ctx, request.Resolve)
+		}
 		reply.Response = outcome
 	default:
 		err = problem.New(problem.Invalid, "the call is of no kind that this node knows")
@@ -155,4 +158,16 @@ func (s *session) answer(ctx context.Context, call *pb.SessionRequest_Call) *pb.
 		reply.Response = &pb.SessionResponse_Reply_Problem{Problem: problem.From(err).Encode()}
 	}
 	return reply
+}
+
+// commit lets a reader do no more than learn whether its reads were of one moment.
+func (s *session) commit(ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) {
+	if err := access.Need(ctx, access.Write, "a commit"); err != nil {
+		if len(request.GetChecks()) == 0 || len(request.GetWrites()) > 0 || request.GetKey() != "" || request.GetImport() != nil {
+			return nil, err
+		}
+		// Under an id of its choice, it could settle a writer's transaction.
+		request = &pb.CommitRequest{Id: begin(s.leader).GetId(), Checks: request.GetChecks(), CheckOnly: true}
+	}
+	return s.transactions.Commit(ctx, request)
 }

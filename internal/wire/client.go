@@ -61,6 +61,11 @@ type search struct {
 // NewClient returns a client that connects when it is first used. A call gives up
 // when it has gone without a leader for timeout.
 func NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, error) {
+	return Credentials{}.NewClient(addrs, timeout, dial)
+}
+
+// NewClient is [NewClient] for a cluster that has tokens or TLS.
+func (credentials Credentials) NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("no address is given for the cluster")
 	}
@@ -71,7 +76,7 @@ func NewClient(addrs []string, timeout time.Duration, dial Dialer) (*Client, err
 	}
 	c := &Client{timeout: timeout}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
-	web := &http.Client{Transport: NewTransport(c.ctx, func(ctx context.Context, addr string) (net.Conn, error) {
+	web := &http.Client{Transport: credentials.Transport(c.ctx, func(ctx context.Context, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, addr)
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -212,6 +217,9 @@ func (c *Client) findLeader() (*session, error) {
 
 // summarize returns one error for the failure of each node.
 func summarize(nodes []node, failures []error) error {
+	if err := refusal(nodes, failures); err != nil {
+		return err
+	}
 	var lines []string
 	absent := true
 	for i, err := range failures {

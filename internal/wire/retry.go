@@ -27,6 +27,9 @@ func (r *retry) session(ctx context.Context) (*session, error) {
 
 // after waits before the next try, or returns the error with which to give up.
 func (r *retry) after(ctx context.Context, failure error) error {
+	if problem.Denied(failure) {
+		return problem.From(failure)
+	}
 	c := r.client
 	if r.since.IsZero() {
 		r.since = time.Now()

@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
@@ -206,6 +207,11 @@ func (s *Store) callError(err error) error {
 }
 
 func (s *Store) transportError(err error) error {
+	if problem.Denied(err) {
+		// It is not wrapped, or a client would take it for a fault of its own credentials.
+		return fmt.Errorf("the node and the participant at %s do not accept each other (%s): both need certificates of one CA, or neither",
+			s.addr, problem.From(err).Message)
+	}
 	if down, ok := errors.AsType[*unreachable](err); ok {
 		return down
 	}

@@ -55,6 +55,10 @@ const (
 	Reason_REASON_NOT_UPLOADED Reason = 13
 	// The cluster keeps as many idempotency keys or imports as it may, until some expire.
 	Reason_REASON_FULL Reason = 14
+	// The token is missing or wrong, or one side does not have or trust the other's TLS.
+	Reason_REASON_UNAUTHENTICATED Reason = 15
+	// The token's role is too low, or the route is not for this caller.
+	Reason_REASON_FORBIDDEN Reason = 16
 )
 
 // Enum value maps for Reason.
@@ -75,23 +79,27 @@ var (
 		12: "REASON_DRY_RUN",
 		13: "REASON_NOT_UPLOADED",
 		14: "REASON_FULL",
+		15: "REASON_UNAUTHENTICATED",
+		16: "REASON_FORBIDDEN",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED":  0,
-		"REASON_INVALID":      1,
-		"REASON_NOT_FOUND":    2,
-		"REASON_EXISTS":       3,
-		"REASON_CONDITION":    4,
-		"REASON_CONFLICT":     5,
-		"REASON_LOCKED":       6,
-		"REASON_STORE_DOWN":   7,
-		"REASON_INTERRUPTED":  8,
-		"REASON_RESOLVED":     9,
-		"REASON_OVERLOADED":   10,
-		"REASON_NO_LEADER":    11,
-		"REASON_DRY_RUN":      12,
-		"REASON_NOT_UPLOADED": 13,
-		"REASON_FULL":         14,
+		"REASON_UNSPECIFIED":     0,
+		"REASON_INVALID":         1,
+		"REASON_NOT_FOUND":       2,
+		"REASON_EXISTS":          3,
+		"REASON_CONDITION":       4,
+		"REASON_CONFLICT":        5,
+		"REASON_LOCKED":          6,
+		"REASON_STORE_DOWN":      7,
+		"REASON_INTERRUPTED":     8,
+		"REASON_RESOLVED":        9,
+		"REASON_OVERLOADED":      10,
+		"REASON_NO_LEADER":       11,
+		"REASON_DRY_RUN":         12,
+		"REASON_NOT_UPLOADED":    13,
+		"REASON_FULL":            14,
+		"REASON_UNAUTHENTICATED": 15,
+		"REASON_FORBIDDEN":       16,
 	}
 )
 
@@ -1609,7 +1617,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\v2\x14.lockstep.v1.OutcomeH\x00R\aoutcome\x120\n" +
 	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemH\x00R\aproblemB\n" +
 	"\n" +
-	"\bresponse*\xca\x02\n" +
+	"\bresponse*\xfc\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -1626,7 +1634,9 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x10REASON_NO_LEADER\x10\v\x12\x12\n" +
 	"\x0eREASON_DRY_RUN\x10\f\x12\x17\n" +
 	"\x13REASON_NOT_UPLOADED\x10\r\x12\x0f\n" +
-	"\vREASON_FULL\x10\x0e2\xd5\x02\n" +
+	"\vREASON_FULL\x10\x0e\x12\x1a\n" +
+	"\x16REASON_UNAUTHENTICATED\x10\x0f\x12\x14\n" +
+	"\x10REASON_FORBIDDEN\x10\x102\xd5\x02\n" +
 	"\x12TransactionService\x12>\n" +
 	"\x05Begin\x12\x19.lockstep.v1.BeginRequest\x1a\x1a.lockstep.v1.BeginResponse\x12;\n" +
 	"\x04Read\x12\x18.lockstep.v1.ReadRequest\x1a\x19.lockstep.v1.ReadResponse\x12:\n" +

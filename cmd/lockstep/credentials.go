@@ -1,0 +1,58 @@
+package main
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/lockstep-tx/lockstep/internal/access"
+	"github.com/lockstep-tx/lockstep/internal/wire"
+)
+
+// tokenFlags are --NAME, which holds tokens, and --NAME-file.
+type tokenFlags struct {
+	name, text, file string
+}
+
+func (f *tokenFlags) add(flags *pflag.FlagSet, name, usage string) {
+	f.name = name
+	flags.StringVar(&f.text, name, "", usage+"; prefer the variable, which ps does not show")
+	flags.StringVar(&f.file, name+"-file", "", "read --"+name+" from this FILE")
+}
+
+// tokens returns those of whichever flag is set. The command line wins over a variable.
+func (a *app) tokens(f *tokenFlags) (tokens []string, err error) {
+	textFlag, fileFlag := f.name, f.name+"-file"
+	both := f.text != "" && f.file != ""
+	if both && (a.inherited[textFlag] == "") == (a.inherited[fileFlag] == "") {
+		return nil, usagef("--%s and --%s are both set: keep one", textFlag, fileFlag)
+	}
+	flag := textFlag
+	switch {
+	case f.text != "" && (!both || a.inherited[textFlag] == ""):
+		tokens, err = access.ParseTokens(f.text)
+	case f.file != "":
+		flag = fileFlag
+		tokens, err = access.ReadTokens(f.file)
+	}
+	if err != nil {
+		return nil, usagef("--%s: %w", flag, err)
+	}
+	return tokens, nil
+}
+
+// credentials returns a client's. Of several tokens it takes the first, so that it can
+// share a node's file.
+func (a *app) credentials() (credentials wire.Credentials, err error) {
+	tokens, err := a.tokens(&a.token)
+	if err != nil {
+		return credentials, err
+	}
+	if len(tokens) > 0 {
+		credentials.Token = tokens[0]
+	}
+	if a.caFile != "" {
+		if credentials.TLS, err = access.ReadCA(a.caFile); err != nil {
+			return credentials, usagef("--ca-file: %w", err)
+		}
+	}
+	return credentials, nil
+}

@@ -1,0 +1,102 @@
+package access
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+	// handshakeRecord is the first byte that a TLS client sends, and no HTTP client does.
+	handshakeRecord = 22
+)
+
+// Listen puts TLS on a listener, if the guard has an identity. The HTTP server sees
+// plain connections, and tells HTTP/2 from HTTP/1.1 as it does without TLS.
+func (g Guard) Listen(plain net.Listener) net.Listener {
+	if g.Identity == nil {
+		return plain
+	}
+	return listener{plain, g.Identity}
+}
+
+type listener struct {
+	net.Listener
+	identity *Identity
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &serverConn{Conn: conn, identity: l.identity}, nil
+}
+
+type connKey struct{}
+
+// ConnContext is for [net/http.Server], and lets a guard see how a request came.
+func ConnContext(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
+// serverConn lets a client without TLS get as far as the guard, which tells it in its
+// own protocol what is wrong. Close sends no alert, and so waits for no frozen peer.
+type serverConn struct {
+	net.Conn
+	identity *Identity
+
+	greeted sync.Once
+	stream  io.ReadWriter
+	// secured is nil if the client speaks no TLS.
+	secured *tls.Conn
+}
+
+func (c *serverConn) Read(p []byte) (int, error) {
+	c.greeted.Do(c.greet)
+	return c.stream.Read(p)
+}
+
+func (c *serverConn) Write(p []byte) (int, error) {
+	c.greeted.Do(c.greet)
+	return c.stream.Write(p)
+}
+
+func (c *serverConn) greet() {
+	defer time.AfterFunc(handshakeTimeout, func() { _ = c.Close() }).Stop()
+	first := make([]byte, 1)
+	n, _ := c.Conn.Read(first) // the next read fails likewise
+	whole := &rewound{c.Conn, first[:n]}
+	if c.stream = whole; first[0] != handshakeRecord {
+		return
+	}
+	current := c.identity.current()
+	c.secured = tls.Server(whole, &tls.Config{
+		Certificates: []tls.Certificate{current.own}, NextProtos: []string{"h2", "http/1.1"},
+		// Clients share the port, and have none. A ticket would outlive a change of CA.
+		ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: current.roots, SessionTicketsDisabled: true,
+	})
+	c.stream = c.secured
+	if err := c.secured.Handshake(); err != nil {
+		c.identity.logger.Debug("a TLS handshake failed", "from", c.RemoteAddr().String(), "error", err)
+	}
+}
+
+// rewound gives again what has been read from a connection.
+type rewound struct {
+	net.Conn
+	read []byte
+}
+
+func (c *rewound) Read(p []byte) (int, error) {
+	if len(c.read) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.read)
+	c.read = c.read[n:]
+	return n, nil
+}
