@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/history"
 	"github.com/lockstep-tx/lockstep/internal/ingest"
 	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
@@ -36,6 +37,8 @@ type Leader struct {
 	stores atomic.Pointer[stores]
 	load   load
 	spool  *ingest.Spool
+
+	history history.History
 
 	mu      sync.Mutex
 	flights map[txid.ID]*flight
@@ -68,6 +71,7 @@ func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	config.Trace(StepRelocked)
 	l.spawn(l.tick)
 	l.spawn(l.tidy)
+	l.spawn(l.recordHistory)
 	return l
 }
 

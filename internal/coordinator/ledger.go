@@ -17,18 +17,25 @@ type ledgerEntry = pb.ListImportsResponse_Entry
 
 // Imports lists the ledger and the imports under way, oldest first: all, or those with one key.
 func (l *Leader) Imports(key string) ([]*ledgerEntry, error) {
+	entries, _ := l.ledger(func(i *txlog.Import, _ int) bool { return key == "" || key == i.Key })
+	return entries, l.epoch.Confirm()
+}
+
+// ledger describes the imports that are wanted, and counts the others. It tells wanted how
+// many come later in the log.
+func (l *Leader) ledger(wanted func(i *txlog.Import, later int) bool) (entries []*ledgerEntry, skipped int) {
 	l.mu.Lock()
 	running := slices.Collect(maps.Values(l.imports))
 	l.mu.Unlock()
-	var entries []*ledgerEntry
-	for _, i := range l.config.Log.Imports() {
+	logged := l.config.Log.Imports()
+	for n, i := range logged {
 		running = slices.DeleteFunc(running, func(r *importing) bool { return r.flight.id == i.ID })
-		if key == "" || key == i.Key {
+		if wanted(i, len(logged)-1-n) {
 			entries = append(entries, l.describeImport(i))
 		}
 	}
 	for _, r := range running {
-		if key != "" && key != r.entry.Key {
+		if !wanted(r.entry, 0) {
 			continue
 		}
 		entry := newLedgerEntry(r.entry)
@@ -41,7 +48,7 @@ func (l *Leader) Imports(key string) ([]*ledgerEntry, error) {
 		entries = append(entries, entry)
 	}
 	slices.SortStableFunc(entries, func(a, b *ledgerEntry) int { return a.GetStarted().AsTime().Compare(b.GetStarted().AsTime()) })
-	return entries, l.epoch.Confirm()
+	return entries, len(logged) + len(running) - len(entries)
 }
 
 func newLedgerEntry(i *txlog.Import) *ledgerEntry {

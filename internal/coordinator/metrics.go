@@ -15,7 +15,7 @@ import (
 type Metrics struct {
 	outcomes map[result]prometheus.Counter
 	aborts   map[pb.Reason]prometheus.Counter
-	commits  prometheus.Observer
+	commits  prometheus.Histogram
 	phases   [len(phaseNames)]prometheus.Observer
 	reads    prometheus.Observer
 	groups   map[string]prometheus.Observer

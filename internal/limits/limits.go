@@ -143,3 +143,11 @@ const (
 	// ProbeBytes bounds a request of gRPC health or reflection.
 	ProbeBytes = 4 << 10
 )
+
+// What the console lists. It counts the rest.
+const (
+	// ConsoleTransactions bounds the unfinished transactions.
+	ConsoleTransactions = 100
+	// ConsoleImports bounds the imports.
+	ConsoleImports = 20
+)

@@ -230,6 +230,9 @@ func (c *Column) Derive(v value.Value) (_ value.Value, err error) {
 	return v, err
 }
 
+// String spells the column's expression in a normal form.
+func (c *Column) String() string { return c.text }
+
 // IsCopy reports whether the column holds an attribute as it is.
 func (c *Column) IsCopy() bool {
 	return c.Aggregate == None && c.Slot >= 0 && c.Each < 0 && len(c.functions) == 0

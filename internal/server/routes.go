@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lockstep-tx/lockstep/internal/access"
+	"github.com/lockstep-tx/lockstep/internal/console"
 	rpc "github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
@@ -23,6 +24,11 @@ var roles = map[string]access.Role{
 	"GET /metrics":        access.Read,
 	reflectProcedure:      access.Read,
 	reflectAlphaProcedure: access.Read,
+
+	console.PageRoute:                       access.Open,
+	console.FilesRoute:                      access.Open,
+	rpc.ConsoleServiceActivityProcedure:     access.Read,
+	rpc.ConsoleServiceOutlineModelProcedure: access.Read,
 
 	rpc.TransactionServiceBeginProcedure:   access.Read,
 	rpc.TransactionServiceReadProcedure:    access.Read,

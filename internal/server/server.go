@@ -75,6 +75,7 @@ func New(config Config) http.Handler {
 	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)
 	s.monitor(mux)
 	s.routeDoctor(mux, options)
+	s.handleConsole(mux, options)
 	mux.Handle("GET "+raftPath, config.Raft)
 	return mux
 }

@@ -42,22 +42,11 @@ delete() {
   rm -rf "$1"
 }
 
-# Unpacks Debian packages, and those they need, in $unpacked. Installing them
-# would take root, and would start a system service.
 unpack() {
   command -v apt-get >/dev/null || fail "$name is not installed. Install it, put its programs on PATH and try again."
   echo "Fetching $name" >&2
   make_reachable "$unpacked"
-  mkdir -p "$unpacked"/apt/{lists,archives}/partial
-  local deb apt=(apt-get -qq -o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)"
-    -o Dir::State::lists="$unpacked/apt/lists" -o Dir::Cache="$unpacked/apt")
-  "${apt[@]}" update >&2 || true
-  "${apt[@]}" install --download-only --no-install-recommends "$@" >&2 || fail "apt-get could not fetch $*."
-  for deb in "$unpacked"/apt/archives/*.deb; do
-    dpkg-deb --extract "$deb" "$unpacked/apt/files"
-  done
-  mv "$unpacked/apt/files/usr" "$unpacked/usr"
-  rm -rf "$unpacked/apt"
+  "$root/scripts/unpack.sh" "$unpacked" "$@" || fail "apt-get could not fetch $*."
 }
 
 # Prints the real directory of the first of its arguments that is a program.

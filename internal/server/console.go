@@ -1,0 +1,35 @@
+package server
+
+import (
+	"context"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/console"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
+)
+
+// handleConsole serves the page from this node, with or without a leader.
+func (s *server) handleConsole(mux *router, options connect.HandlerOption) {
+	path, service := lockstepv1connect.NewConsoleServiceHandler(consoleService{}, options)
+	mux.Handle(path, s.onLeader(service, http.HandlerFunc(s.refuse)))
+	mux.Handle(console.PageRoute, http.HandlerFunc(console.Serve))
+	mux.Handle(console.FilesRoute, http.HandlerFunc(console.Serve))
+}
+
+type consoleService struct{}
+
+func (consoleService) Activity(ctx context.Context, _ *connect.Request[pb.ActivityRequest]) (*connect.Response[pb.ActivityResponse], error) {
+	return respond(leaderOf(ctx).Activity())
+}
+
+func (consoleService) OutlineModel(ctx context.Context, r *connect.Request[pb.OutlineModelRequest]) (*connect.Response[pb.Outline], error) {
+	model, err := leaderOf(ctx).AppliedModel(r.Msg.GetStore())
+	if err != nil {
+		return nil, problem.RPC(err)
+	}
+	return connect.NewResponse(console.Outline(model)), nil
+}
