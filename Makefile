@@ -11,14 +11,14 @@ BULK := Test(AdoptionOfKillrVideo|AnImportEndsWhole|OtherTablesTakeCommits|Catal
 BULK_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(BULK)' .)))
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build test test-real test-simulated lint bench paper mutants oracle soak fuzz generate servers servers-stop
+.PHONY: build test test-real test-simulated lint bench paper mutants oracle soak fuzz generate browser screenshot servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
 
 # What has no clock to race takes the time in which the other tests wait for elections.
 test:
-	$(MAKE) --no-print-directory --jobs 2 --keep-going test-real test-simulated
+	$(MAKE) --no-print-directory --jobs 3 --keep-going browser test-real test-simulated
 
 # Packages run two at a time: each starts clusters, whose elections need a free core.
 test-real: servers
@@ -61,6 +61,12 @@ fuzz:
 generate: $(TOOLS)/buf
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go connectrpc.com/connect/cmd/protoc-gen-connect-go
 	$(TOOLS)/buf generate
+
+browser:
+	scripts/browser.sh install
+
+screenshot: browser servers
+	go test -count=1 ./internal/console -run TestPortrait -portrait $(CURDIR)/docs/console.png
 
 servers:
 	scripts/servers.sh start

@@ -103,9 +103,9 @@ func (s *site) block(constraint string) string {
 	return receipt.ID
 }
 
-func (s *site) importRows(key, table string, n int) {
+func (s *site) importRows(key, table string, first, n int) {
 	_, err := tx.Import(s.t.Context(), s.Client, tx.ImportConfig{Key: key}, func(_ context.Context, w *tx.BulkWriter) (err error) {
-		for id := 100; id < 100+n && err == nil; id++ {
+		for id := first; id < first+n && err == nil; id++ {
 			err = w.Write(table, tx.Row{"id": id, "balance": id})
 		}
 		return err

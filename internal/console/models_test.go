@@ -1,9 +1,12 @@
 package console_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,7 +20,7 @@ import (
 	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
-func TestImportsModelsAndBackfills(t *testing.T) {
+func TestModelsImportsAndLongLists(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	b := browse(t, "http://"+s.Nodes[0].Addr)
@@ -29,10 +32,10 @@ func TestImportsModelsAndBackfills(t *testing.T) {
 	assert.Contains(t, b.text(".table text"), "ratings (book_id) via Rates id sum(Rates.stars), count()")
 
 	for i := range limits.ConsoleImports {
-		s.importRows(fmt.Sprint("day-", i), "library.accounts", 0)
+		s.importRows(fmt.Sprint("day-", i), "library.accounts", i, 1)
 	}
 	s.sql(`CREATE TABLE "` + markup + `" (id int PRIMARY KEY, balance bigint)`)
-	s.importRows(markup+strings.Repeat("x", 300), "billing."+markup, 50)
+	s.importRows(markup+strings.Repeat("x", 300), "billing."+markup, 0, 50)
 	b.hasten("#imports", "These are 20 of 21")
 	assert.Regexp(t, `^`+regexp.QuoteMeta(markup)+`x{300} .* finished .*`+regexp.QuoteMeta(markup)+` promoted 50 rows in billing day-19 `, b.text("#imports tbody"))
 
@@ -49,20 +52,40 @@ func TestImportsModelsAndBackfills(t *testing.T) {
 	assert.Empty(t, b.overlaps())
 	b.look("imports")
 	require.NoError(t, s.Wire.RemoveModel(t.Context(), "billing"))
+
+	s.Stores["library"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
+		if call == clustertest.Promote {
+			return errors.New("the disk is full")
+		}
+		proceed()
+		return nil
+	})
+	var payers sync.WaitGroup
+	for id := range limits.ConsoleTransactions + 1 {
+		payers.Go(func() {
+			_, err := s.pay(1000+id, 1)
+			assert.NoError(t, err)
+		})
+	}
+	payers.Wait()
+	b.hasten("#health", "^101 transactions are blocked on store library The oldest began .* the disk is full")
+	assert.Equal(t, "These are 100 of 101. lockstep tx list has them all.", b.text("#transactions .rest"))
+	b.look("many")
 }
 
 func TestPicturesOfKillrVideo(t *testing.T) {
 	t.Parallel()
 	schemas := testenv.Corpus(t, "schemas")
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"v3": "", "v5": ""}})
+	b := browse(t, "http://"+c.Nodes[0].Addr)
 	for store, file := range map[string]string{"v3": "killrvideo.yaml", "v5": "killrvideo-v5.yaml"} {
 		_, err := c.Wire.ApplyCQL(t.Context(), store, read(t, schemas+"/killrvideo-"+store+".cql"))
 		require.NoError(t, err)
 		_, err = c.Wire.ApplyModel(t.Context(), file, strings.Replace(read(t, "../../testdata/models/"+file), "store: killrvideo", "store: "+store, 1))
 		require.NoError(t, err)
+		b.hasten("#models h2, .entity .strong", "^Model of "+store+" User .*Video .*Comment")
+		assert.Empty(t, b.overlaps())
+		b.look("killrvideo-" + store)
+		require.NoError(t, c.Wire.RemoveModel(t.Context(), store))
 	}
-	b := browse(t, "http://"+c.Nodes[0].Addr)
-	b.await(".entity .strong", "^User Video Comment User")
-	assert.Empty(t, b.overlaps())
-	b.look("killrvideo")
 }

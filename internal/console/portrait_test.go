@@ -1,0 +1,26 @@
+package console_test
+
+import (
+	"flag"
+	"testing"
+	"time"
+)
+
+var portrait = flag.String("portrait", "", "the file for the picture in the README")
+
+func TestPortrait(t *testing.T) {
+	if *portrait == "" {
+		t.Skip("`make screenshot` runs it")
+	}
+	s := start(t)
+	_, followers := s.Leader()
+	s.load(32, 50*time.Millisecond)
+	time.Sleep(30 * time.Second)
+	s.block("no_overdraft")
+	time.Sleep(22 * time.Second)
+
+	b := browse(t, "http://"+followers[0].Addr)
+	b.resize(1180, "light")
+	b.await("h1", "^1 transaction is blocked")
+	b.photograph(*portrait, "#stores")
+}
