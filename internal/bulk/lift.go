@@ -34,8 +34,14 @@ func checkLifts(t *model.Table) error {
 	}
 }
 
-// refuse names the imports that make the rows of a table.
-func refuse(t *model.Table, reason string) error {
+func refuse(t *model.Table, reason string) error { return advise(t, reason+". Use") }
+
+func refuseColumn(t *model.Table, reason string) error {
+	return advise(t, reason+". Leave it out, use")
+}
+
+// advise ends a refusal with the import that makes the rows of a table.
+func advise(t *model.Table, start string) error {
 	var targets []string
 	for _, v := range t.Views {
 		for _, slot := range v.Slots {
@@ -44,8 +50,8 @@ func refuse(t *model.Table, reason string) error {
 			}
 		}
 	}
-	return problem.New(problem.Invalid, "rows for table %s cannot be spread to its other copies: %s. Use `lockstep import %s`, or give --raw to write this table alone",
-		t.FullName, reason, strings.Join(targets, " "))
+	return problem.New(problem.Invalid, "rows for table %s cannot be spread to its other copies: %s `lockstep import %s`, or give --raw to write this table alone",
+		t.FullName, start, strings.Join(targets, " "))
 }
 
 func attributeName(v *model.View, s model.Source) string {
@@ -87,9 +93,9 @@ func (r *lifted) check() error {
 				return err
 			}
 		case !slices.Contains(t.Unmapped, column):
-			return refuse(t, "the store computes "+name+", so leave it out")
+			return refuseColumn(t, "the store computes "+name)
 		case t.Columns[column].Static:
-			return refuse(t, name+" is static and not in the model, so leave it out")
+			return refuseColumn(t, name+" is static and not in the model")
 		}
 	}
 	for _, j := range r.View.Joins {
@@ -115,7 +121,7 @@ func (r *lifted) checkColumn(c *model.Column) error {
 	v, t := r.View, r.View.Table
 	name, typ, source := t.ColumnNames[c.Index], t.Columns[c.Index].Type, c.Constant
 	if c.Aggregate != model.None {
-		return refuse(t, name+" is a total, which follows from what it counts, so leave it out")
+		return refuseColumn(t, name+" is a total, which follows from what it counts")
 	}
 	if c.Slot >= 0 {
 		switch j, unnamed := v.JoinOf(c.Slot), r.unnamed(c.Slot); {
