@@ -65,6 +65,11 @@ func (r *Reading) Unmakers() (operations []string) {
 	for each := range v.Each {
 		operations = append(operations, r.changeElement(each, "remove"))
 	}
+	for _, c := range v.Key {
+		if v.Grain.Subject >= 0 && v.Each == nil && v.isOptional(c) {
+			operations = append(operations, r.change(c.Slot, "set", fmt.Sprintf("{%q:null}", v.Slots[c.Slot].Concept.Attributes[c.Attribute].Name)))
+		}
+	}
 	for _, j := range v.Joins {
 		if j.Relationship.bindsTo() && v.Needs(j) {
 			operations = append(operations, `{"op":"delete",`+r.target(j.Ends[To])+"}")

@@ -136,6 +136,7 @@ func (c *compiler) finish() {
 			v.addUses()
 		}
 	}
+	c.findEntityGrains()
 	for _, concept := range c.Concepts {
 		concept.Fields = concept.fields()
 		concept.Form = concept.form()

@@ -9,6 +9,9 @@ type Grain struct {
 	Single bool
 	// Subject is the slot of the entity that is in a match for as long as it exists, or -1.
 	Subject int
+	// Entity says that it is the subject. It is not where an entity may lack the row, and
+	// another table has one that it cannot lack.
+	Entity bool
 	// Element says that it is that of the view's only each.
 	Element bool
 	// Link is the only join that can lose its link and no other row.
@@ -52,4 +55,33 @@ func (v *View) findGrain() {
 	case len(v.Each) == 0 && len(links) == 1:
 		g.Link = links[0]
 	}
+}
+
+// findEntityGrains comes after the rest of every grain.
+func (m *Model) findEntityGrains() {
+	var views []*View
+	firm := map[*Concept]bool{}
+	for _, t := range m.Tables {
+		for _, v := range t.Views {
+			if v.Grain.Subject >= 0 && v.Each == nil && !t.Helper {
+				subject := v.Slots[v.Grain.Subject].Concept
+				views, firm[subject] = append(views, v), firm[subject] || !t.Distinct && !v.mayLackRow()
+			}
+		}
+	}
+	for _, v := range views {
+		v.Grain.Entity = !v.mayLackRow() || !firm[v.Slots[v.Grain.Subject].Concept]
+	}
+}
+
+// mayLackRow reports whether the row of a match can expire, or have a null in its key.
+func (v *View) mayLackRow() bool {
+	return v.Table.DefaultTTL != 0 || slices.ContainsFunc(v.Key, func(c *Column) bool {
+		return v.isOptional(c) || slices.ContainsFunc(c.functions, func(f function) bool { return f.nullable })
+	})
+}
+
+// isOptional reports whether a column comes from an attribute that may be null.
+func (v *View) isOptional(c *Column) bool {
+	return c.Slot >= 0 && !v.Slots[c.Slot].Concept.Attributes[c.Attribute].Required
 }

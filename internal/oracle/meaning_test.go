@@ -82,9 +82,8 @@ func (a author) changeCopy() (l lift, found bool) {
 	o := pick(a.dice, all...)
 	columns := where(o.table.columns, func(c *column) bool {
 		t := c.terms[o.view]
-		isKey := t.plain() && (t.attribute.name == "id" || t.attribute.name == "part")
 		// In a row without the key, another unique value may name another entity.
-		return c.role > clusteringKey && t.plain() && !isKey && (o.namesAll() || !t.attribute.filled)
+		return c.role > clusteringKey && t.plain() && !t.attribute.isKey() && (o.namesAll() || !t.attribute.filled)
 	})
 	if len(columns) == 0 {
 		return l, false
@@ -242,12 +241,27 @@ func (v *view) subject() *end {
 	return nil
 }
 
+// firm reports whether an entity has exactly one row in a view for as long as it exists.
+func (t *table) firm(v *view, e *entity) bool {
+	subject := v.subject()
+	return !t.distinct && !t.ttl && subject != nil && subject.entity == e && len(v.eaches()) == 0 && !slices.ContainsFunc(v.key(), func(k term) bool {
+		return k.attribute != nil && !k.attribute.required && !k.attribute.isKey() || strings.Contains(k.text, "initial(")
+	})
+}
+
+func (a *attribute) isKey() bool { return a.name == "id" || a.name == "part" }
+
 // unmaker returns what the row stands for, and the operation that takes that away.
-func (o origin) unmaker() (kind string, op oracle.Op) {
+func (o origin) unmaker(m *design) (kind string, op oracle.Op) {
 	eaches := o.eaches()
 	links := where(o.joins, func(j *join) bool { return o.needs(j) && !j.binds() && o.reaches((*join).single, j.fromEnd, j.toEnd) })
 	switch {
 	case len(eaches) == 0 && o.subject() != nil:
+		if e := o.subject().entity; !o.table.firm(o.view, e) && slices.ContainsFunc(m.tables, func(t *table) bool {
+			return slices.ContainsFunc(t.views, func(v *view) bool { return t.firm(v, e) })
+		}) {
+			break
+		}
 		op.Target, op.Row = o.owner(o.subject().name)
 		op.Kind = oracle.Delete
 		return "an entity's", op
@@ -288,7 +302,7 @@ func (a author) deleteRows() (l lift, found bool) {
 	}
 	l.writes = []oracle.Op{a.maybeWhere(oracle.Op{Kind: oracle.Delete, Target: o.table.target(), Row: o.row.Only(key).Values()})}
 	for _, doomed := range where(all, func(other origin) bool { return maps.Equal(other.row.Only(key), o.row.Only(key)) }) {
-		kind, op := doomed.unmaker()
+		kind, op := doomed.unmaker(a.design)
 		if l.kind = "delete " + kind + " row"; op.Kind == "" {
 			return lift{kind: l.kind, writes: l.writes, verdict: refused}, true
 		}

@@ -34,6 +34,9 @@ func (l *lifting) confirmDeleted(row written) (reason string, instead func() []s
 	if !stands {
 		return "", nil
 	}
+	if row.View.Grain.Subject >= 0 && row.View.Each == nil {
+		return fmt.Sprintf("its %s can exist without it, and it does not say whether that is to go too", row.View.Slots[row.View.Grain.Subject].Name), row.informed(m).Unmakers
+	}
 	return "more than one change would delete it, and it does not say which", row.informed(m).Unmakers
 }
 

@@ -31,7 +31,7 @@ func (l *lifting) retract(rows []written) error {
 		return found
 	}
 	isLink := func(v *model.View) bool { return v.Grain.Link != nil }
-	entities, links := of(func(v *model.View) bool { return v.Grain.Subject >= 0 && v.Each == nil }), of(isLink)
+	entities, links := of(func(v *model.View) bool { return v.Grain.Entity }), of(isLink)
 	if l.missed() {
 		return nil
 	}
