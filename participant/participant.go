@@ -47,12 +47,20 @@ type Participant interface {
 	// later chunks along with an earlier one.
 	Promote(ctx context.Context, commits []Commit) []error
 
-	// Discard removes what the sweep covers, promoted or not.
+	// Discard removes what the sweep covers, promoted or not. The sweep's note is durable
+	// before anything is removed.
 	Discard(ctx context.Context, sweep Sweep) error
 
 	// Staged lists the attempts on record, of every cluster, in order. It is for
 	// inspection and may be slow: no transaction depends on it.
 	Staged(ctx context.Context) ([]Attempt, error)
+
+	// Inspect returns a chunk that is on record, or else [ErrLost]. It changes nothing,
+	// and waits for no lock. Like Swept, it serves recovery and no ordinary transaction.
+	Inspect(ctx context.Context, attempt Attempt, index int) (Record, error)
+
+	// Swept returns what the store remembers of a cluster's sweeps.
+	Swept(ctx context.Context, cluster uint64) (Swept, error)
 
 	// Close releases the store. It removes nothing.
 	Close() error

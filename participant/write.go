@@ -24,9 +24,31 @@ type Chunk struct {
 	Index int
 	// More says that the attempt has further chunks in this store. Each is sent once
 	// the one before has been answered.
-	More   bool
+	More bool
+	// Label is kept with the chunk, and means nothing to the store. It lets a cluster
+	// that has lost its log tell which transaction this is.
+	Label  []byte
 	Writes []Write
 }
+
+// Record is a chunk as a store holds it. One that is [Promoted] may lack its writes.
+type Record struct {
+	Chunk
+	Progress Progress
+}
+
+// Progress is how far the promotion of a chunk has come.
+type Progress int
+
+const (
+	// Waiting, for an attempt's first chunk, says that none of the attempt's writes has
+	// reached a table. A store need not keep track of the later chunks.
+	Waiting Progress = iota
+	// Begun says that some or all of the writes may have.
+	Begun
+	// Promoted says that all have.
+	Promoted
+)
 
 // Write is all that a transaction does to one row, as a final state: it never
 // depends on what the row holds. An attempt has at most one for each Key.
@@ -110,4 +132,17 @@ type Sweep struct {
 	// Aborted holds attempts above the Floor that can never commit either. A store
 	// that holds locks of its own for one lets go of them. Others may ignore it.
 	Aborted []uint64
+	// Note means nothing to the store, which keeps for each cluster the note whose bytes
+	// sort last. It lets a cluster that has lost its log tell what that had decided.
+	Note []byte
+}
+
+// Fence is the Floor of a sweep that bars a cluster for good.
+const Fence = 1 << 62
+
+// Swept is what a store remembers of a cluster's sweeps.
+type Swept struct {
+	// Fenced says that one had the floor [Fence].
+	Fenced bool
+	Note   []byte
 }

@@ -18,7 +18,10 @@ func appendChunk(dst []byte, c *participant.Chunk) []byte {
 		inner = appendWrite(inner[:0], &c.Writes[i])
 		dst = appendBytes(dst, 3, inner)
 	}
-	return appendNumber(dst, 4, protowire.EncodeBool(c.More))
+	if dst = appendNumber(dst, 4, protowire.EncodeBool(c.More)); len(c.Label) > 0 {
+		dst = appendBytes(dst, 5, c.Label)
+	}
+	return dst
 }
 
 func appendWrite(dst []byte, w *participant.Write) []byte {

@@ -18,7 +18,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // MarshalStaged returns the record under which a participant stores a chunk.
 func MarshalStaged(chunk participant.Chunk) []byte {
-	size := 64 // for all but the writes
+	size := 64 + len(chunk.Label) // for all but the writes
 	for i := range chunk.Writes {
 		size += chunk.Writes[i].Size()
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 var sample = participant.Chunk{
-	Attempt: participant.Attempt{Cluster: 1 << 63, Epoch: 2, Seq: 3}, Index: 4,
+	Attempt: participant.Attempt{Cluster: 1 << 63, Epoch: 2, Seq: 3}, Index: 4, Label: []byte("label"),
 	Writes: []participant.Write{
 		{Table: "books", Version: 5, Key: []value.Value{{1}, {}}, Live: true, TTL: 60, Cells: []participant.Cell{
 			{Column: "title", Value: value.Value("Dune"), TTL: 60}, {Column: "empty", Value: value.Value{}}, {Column: "null"},

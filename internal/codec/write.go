@@ -42,7 +42,7 @@ func DecodeAttempt(a *pb.Attempt) participant.Attempt {
 
 // EncodeChunk returns the message for a chunk.
 func EncodeChunk(c participant.Chunk) *pb.Chunk {
-	return &pb.Chunk{Attempt: EncodeAttempt(c.Attempt), Index: uint32(c.Index), More: c.More, Writes: Each(c.Writes, encodeWrite)}
+	return &pb.Chunk{Attempt: EncodeAttempt(c.Attempt), Index: uint32(c.Index), More: c.More, Label: c.Label, Writes: Each(c.Writes, encodeWrite)}
 }
 
 // DecodeChunk is the inverse of [EncodeChunk].
@@ -51,6 +51,7 @@ func DecodeChunk(c *pb.Chunk) participant.Chunk {
 		Attempt: DecodeAttempt(c.GetAttempt()),
 		Index:   int(c.GetIndex()),
 		More:    c.GetMore(),
+		Label:   c.GetLabel(),
 		Writes:  Each(c.GetWrites(), decodeWrite),
 	}
 }

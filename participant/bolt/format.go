@@ -28,9 +28,9 @@ var (
 	// expiry, then its key.
 	expiryBucket = []byte("expiry")
 	// stagedBucket maps cluster, sequence, epoch and index to a staged record, or
-	// to promotedMark.
+	// to promotedMark and one without its writes.
 	stagedBucket = []byte("staged")
-	// floorsBucket maps a cluster to the highest floor of its sweeps.
+	// floorsBucket maps a cluster to the highest floor of its sweeps, and then their note.
 	floorsBucket = []byte("floors")
 
 	formatKey = []byte("format")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.etcd.io/bbolt"
 
@@ -13,8 +14,8 @@ import (
 	"github.com/lockstep-tx/lockstep/participant/internal/rules"
 )
 
-// promotedMark replaces a staged record in the transaction that applies it. That
-// is what makes a repeated or late promotion harmless, without any timestamp.
+// promotedMark replaces the writes of a staged record in the transaction that applies
+// them. That is what makes a repeated or late promotion harmless, without any timestamp.
 var promotedMark = []byte("promoted")
 
 // errPartlyApplied rolls back a transaction in which one chunk failed halfway.
@@ -39,19 +40,20 @@ func (s *Store) promote(tx *bbolt.Tx, commits []participant.Commit, results []er
 	for i, commit := range commits {
 		key := buffer.set(commit.Attempt, commit.Index)
 		record := staged.Get(key)
-		if results[i] != nil || bytes.Equal(record, promotedMark) {
+		if results[i] != nil || bytes.HasPrefix(record, promotedMark) {
 			continue
 		}
-		var writes []participant.Write
-		if writes, results[i] = stagedWrites(tables, commit, record); results[i] != nil {
+		var chunk participant.Chunk
+		if chunk, results[i] = stagedChunk(tables, commit, record); results[i] != nil {
 			continue
 		}
+		writes := chunk.Writes
 		for j := range writes {
 			if results[i] = rows.apply(tables[writes[j].Table], &writes[j]); results[i] != nil {
 				return false, errPartlyApplied
 			}
 		}
-		if err := staged.Put(key, promotedMark); err != nil {
+		if err := staged.Put(key, promotedRecord(chunk)); err != nil {
 			return false, err
 		}
 		changed = true
@@ -60,20 +62,24 @@ func (s *Store) promote(tx *bbolt.Tx, commits []participant.Commit, results []er
 	return changed || reclaimed, err
 }
 
-// stagedWrites returns the writes of a staged record, if all of them can be applied.
-func stagedWrites(tables map[string]*table, commit participant.Commit, record []byte) ([]participant.Write, error) {
+func promotedRecord(chunk participant.Chunk) []byte {
+	chunk.Writes = nil
+	return slices.Concat(promotedMark, codec.MarshalStaged(chunk))
+}
+
+func notOnRecord(attempt participant.Attempt, index int) error {
+	return fmt.Errorf("%w: chunk %d of attempt %s is not on record", participant.ErrLost, index, attempt)
+}
+
+// stagedChunk returns the chunk of a staged record, if all of its writes can be applied.
+func stagedChunk(tables map[string]*table, commit participant.Commit, record []byte) (participant.Chunk, error) {
 	if record == nil {
-		return nil, fmt.Errorf("%w: chunk %d of attempt %s is not on record", participant.ErrLost, commit.Index, commit.Attempt)
+		return participant.Chunk{}, notOnRecord(commit.Attempt, commit.Index)
 	}
 	chunk, err := codec.UnmarshalStaged(record)
-	if err != nil {
-		return nil, err
-	}
-	for i := range chunk.Writes {
+	for i := 0; err == nil && i < len(chunk.Writes); i++ {
 		w := &chunk.Writes[i]
-		if err := rules.CheckPromote(tables[w.Table].definition(), w); err != nil {
-			return nil, err
-		}
+		err = rules.CheckPromote(tables[w.Table].definition(), w)
 	}
-	return chunk.Writes, nil
+	return chunk, err
 }

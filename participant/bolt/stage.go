@@ -40,8 +40,17 @@ func clusterOf(key []byte) []byte { return key[:8] }
 
 // isBarred reports whether a sweep has had a floor at or above seq.
 func isBarred(floors *bbolt.Bucket, cluster []byte, seq uint64) bool {
-	floor := floors.Get(cluster)
-	return len(floor) == 8 && seq <= binary.BigEndian.Uint64(floor)
+	floor, _, swept := readFloor(floors, cluster)
+	return swept && seq <= floor
+}
+
+// readFloor returns a note that lasts only as long as the transaction.
+func readFloor(floors *bbolt.Bucket, cluster []byte) (floor uint64, note []byte, swept bool) {
+	record := floors.Get(cluster)
+	if len(record) < 8 {
+		return 0, nil, false
+	}
+	return binary.BigEndian.Uint64(record), record[8:], true
 }
 
 // Prepare checks each chunk, and stages those that pass in one transaction.
@@ -114,8 +123,13 @@ func (v *voter) writes(writes []participant.Write) error {
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 	return s.update(ctx, func(tx *bbolt.Tx) (changed bool, _ error) {
 		cluster := binary.BigEndian.AppendUint64(nil, sweep.Cluster)
-		if floors := tx.Bucket(floorsBucket); !isBarred(floors, cluster, sweep.Floor) {
-			if err := floors.Put(cluster, binary.BigEndian.AppendUint64(nil, sweep.Floor)); err != nil {
+		floors := tx.Bucket(floorsBucket)
+		floor, note, swept := readFloor(floors, cluster)
+		if later := bytes.Compare(sweep.Note, note) > 0; later || !swept || sweep.Floor > floor {
+			if later {
+				note = sweep.Note
+			}
+			if err := floors.Put(cluster, append(binary.BigEndian.AppendUint64(nil, max(floor, sweep.Floor)), note...)); err != nil {
 				return false, err
 			}
 			changed = true
@@ -149,4 +163,29 @@ func (s *Store) Staged(ctx context.Context) ([]participant.Attempt, error) {
 		})
 	})
 	return slices.Compact(attempts), err
+}
+
+// Inspect returns a chunk that is on record.
+func (s *Store) Inspect(ctx context.Context, attempt participant.Attempt, index int) (found participant.Record, _ error) {
+	err := s.view(ctx, func(tx *bbolt.Tx) (err error) {
+		record, promoted := bytes.CutPrefix(tx.Bucket(stagedBucket).Get(new(stagedKey).set(attempt, index)), promotedMark)
+		if promoted {
+			found.Progress = participant.Promoted
+		} else if record == nil {
+			return notOnRecord(attempt, index)
+		}
+		found.Chunk, err = codec.UnmarshalStaged(record)
+		return err
+	})
+	return found, err
+}
+
+// Swept returns what the store remembers of a cluster's sweeps.
+func (s *Store) Swept(ctx context.Context, cluster uint64) (swept participant.Swept, _ error) {
+	err := s.view(ctx, func(tx *bbolt.Tx) error {
+		floor, note, _ := readFloor(tx.Bucket(floorsBucket), binary.BigEndian.AppendUint64(nil, cluster))
+		swept = participant.Swept{Fenced: floor >= participant.Fence, Note: bytes.Clone(note)}
+		return nil
+	})
+	return swept, err
 }

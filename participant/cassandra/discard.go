@@ -81,6 +81,16 @@ func (a swept) runs(bucket uint64) [][2]uint64 {
 // Discard deletes what the sweep covers and earlier ones did not. It reads nothing
 // from staging, so its cost does not depend on what was staged before.
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
+	if len(sweep.Note) > 0 {
+		// Of values with one timestamp, Cassandra keeps that whose bytes sort last.
+		q := s.floors(sweep.Cluster, "UPDATE %s SET note = ?", sweep.Note).WithTimestamp(stagedAt)
+		if err := s.exec(ctx, q); err != nil {
+			return fmt.Errorf("save the sweep's note: %w", err)
+		}
+	}
+	if sweep.Floor >= participant.Fence {
+		return s.fence(ctx, sweep)
+	}
 	done, _ := s.knownSwept(sweep.Cluster)
 	if done.floor == 0 || done.floor+sweepStep < sweep.Floor {
 		// Another leader may have done the work.
@@ -111,6 +121,46 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 		}
 		done, saved = next, next
 	}
+}
+
+// fence covers too many attempts to delete them blindly, so it looks for them. A leader
+// learns of the floor when it opens the store.
+func (s *Store) fence(ctx context.Context, sweep participant.Sweep) error {
+	if err := s.saveSwept(ctx, sweep.Cluster, swept{floor: participant.Fence}); err != nil {
+		return err
+	}
+	attempts, err := s.Staged(ctx)
+	if err != nil {
+		return err
+	}
+	runs := map[uint64][][2]uint64{}
+	for _, a := range attempts {
+		if _, kept := slices.BinarySearch(sweep.Keep, a.Seq); a.Cluster == sweep.Cluster && !kept {
+			runs[a.Seq/bucketSize] = append(runs[a.Seq/bucketSize], [2]uint64{a.Seq, a.Seq})
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(runs)) {
+		if err := s.deleteRuns(ctx, bucket{sweep.Cluster, number}, runs[number]); err != nil {
+			return fmt.Errorf("discard staged writes: %w", err)
+		}
+	}
+	return nil
+}
+
+// floors returns a query on a cluster's row of lockstep_floor, which it names as %s.
+func (s *Store) floors(cluster uint64, format string, args ...any) *gocql.Query {
+	text := fmt.Sprintf(format, s.qualified(cql.FloorTable)) + " WHERE cluster = ?"
+	return s.session.Query(text, append(args, int64(cluster))...).RoutingKey(value.Int64(int64(cluster)))
+}
+
+// Swept returns what the store remembers of a cluster's sweeps.
+func (s *Store) Swept(ctx context.Context, cluster uint64) (participant.Swept, error) {
+	var floor int64
+	var note []byte
+	if err := s.get(ctx, s.floors(cluster, "SELECT floor, note FROM %s"), &floor, &note); err != nil {
+		return participant.Swept{}, fmt.Errorf("read the sweep's floor: %w", err)
+	}
+	return participant.Swept{Fenced: floor >= participant.Fence, Note: note}, nil
 }
 
 // deleteRuns is given the runs that are deleted already too. Each tombstone then
@@ -150,8 +200,7 @@ func (s *Store) learnSwept(cluster uint64, more swept) swept {
 func (s *Store) loadSwept(ctx context.Context, cluster uint64) (swept, error) {
 	var floor int64
 	var kept []int64
-	q := s.session.Query("SELECT floor, kept FROM "+s.qualified(cql.FloorTable)+" WHERE cluster = ?", int64(cluster))
-	if err := s.get(ctx, q.RoutingKey(value.Int64(int64(cluster))), &floor, &kept); err != nil {
+	if err := s.get(ctx, s.floors(cluster, "SELECT floor, kept FROM %s"), &floor, &kept); err != nil {
 		return swept{}, fmt.Errorf("read the sweep's floor: %w", err)
 	}
 	return s.learnSwept(cluster, swept{uint64(floor), codec.Each(kept, func(seq int64) uint64 { return uint64(seq) })}), nil
@@ -164,9 +213,8 @@ func (s *Store) saveSwept(ctx context.Context, cluster uint64, done swept) error
 	for i, seq := range done.kept {
 		kept[i] = int64(seq)
 	}
-	q := s.session.Query("UPDATE "+s.qualified(cql.FloorTable)+" SET floor = ?, kept = ? WHERE cluster = ?",
-		int64(done.floor), kept, int64(cluster))
-	if err := s.exec(ctx, q.RoutingKey(value.Int64(int64(cluster))).WithTimestamp(int64(done.floor))); err != nil {
+	q := s.floors(cluster, "UPDATE %s SET floor = ?, kept = ?", int64(done.floor), kept)
+	if err := s.exec(ctx, q.WithTimestamp(int64(done.floor))); err != nil {
 		return fmt.Errorf("save the sweep's floor: %w", err)
 	}
 	s.learnSwept(cluster, done)

@@ -1,6 +1,7 @@
 package cassandra
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,9 +35,11 @@ func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []err
 	forEach(len(groups), parallelGroups, func(g int) {
 		items := groups[g].items
 		ids := codec.Each(items, func(i int) chunkID { return idOf(commits[i].Attempt, commits[i].Index) })
+		marked := make(chan error, 1)
+		go func() { marked <- s.markBegun(ctx, ids) }()
 		rows, err := s.fetch(ctx, groups[g].bucket, ids)
 		var c *catalog
-		if err == nil {
+		if err = cmp.Or(err, <-marked); err == nil {
 			c, err = current()
 		}
 		forEach(len(items), fetchChunks, func(n int) {

@@ -11,6 +11,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/lockstep-tx/lockstep/internal/checkup"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/cql"
@@ -33,8 +34,8 @@ const (
 // ownTables holds the columns of the participant's tables.
 var ownTables = []struct{ name, columns string }{
 	{cql.StagedTable, `cluster bigint, bucket bigint, seq bigint, chunk int, epoch bigint, record blob,
-		tries map<uuid, bigint>, done bigint, PRIMARY KEY ((cluster, bucket), seq, chunk)`},
-	{cql.FloorTable, `cluster bigint PRIMARY KEY, floor bigint, kept frozen<list<bigint>>`},
+		begun boolean, tries map<uuid, bigint>, done bigint, PRIMARY KEY ((cluster, bucket), seq, chunk)`},
+	{cql.FloorTable, `cluster bigint PRIMARY KEY, floor bigint, kept frozen<list<bigint>>, note blob`},
 }
 
 // graceSeconds keeps tombstones for twice as long as Cassandra keeps hints by default.
@@ -159,6 +160,47 @@ func (s *Store) fetch(ctx context.Context, b bucket, ids []chunkID) (map[chunkID
 		return nil, fmt.Errorf("read staged writes: %w", err)
 	}
 	return rows, nil
+}
+
+// Inspect returns a chunk that is on record. Its writes may be repeated, so no mark says
+// that all have been made.
+func (s *Store) Inspect(ctx context.Context, attempt participant.Attempt, index int) (found participant.Record, err error) {
+	var record []byte
+	var begun bool
+	id := idOf(attempt, index)
+	q := s.staging(id.bucket(), "SELECT record, begun FROM "+s.qualified(cql.StagedTable)+whereChunk, id.args())
+	if err := s.get(ctx, q, (*raw)(&record), &begun); err != nil {
+		return found, fmt.Errorf("read staged writes: %w", err)
+	}
+	if record == nil {
+		return found, participant.ErrLost
+	}
+	if found.Chunk, err = codec.UnmarshalStaged(record); err == nil && found.Attempt != attempt {
+		return participant.Record{}, participant.ErrLost
+	}
+	if begun {
+		found.Progress = participant.Begun
+	}
+	return found, err
+}
+
+// markBegun marks the first chunks among some of one partition. Without the mark, a cluster
+// that has lost its log could not tell an attempt that aborted from one that is half promoted.
+func (s *Store) markBegun(ctx context.Context, ids []chunkID) error {
+	var entries []gocql.BatchEntry
+	update := "UPDATE " + s.qualified(cql.StagedTable) + " SET begun = true" + whereChunk
+	for _, id := range ids {
+		if id.index == 0 {
+			entries = append(entries, gocql.BatchEntry{Stmt: update, Args: id.args()})
+		}
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	if err := s.batch(ctx, stagedAt, entries); err != nil {
+		return fmt.Errorf("mark the promotion: %w", err)
+	}
+	return nil
 }
 
 // Staged lists the attempts on record. It scans the whole staging table.

@@ -66,7 +66,7 @@ func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.S
 	}
 	// The one whose presence stands for all comes last.
 	err := s.Run(ctx,
-		"CREATE TABLE IF NOT EXISTS lockstep_floor (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL) ENGINE = InnoDB",
+		"CREATE TABLE IF NOT EXISTS lockstep_floor (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL, note longblob) ENGINE = InnoDB",
 		`CREATE TABLE IF NOT EXISTS lockstep_staged (cluster bigint, seq bigint, chunk integer, epoch bigint NOT NULL,
 			kind smallint NOT NULL, promoted smallint NOT NULL, record longblob NOT NULL, PRIMARY KEY (cluster, seq, chunk)) ENGINE = InnoDB`,
 		"CREATE TABLE IF NOT EXISTS lockstep_store (one smallint PRIMARY KEY, format integer NOT NULL, id varchar(64) NOT NULL) ENGINE = InnoDB")

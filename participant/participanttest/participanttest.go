@@ -71,6 +71,10 @@ func Run(t *testing.T, h Harness) {
 		{"FirstSweep", testFirstSweep},
 		{"TwoClusters", testTwoClusters},
 
+		{"Inspect", testInspect},
+		{"Notes", testNotes},
+		{"Fence", testFence},
+
 		{"Cells", testCells},
 		{"NullAndEmpty", testNullAndEmpty},
 		{"Collections", testCollections},

@@ -71,7 +71,7 @@ func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.S
 		"SET LOCAL lock_timeout = "+milliseconds(sqlstore.LargeLockWait),
 		"SELECT pg_advisory_xact_lock(x'6c6f636b73746570'::bigint)", // "lockstep", against another node that does the same
 		"CREATE TABLE IF NOT EXISTS "+x.StoreTable+" (one smallint PRIMARY KEY, format integer NOT NULL, id text NOT NULL)",
-		"CREATE TABLE IF NOT EXISTS "+x.FloorTable+" (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL)",
+		"CREATE TABLE IF NOT EXISTS "+x.FloorTable+" (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL, note bytea)",
 		"CREATE TABLE IF NOT EXISTS "+x.StagedTable+` (cluster bigint, seq bigint, chunk integer, epoch bigint NOT NULL,
 			kind smallint NOT NULL, promoted smallint NOT NULL, record bytea NOT NULL, PRIMARY KEY (cluster, seq, chunk))
 			WITH (vacuum_truncate = false, toast.vacuum_truncate = false)`, // which would lock it

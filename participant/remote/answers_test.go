@@ -40,6 +40,14 @@ func (f failing) Discard(context.Context, participant.Sweep) error              
 func (f failing) Staged(context.Context) ([]participant.Attempt, error)            { return nil, f.err }
 func (f failing) Close() error                                                     { return nil }
 
+func (f failing) Inspect(context.Context, participant.Attempt, int) (participant.Record, error) {
+	return participant.Record{}, f.err
+}
+
+func (f failing) Swept(context.Context, uint64) (participant.Swept, error) {
+	return participant.Swept{}, f.err
+}
+
 func (f failing) Read(context.Context, []participant.Span) []participant.Page {
 	return []participant.Page{{Err: f.err}}
 }
@@ -57,8 +65,10 @@ func TestErrorsSurvive(t *testing.T) {
 		_, describe := store.Describe(ctx)
 		_, define := store.Define(ctx, "")
 		_, staged := store.Staged(ctx)
+		_, inspect := store.Inspect(ctx, participant.Attempt{}, 0)
+		_, swept := store.Swept(ctx, 0)
 		for _, got := range []error{
-			describe, define, staged, store.Discard(ctx, participant.Sweep{}),
+			describe, define, staged, inspect, swept, store.Discard(ctx, participant.Sweep{}),
 			store.Read(ctx, make([]participant.Span, 1))[0].Err,
 			store.Prepare(ctx, make([]participant.Chunk, 1))[0],
 			store.Promote(ctx, make([]participant.Commit, 1))[0],

@@ -76,7 +76,9 @@ func (s service) Promote(ctx context.Context, request *connect.Request[pb.Promot
 
 func (s service) Discard(ctx context.Context, request *connect.Request[pb.DiscardRequest]) (*connect.Response[pb.DiscardResponse], error) {
 	m := request.Msg
-	sweep := participant.Sweep{Cluster: m.GetCluster(), Epoch: m.GetEpoch(), Floor: m.GetFloor(), Keep: m.GetKeep(), Since: m.GetSince(), Aborted: m.GetAborted()}
+	sweep := participant.Sweep{
+		Cluster: m.GetCluster(), Epoch: m.GetEpoch(), Floor: m.GetFloor(), Keep: m.GetKeep(), Since: m.GetSince(), Aborted: m.GetAborted(), Note: m.GetNote(),
+	}
 	// A store searches Keep, and would remove a kept attempt if it were out of order.
 	slices.Sort(sweep.Keep)
 	if err := s.store.Discard(ctx, sweep); err != nil {
@@ -91,4 +93,19 @@ func (s service) Staged(ctx context.Context, _ *connect.Request[pb.StagedRequest
 		return nil, encodeCallError(err)
 	}
 	return connect.NewResponse(&pb.StagedResponse{Attempts: codec.Each(attempts, codec.EncodeAttempt)}), nil
+}
+
+func (s service) Inspect(ctx context.Context, request *connect.Request[pb.InspectRequest]) (*connect.Response[pb.InspectResponse], error) {
+	found, err := s.store.Inspect(ctx, codec.DecodeAttempt(request.Msg.GetAttempt()), int(request.Msg.GetIndex()))
+	return connect.NewResponse(&pb.InspectResponse{
+		Chunk: codec.EncodeChunk(found.Chunk), Progress: pb.InspectResponse_Progress(found.Progress), Failure: encodeFailure(err),
+	}), nil
+}
+
+func (s service) Swept(ctx context.Context, request *connect.Request[pb.SweptRequest]) (*connect.Response[pb.SweptResponse], error) {
+	swept, err := s.store.Swept(ctx, request.Msg.GetCluster())
+	if err != nil {
+		return nil, encodeCallError(err)
+	}
+	return connect.NewResponse(&pb.SweptResponse{Fenced: swept.Fenced, Note: swept.Note}), nil
 }

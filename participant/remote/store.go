@@ -150,6 +150,7 @@ func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []err
 func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 	_, err := call(ctx, s.client.Discard, &pb.DiscardRequest{
 		Cluster: sweep.Cluster, Epoch: sweep.Epoch, Floor: sweep.Floor, Keep: sweep.Keep, Since: sweep.Since, Aborted: sweep.Aborted,
+		Note: sweep.Note,
 	})
 	if err != nil {
 		return s.callError(err)
@@ -164,6 +165,31 @@ func (s *Store) Staged(ctx context.Context) ([]participant.Attempt, error) {
 		return nil, s.callError(err)
 	}
 	return codec.Each(answer.GetAttempts(), codec.DecodeAttempt), nil
+}
+
+// Inspect returns a chunk that is on record.
+func (s *Store) Inspect(ctx context.Context, attempt participant.Attempt, index int) (participant.Record, error) {
+	answer, err := call(ctx, s.client.Inspect, &pb.InspectRequest{Attempt: codec.EncodeAttempt(attempt), Index: uint32(index)})
+	if err != nil {
+		return participant.Record{}, s.transportError(err)
+	}
+	if err := decodeFailure(answer.GetFailure()); err != nil {
+		return participant.Record{}, err
+	}
+	found := participant.Record{Chunk: codec.DecodeChunk(answer.GetChunk()), Progress: participant.Progress(answer.GetProgress())}
+	if found.Attempt != attempt || found.Index != index || found.Progress < participant.Waiting || found.Progress > participant.Promoted {
+		return participant.Record{}, s.malformed(fmt.Errorf("it is not a record of chunk %d of attempt %s", index, attempt))
+	}
+	return found, nil
+}
+
+// Swept returns what the store remembers of a cluster's sweeps.
+func (s *Store) Swept(ctx context.Context, cluster uint64) (participant.Swept, error) {
+	answer, err := call(ctx, s.client.Swept, &pb.SweptRequest{Cluster: cluster})
+	if err != nil {
+		return participant.Swept{}, s.callError(err)
+	}
+	return participant.Swept{Fenced: answer.GetFenced(), Note: answer.GetNote()}, nil
 }
 
 // Close ends the connection, and fails any call under way. The other process goes on.

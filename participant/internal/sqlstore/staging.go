@@ -176,3 +176,16 @@ func (s *Store) Staged(ctx context.Context) (attempts []participant.Attempt, _ e
 	})
 	return attempts, err
 }
+
+// Inspect returns a chunk that is on record. That of a prepared branch is still waiting.
+func (s *Store) Inspect(ctx context.Context, attempt participant.Attempt, index int) (found participant.Record, _ error) {
+	at := place{attempt, index}
+	err := s.pool.do(ctx, s.gates.chores, nil, func(session *Session) (err error) {
+		entries := s.lookUp(session, []place{at}, false)
+		if found.Chunk, err = s.load(ctx, session, at); entries[at].promoted {
+			found.Progress = participant.Promoted
+		}
+		return err
+	})
+	return found, err
+}

@@ -106,7 +106,7 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 	w := sweeping{sweep}
 	s.noteAborted(sweep)
 	return s.pool.do(ctx, s.gates.chores, &sweep.Cluster, func(session *Session) error {
-		err := session.Run(ctx, fmt.Sprintf("UPDATE %s SET swept = %d WHERE cluster = %d AND swept < %[2]d", s.FloorTable, w.Floor, int64(w.Cluster)))
+		err := s.raiseFloor(ctx, session, sweep)
 		for _, l := range s.dismiss(func(a participant.Attempt) bool { return a.Cluster == w.Cluster && w.ends(a.Seq) }) {
 			if l.holder != nil {
 				_ = s.endHeld(ctx, l, s.branchOf(l.attempt).Rollback) // or else it is found as an orphan
@@ -124,6 +124,34 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 		}
 		return err
 	})
+}
+
+// raiseFloor also keeps the note. It writes nothing if it would change nothing.
+func (s *Store) raiseFloor(ctx context.Context, session *Session, sweep participant.Sweep) error {
+	var update Statement
+	set, changes := fmt.Sprintf("swept = GREATEST(swept, %d)", sweep.Floor), fmt.Sprintf("swept < %d", sweep.Floor)
+	if len(sweep.Note) > 0 {
+		note := s.dialect.AppendRecord(nil, &update, sweep.Note)
+		set += fmt.Sprintf(", note = CASE WHEN note > %s THEN note ELSE %[1]s END", note)
+		changes += fmt.Sprintf(" OR note IS NULL OR note < %s", note)
+	}
+	update.SQL = fmt.Sprintf("UPDATE %s SET %s WHERE cluster = %d AND (%s)", s.FloorTable, set, int64(sweep.Cluster), changes)
+	session.Add(update)
+	return session.Flush(ctx)
+}
+
+// Swept returns what the store remembers of a cluster's sweeps.
+func (s *Store) Swept(ctx context.Context, cluster uint64) (swept participant.Swept, _ error) {
+	err := s.pool.do(ctx, s.gates.chores, nil, func(session *Session) error {
+		session.Add(Statement{
+			SQL: fmt.Sprintf("SELECT swept, note FROM %s WHERE cluster = %d", s.FloorTable, int64(cluster)),
+			Row: func(f [][]byte) {
+				swept = participant.Swept{Fenced: Number(f[0]) >= participant.Fence, Note: s.parseRecord(f[1])}
+			},
+		})
+		return session.Flush(ctx)
+	})
+	return swept, err
 }
 
 // survey finds the chunks that a sweep covers, and the attempts whose branches it ends.

@@ -181,16 +181,20 @@ func (x *Store) GetTables() uint32 {
 type Transaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// While unfinished: "undecided", "committed" or "blocked". Then: "finished",
-	// "aborted", "duplicate" or "expired". An id that the log lacks is "unseen".
+	// While unfinished: "undecided", "committed", "blocked", or after a recovery "in doubt".
+	// Then: "finished", "abandoned", "aborted", "duplicate" or "expired". An id that the
+	// log lacks is "unseen".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// Why it aborted.
+	// Why it aborted, or what the evidence shows of one in doubt.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The rest is known while it is unfinished.
-	Attempt       string                 `protobuf:"bytes,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Started       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=started,proto3" json:"started,omitempty"`
-	Locks         uint32                 `protobuf:"varint,6,opt,name=locks,proto3" json:"locks,omitempty"`
-	Branches      []*Transaction_Branch  `protobuf:"bytes,7,rep,name=branches,proto3" json:"branches,omitempty"`
+	Attempt  string                 `protobuf:"bytes,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Started  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=started,proto3" json:"started,omitempty"`
+	Locks    uint32                 `protobuf:"varint,6,opt,name=locks,proto3" json:"locks,omitempty"`
+	Branches []*Transaction_Branch  `protobuf:"bytes,7,rep,name=branches,proto3" json:"branches,omitempty"`
+	// For one in doubt: "commit" or "discard" if the evidence decides, "choose" if the
+	// operator must, or "wait" if something else comes first.
+	Advice        string `protobuf:"bytes,8,opt,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -274,6 +278,13 @@ func (x *Transaction) GetBranches() []*Transaction_Branch {
 	return nil
 }
 
+func (x *Transaction) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -321,7 +332,11 @@ type StatusResponse struct {
 	Unfinished uint32   `protobuf:"varint,6,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	Blocked    uint32   `protobuf:"varint,7,opt,name=blocked,proto3" json:"blocked,omitempty"`
 	// The locks held or awaited on the leader.
-	Locks         uint32 `protobuf:"varint,8,opt,name=locks,proto3" json:"locks,omitempty"`
+	Locks uint32 `protobuf:"varint,8,opt,name=locks,proto3" json:"locks,omitempty"`
+	// Those of the unfinished transactions that a lost cluster left, and that are not settled.
+	InDoubt uint32 `protobuf:"varint,20,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
+	// The stores that have yet to be searched for such transactions.
+	Unsurveyed    []string `protobuf:"bytes,21,rep,name=unsurveyed,proto3" json:"unsurveyed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +425,20 @@ func (x *StatusResponse) GetLocks() uint32 {
 		return x.Locks
 	}
 	return 0
+}
+
+func (x *StatusResponse) GetInDoubt() uint32 {
+	if x != nil {
+		return x.InDoubt
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetUnsurveyed() []string {
+	if x != nil {
+		return x.Unsurveyed
+	}
+	return nil
 }
 
 type PingRequest struct {
@@ -1423,7 +1452,9 @@ func (x *RetryTransactionRequest) GetId() string {
 type Transaction_Branch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Store string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
-	// "staging", "staged", "promoted" or "blocked".
+	// "staging", "staged", "promoted", "blocked" or "abandoned". For a transaction in doubt:
+	// "not surveyed", "not added", "nothing staged", "swept", "staged in part", "staged",
+	// "promotion begun", "promoted" or "abandoned".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// The promotions that have failed under this leader.
@@ -1664,7 +1695,7 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x16\n" +
-	"\x06tables\x18\x05 \x01(\rR\x06tables\"\xd6\x02\n" +
+	"\x06tables\x18\x05 \x01(\rR\x06tables\"\xee\x02\n" +
 	"\vTransaction\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -1672,13 +1703,14 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"\aattempt\x18\x04 \x01(\tR\aattempt\x124\n" +
 	"\astarted\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12\x14\n" +
 	"\x05locks\x18\x06 \x01(\rR\x05locks\x12;\n" +
-	"\bbranches\x18\a \x03(\v2\x1f.lockstep.v1.Transaction.BranchR\bbranches\x1af\n" +
+	"\bbranches\x18\a \x03(\v2\x1f.lockstep.v1.Transaction.BranchR\bbranches\x12\x16\n" +
+	"\x06advice\x18\b \x01(\tR\x06advice\x1af\n" +
 	"\x06Branch\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x12\x1a\n" +
 	"\bfailures\x18\x04 \x01(\rR\bfailures\"\x0f\n" +
-	"\rStatusRequest\"\xfd\x01\n" +
+	"\rStatusRequest\"\xb8\x02\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x14\n" +
@@ -1689,7 +1721,11 @@ const file_lockstep_v1_admin_proto_rawDesc = "" +
 	"unfinished\x18\x06 \x01(\rR\n" +
 	"unfinished\x12\x18\n" +
 	"\ablocked\x18\a \x01(\rR\ablocked\x12\x14\n" +
-	"\x05locks\x18\b \x01(\rR\x05locks\"\r\n" +
+	"\x05locks\x18\b \x01(\rR\x05locks\x12\x19\n" +
+	"\bin_doubt\x18\x14 \x01(\rR\ainDoubt\x12\x1e\n" +
+	"\n" +
+	"unsurveyed\x18\x15 \x03(\tR\n" +
+	"unsurveyed\"\r\n" +
 	"\vPingRequest\"7\n" +
 	"\x0fAddStoreRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +

@@ -92,6 +92,55 @@ func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type InspectResponse_Progress int32
+
+const (
+	InspectResponse_PROGRESS_WAITING  InspectResponse_Progress = 0
+	InspectResponse_PROGRESS_BEGUN    InspectResponse_Progress = 1
+	InspectResponse_PROGRESS_PROMOTED InspectResponse_Progress = 2
+)
+
+// Enum value maps for InspectResponse_Progress.
+var (
+	InspectResponse_Progress_name = map[int32]string{
+		0: "PROGRESS_WAITING",
+		1: "PROGRESS_BEGUN",
+		2: "PROGRESS_PROMOTED",
+	}
+	InspectResponse_Progress_value = map[string]int32{
+		"PROGRESS_WAITING":  0,
+		"PROGRESS_BEGUN":    1,
+		"PROGRESS_PROMOTED": 2,
+	}
+)
+
+func (x InspectResponse_Progress) Enum() *InspectResponse_Progress {
+	p := new(InspectResponse_Progress)
+	*p = x
+	return p
+}
+
+func (x InspectResponse_Progress) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (InspectResponse_Progress) Descriptor() protoreflect.EnumDescriptor {
+	return file_lockstep_v1_participant_proto_enumTypes[1].Descriptor()
+}
+
+func (InspectResponse_Progress) Type() protoreflect.EnumType {
+	return &file_lockstep_v1_participant_proto_enumTypes[1]
+}
+
+func (x InspectResponse_Progress) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use InspectResponse_Progress.Descriptor instead.
+func (InspectResponse_Progress) EnumDescriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{24, 0}
+}
+
 // Failure is the answer to one item. The empty message is success.
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -428,6 +477,7 @@ type Chunk struct {
 	Index         uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Writes        []*Write               `protobuf:"bytes,3,rep,name=writes,proto3" json:"writes,omitempty"`
 	More          bool                   `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	Label         []byte                 `protobuf:"bytes,5,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +538,13 @@ func (x *Chunk) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *Chunk) GetLabel() []byte {
+	if x != nil {
+		return x.Label
+	}
+	return nil
 }
 
 type Span struct {
@@ -1169,13 +1226,15 @@ func (x *PromoteResponse) GetResults() []*Failure {
 // DiscardRequest covers each attempt of the cluster whose seq is at most floor
 // and is not in keep.
 type DiscardRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Floor         uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
-	Keep          []uint64               `protobuf:"varint,3,rep,packed,name=keep,proto3" json:"keep,omitempty"`
-	Since         uint64                 `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
-	Aborted       []uint64               `protobuf:"varint,5,rep,packed,name=aborted,proto3" json:"aborted,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Floor   uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
+	Keep    []uint64               `protobuf:"varint,3,rep,packed,name=keep,proto3" json:"keep,omitempty"`
+	Since   uint64                 `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
+	Aborted []uint64               `protobuf:"varint,5,rep,packed,name=aborted,proto3" json:"aborted,omitempty"`
+	Epoch   uint64                 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Keep, for each cluster, the note whose bytes sort last.
+	Note          []byte `protobuf:"bytes,7,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1250,6 +1309,13 @@ func (x *DiscardRequest) GetEpoch() uint64 {
 		return x.Epoch
 	}
 	return 0
+}
+
+func (x *DiscardRequest) GetNote() []byte {
+	if x != nil {
+		return x.Note
+	}
+	return nil
 }
 
 type DiscardResponse struct {
@@ -1368,6 +1434,215 @@ func (x *StagedResponse) GetAttempts() []*Attempt {
 	return nil
 }
 
+type InspectRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       *Attempt               `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Index         uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectRequest) Reset() {
+	*x = InspectRequest{}
+	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectRequest) ProtoMessage() {}
+
+func (x *InspectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
+func (*InspectRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *InspectRequest) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *InspectRequest) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+type InspectResponse struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Chunk         *Chunk                   `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	Progress      InspectResponse_Progress `protobuf:"varint,2,opt,name=progress,proto3,enum=lockstep.v1.InspectResponse_Progress" json:"progress,omitempty"`
+	Failure       *Failure                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectResponse) Reset() {
+	*x = InspectResponse{}
+	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectResponse) ProtoMessage() {}
+
+func (x *InspectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
+func (*InspectResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *InspectResponse) GetChunk() *Chunk {
+	if x != nil {
+		return x.Chunk
+	}
+	return nil
+}
+
+func (x *InspectResponse) GetProgress() InspectResponse_Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return InspectResponse_PROGRESS_WAITING
+}
+
+func (x *InspectResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+type SweptRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SweptRequest) Reset() {
+	*x = SweptRequest{}
+	mi := &file_lockstep_v1_participant_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SweptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SweptRequest) ProtoMessage() {}
+
+func (x *SweptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_participant_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SweptRequest.ProtoReflect.Descriptor instead.
+func (*SweptRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SweptRequest) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+type SweptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The floor is at least 2^62.
+	Fenced        bool   `protobuf:"varint,1,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Note          []byte `protobuf:"bytes,2,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SweptResponse) Reset() {
+	*x = SweptResponse{}
+	mi := &file_lockstep_v1_participant_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SweptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SweptResponse) ProtoMessage() {}
+
+func (x *SweptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_participant_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SweptResponse.ProtoReflect.Descriptor instead.
+func (*SweptResponse) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_participant_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SweptResponse) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
+}
+
+func (x *SweptResponse) GetNote() []byte {
+	if x != nil {
+		return x.Note
+	}
+	return nil
+}
+
 type Failure_Violation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Write         uint32                 `protobuf:"varint,1,opt,name=write,proto3" json:"write,omitempty"`
@@ -1380,7 +1655,7 @@ type Failure_Violation struct {
 
 func (x *Failure_Violation) Reset() {
 	*x = Failure_Violation{}
-	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1667,7 @@ func (x *Failure_Violation) String() string {
 func (*Failure_Violation) ProtoMessage() {}
 
 func (x *Failure_Violation) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_participant_proto_msgTypes[23]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1721,7 @@ type Span_Bound struct {
 
 func (x *Span_Bound) Reset() {
 	*x = Span_Bound{}
-	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1458,7 +1733,7 @@ func (x *Span_Bound) String() string {
 func (*Span_Bound) ProtoMessage() {}
 
 func (x *Span_Bound) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_participant_proto_msgTypes[24]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1774,7 @@ type Span_Filter struct {
 
 func (x *Span_Filter) Reset() {
 	*x = Span_Filter{}
-	mi := &file_lockstep_v1_participant_proto_msgTypes[25]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1786,7 @@ func (x *Span_Filter) String() string {
 func (*Span_Filter) ProtoMessage() {}
 
 func (x *Span_Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_participant_proto_msgTypes[25]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1834,7 @@ type PromoteRequest_Commit struct {
 
 func (x *PromoteRequest_Commit) Reset() {
 	*x = PromoteRequest_Commit{}
-	mi := &file_lockstep_v1_participant_proto_msgTypes[26]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1846,7 @@ func (x *PromoteRequest_Commit) String() string {
 func (*PromoteRequest_Commit) ProtoMessage() {}
 
 func (x *PromoteRequest_Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_participant_proto_msgTypes[26]
+	mi := &file_lockstep_v1_participant_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1654,12 +1929,13 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12\x17\n" +
 	"\x04data\x18\x02 \x01(\fH\x00R\x04data\x88\x01\x01\x12\x10\n" +
 	"\x03ttl\x18\x03 \x01(\x05R\x03ttlB\a\n" +
-	"\x05_data\"\x8d\x01\n" +
+	"\x05_data\"\xa3\x01\n" +
 	"\x05Chunk\x12.\n" +
 	"\aattempt\x18\x01 \x01(\v2\x14.lockstep.v1.AttemptR\aattempt\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12*\n" +
 	"\x06writes\x18\x03 \x03(\v2\x12.lockstep.v1.WriteR\x06writes\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more\"\x9f\x04\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\x12\x14\n" +
+	"\x05label\x18\x05 \x01(\fR\x05label\"\x9f\x04\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x06R\aversion\x12&\n" +
@@ -1712,18 +1988,35 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\"A\n" +
 	"\x0fPromoteResponse\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.lockstep.v1.FailureR\aresults\"\x9a\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.lockstep.v1.FailureR\aresults\"\xae\x01\n" +
 	"\x0eDiscardRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12\x12\n" +
 	"\x04keep\x18\x03 \x03(\x04R\x04keep\x12\x14\n" +
 	"\x05since\x18\x04 \x01(\x04R\x05since\x12\x18\n" +
 	"\aaborted\x18\x05 \x03(\x04R\aaborted\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\x11\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04note\x18\a \x01(\fR\x04note\"\x11\n" +
 	"\x0fDiscardResponse\"\x0f\n" +
 	"\rStagedRequest\"B\n" +
 	"\x0eStagedResponse\x120\n" +
-	"\battempts\x18\x01 \x03(\v2\x14.lockstep.v1.AttemptR\battempts2\x81\x04\n" +
+	"\battempts\x18\x01 \x03(\v2\x14.lockstep.v1.AttemptR\battempts\"V\n" +
+	"\x0eInspectRequest\x12.\n" +
+	"\aattempt\x18\x01 \x01(\v2\x14.lockstep.v1.AttemptR\aattempt\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\rR\x05index\"\xfb\x01\n" +
+	"\x0fInspectResponse\x12(\n" +
+	"\x05chunk\x18\x01 \x01(\v2\x12.lockstep.v1.ChunkR\x05chunk\x12A\n" +
+	"\bprogress\x18\x02 \x01(\x0e2%.lockstep.v1.InspectResponse.ProgressR\bprogress\x12.\n" +
+	"\afailure\x18\x03 \x01(\v2\x14.lockstep.v1.FailureR\afailure\"K\n" +
+	"\bProgress\x12\x14\n" +
+	"\x10PROGRESS_WAITING\x10\x00\x12\x12\n" +
+	"\x0ePROGRESS_BEGUN\x10\x01\x12\x15\n" +
+	"\x11PROGRESS_PROMOTED\x10\x02\"(\n" +
+	"\fSweptRequest\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\";\n" +
+	"\rSweptResponse\x12\x16\n" +
+	"\x06fenced\x18\x01 \x01(\bR\x06fenced\x12\x12\n" +
+	"\x04note\x18\x02 \x01(\fR\x04note2\x87\x05\n" +
 	"\x12ParticipantService\x12G\n" +
 	"\bDescribe\x12\x1c.lockstep.v1.DescribeRequest\x1a\x1d.lockstep.v1.DescribeResponse\x12A\n" +
 	"\x06Define\x12\x1a.lockstep.v1.DefineRequest\x1a\x1b.lockstep.v1.DefineResponse\x12J\n" +
@@ -1731,7 +2024,9 @@ const file_lockstep_v1_participant_proto_rawDesc = "" +
 	"\aPrepare\x12\x1b.lockstep.v1.PrepareRequest\x1a\x1c.lockstep.v1.PrepareResponse\x12D\n" +
 	"\aPromote\x12\x1b.lockstep.v1.PromoteRequest\x1a\x1c.lockstep.v1.PromoteResponse\x12D\n" +
 	"\aDiscard\x12\x1b.lockstep.v1.DiscardRequest\x1a\x1c.lockstep.v1.DiscardResponse\x12A\n" +
-	"\x06Staged\x12\x1a.lockstep.v1.StagedRequest\x1a\x1b.lockstep.v1.StagedResponseB>Z<github.com/lockstep-tx/lockstep/proto/lockstep/v1;lockstepv1b\x06proto3"
+	"\x06Staged\x12\x1a.lockstep.v1.StagedRequest\x1a\x1b.lockstep.v1.StagedResponse\x12D\n" +
+	"\aInspect\x12\x1b.lockstep.v1.InspectRequest\x1a\x1c.lockstep.v1.InspectResponse\x12>\n" +
+	"\x05Swept\x12\x19.lockstep.v1.SweptRequest\x1a\x1a.lockstep.v1.SweptResponseB>Z<github.com/lockstep-tx/lockstep/proto/lockstep/v1;lockstepv1b\x06proto3"
 
 var (
 	file_lockstep_v1_participant_proto_rawDescOnce sync.Once
@@ -1745,87 +2040,100 @@ func file_lockstep_v1_participant_proto_rawDescGZIP() []byte {
 	return file_lockstep_v1_participant_proto_rawDescData
 }
 
-var file_lockstep_v1_participant_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_participant_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_lockstep_v1_participant_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_lockstep_v1_participant_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_lockstep_v1_participant_proto_goTypes = []any{
 	(Failure_Kind)(0),             // 0: lockstep.v1.Failure.Kind
-	(*Failure)(nil),               // 1: lockstep.v1.Failure
-	(*Attempt)(nil),               // 2: lockstep.v1.Attempt
-	(*Encoded)(nil),               // 3: lockstep.v1.Encoded
-	(*Write)(nil),                 // 4: lockstep.v1.Write
-	(*Cell)(nil),                  // 5: lockstep.v1.Cell
-	(*Chunk)(nil),                 // 6: lockstep.v1.Chunk
-	(*Span)(nil),                  // 7: lockstep.v1.Span
-	(*EncodedRow)(nil),            // 8: lockstep.v1.EncodedRow
-	(*Page)(nil),                  // 9: lockstep.v1.Page
-	(*DescribeRequest)(nil),       // 10: lockstep.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 11: lockstep.v1.DescribeResponse
-	(*DefineRequest)(nil),         // 12: lockstep.v1.DefineRequest
-	(*DefineResponse)(nil),        // 13: lockstep.v1.DefineResponse
-	(*ReadSpansRequest)(nil),      // 14: lockstep.v1.ReadSpansRequest
-	(*ReadSpansResponse)(nil),     // 15: lockstep.v1.ReadSpansResponse
-	(*PrepareRequest)(nil),        // 16: lockstep.v1.PrepareRequest
-	(*PrepareResponse)(nil),       // 17: lockstep.v1.PrepareResponse
-	(*PromoteRequest)(nil),        // 18: lockstep.v1.PromoteRequest
-	(*PromoteResponse)(nil),       // 19: lockstep.v1.PromoteResponse
-	(*DiscardRequest)(nil),        // 20: lockstep.v1.DiscardRequest
-	(*DiscardResponse)(nil),       // 21: lockstep.v1.DiscardResponse
-	(*StagedRequest)(nil),         // 22: lockstep.v1.StagedRequest
-	(*StagedResponse)(nil),        // 23: lockstep.v1.StagedResponse
-	(*Failure_Violation)(nil),     // 24: lockstep.v1.Failure.Violation
-	(*Span_Bound)(nil),            // 25: lockstep.v1.Span.Bound
-	(*Span_Filter)(nil),           // 26: lockstep.v1.Span.Filter
-	(*PromoteRequest_Commit)(nil), // 27: lockstep.v1.PromoteRequest.Commit
-	(*Table)(nil),                 // 28: lockstep.v1.Table
-	(*Definition)(nil),            // 29: lockstep.v1.Definition
+	(InspectResponse_Progress)(0), // 1: lockstep.v1.InspectResponse.Progress
+	(*Failure)(nil),               // 2: lockstep.v1.Failure
+	(*Attempt)(nil),               // 3: lockstep.v1.Attempt
+	(*Encoded)(nil),               // 4: lockstep.v1.Encoded
+	(*Write)(nil),                 // 5: lockstep.v1.Write
+	(*Cell)(nil),                  // 6: lockstep.v1.Cell
+	(*Chunk)(nil),                 // 7: lockstep.v1.Chunk
+	(*Span)(nil),                  // 8: lockstep.v1.Span
+	(*EncodedRow)(nil),            // 9: lockstep.v1.EncodedRow
+	(*Page)(nil),                  // 10: lockstep.v1.Page
+	(*DescribeRequest)(nil),       // 11: lockstep.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 12: lockstep.v1.DescribeResponse
+	(*DefineRequest)(nil),         // 13: lockstep.v1.DefineRequest
+	(*DefineResponse)(nil),        // 14: lockstep.v1.DefineResponse
+	(*ReadSpansRequest)(nil),      // 15: lockstep.v1.ReadSpansRequest
+	(*ReadSpansResponse)(nil),     // 16: lockstep.v1.ReadSpansResponse
+	(*PrepareRequest)(nil),        // 17: lockstep.v1.PrepareRequest
+	(*PrepareResponse)(nil),       // 18: lockstep.v1.PrepareResponse
+	(*PromoteRequest)(nil),        // 19: lockstep.v1.PromoteRequest
+	(*PromoteResponse)(nil),       // 20: lockstep.v1.PromoteResponse
+	(*DiscardRequest)(nil),        // 21: lockstep.v1.DiscardRequest
+	(*DiscardResponse)(nil),       // 22: lockstep.v1.DiscardResponse
+	(*StagedRequest)(nil),         // 23: lockstep.v1.StagedRequest
+	(*StagedResponse)(nil),        // 24: lockstep.v1.StagedResponse
+	(*InspectRequest)(nil),        // 25: lockstep.v1.InspectRequest
+	(*InspectResponse)(nil),       // 26: lockstep.v1.InspectResponse
+	(*SweptRequest)(nil),          // 27: lockstep.v1.SweptRequest
+	(*SweptResponse)(nil),         // 28: lockstep.v1.SweptResponse
+	(*Failure_Violation)(nil),     // 29: lockstep.v1.Failure.Violation
+	(*Span_Bound)(nil),            // 30: lockstep.v1.Span.Bound
+	(*Span_Filter)(nil),           // 31: lockstep.v1.Span.Filter
+	(*PromoteRequest_Commit)(nil), // 32: lockstep.v1.PromoteRequest.Commit
+	(*Table)(nil),                 // 33: lockstep.v1.Table
+	(*Definition)(nil),            // 34: lockstep.v1.Definition
 }
 var file_lockstep_v1_participant_proto_depIdxs = []int32{
 	0,  // 0: lockstep.v1.Failure.kind:type_name -> lockstep.v1.Failure.Kind
-	24, // 1: lockstep.v1.Failure.violations:type_name -> lockstep.v1.Failure.Violation
-	3,  // 2: lockstep.v1.Write.key:type_name -> lockstep.v1.Encoded
-	5,  // 3: lockstep.v1.Write.cells:type_name -> lockstep.v1.Cell
-	2,  // 4: lockstep.v1.Chunk.attempt:type_name -> lockstep.v1.Attempt
-	4,  // 5: lockstep.v1.Chunk.writes:type_name -> lockstep.v1.Write
-	3,  // 6: lockstep.v1.Span.key:type_name -> lockstep.v1.Encoded
-	25, // 7: lockstep.v1.Span.lower:type_name -> lockstep.v1.Span.Bound
-	25, // 8: lockstep.v1.Span.upper:type_name -> lockstep.v1.Span.Bound
-	3,  // 9: lockstep.v1.Span.after:type_name -> lockstep.v1.Encoded
-	26, // 10: lockstep.v1.Span.filters:type_name -> lockstep.v1.Span.Filter
-	3,  // 11: lockstep.v1.EncodedRow.values:type_name -> lockstep.v1.Encoded
-	8,  // 12: lockstep.v1.Page.rows:type_name -> lockstep.v1.EncodedRow
-	1,  // 13: lockstep.v1.Page.failure:type_name -> lockstep.v1.Failure
-	28, // 14: lockstep.v1.DescribeResponse.tables:type_name -> lockstep.v1.Table
-	29, // 15: lockstep.v1.DefineResponse.definitions:type_name -> lockstep.v1.Definition
-	1,  // 16: lockstep.v1.DefineResponse.failure:type_name -> lockstep.v1.Failure
-	7,  // 17: lockstep.v1.ReadSpansRequest.spans:type_name -> lockstep.v1.Span
-	9,  // 18: lockstep.v1.ReadSpansResponse.pages:type_name -> lockstep.v1.Page
-	6,  // 19: lockstep.v1.PrepareRequest.chunks:type_name -> lockstep.v1.Chunk
-	1,  // 20: lockstep.v1.PrepareResponse.results:type_name -> lockstep.v1.Failure
-	27, // 21: lockstep.v1.PromoteRequest.commits:type_name -> lockstep.v1.PromoteRequest.Commit
-	1,  // 22: lockstep.v1.PromoteResponse.results:type_name -> lockstep.v1.Failure
-	2,  // 23: lockstep.v1.StagedResponse.attempts:type_name -> lockstep.v1.Attempt
-	25, // 24: lockstep.v1.Span.Filter.lower:type_name -> lockstep.v1.Span.Bound
-	25, // 25: lockstep.v1.Span.Filter.upper:type_name -> lockstep.v1.Span.Bound
-	2,  // 26: lockstep.v1.PromoteRequest.Commit.attempt:type_name -> lockstep.v1.Attempt
-	10, // 27: lockstep.v1.ParticipantService.Describe:input_type -> lockstep.v1.DescribeRequest
-	12, // 28: lockstep.v1.ParticipantService.Define:input_type -> lockstep.v1.DefineRequest
-	14, // 29: lockstep.v1.ParticipantService.ReadSpans:input_type -> lockstep.v1.ReadSpansRequest
-	16, // 30: lockstep.v1.ParticipantService.Prepare:input_type -> lockstep.v1.PrepareRequest
-	18, // 31: lockstep.v1.ParticipantService.Promote:input_type -> lockstep.v1.PromoteRequest
-	20, // 32: lockstep.v1.ParticipantService.Discard:input_type -> lockstep.v1.DiscardRequest
-	22, // 33: lockstep.v1.ParticipantService.Staged:input_type -> lockstep.v1.StagedRequest
-	11, // 34: lockstep.v1.ParticipantService.Describe:output_type -> lockstep.v1.DescribeResponse
-	13, // 35: lockstep.v1.ParticipantService.Define:output_type -> lockstep.v1.DefineResponse
-	15, // 36: lockstep.v1.ParticipantService.ReadSpans:output_type -> lockstep.v1.ReadSpansResponse
-	17, // 37: lockstep.v1.ParticipantService.Prepare:output_type -> lockstep.v1.PrepareResponse
-	19, // 38: lockstep.v1.ParticipantService.Promote:output_type -> lockstep.v1.PromoteResponse
-	21, // 39: lockstep.v1.ParticipantService.Discard:output_type -> lockstep.v1.DiscardResponse
-	23, // 40: lockstep.v1.ParticipantService.Staged:output_type -> lockstep.v1.StagedResponse
-	34, // [34:41] is the sub-list for method output_type
-	27, // [27:34] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	29, // 1: lockstep.v1.Failure.violations:type_name -> lockstep.v1.Failure.Violation
+	4,  // 2: lockstep.v1.Write.key:type_name -> lockstep.v1.Encoded
+	6,  // 3: lockstep.v1.Write.cells:type_name -> lockstep.v1.Cell
+	3,  // 4: lockstep.v1.Chunk.attempt:type_name -> lockstep.v1.Attempt
+	5,  // 5: lockstep.v1.Chunk.writes:type_name -> lockstep.v1.Write
+	4,  // 6: lockstep.v1.Span.key:type_name -> lockstep.v1.Encoded
+	30, // 7: lockstep.v1.Span.lower:type_name -> lockstep.v1.Span.Bound
+	30, // 8: lockstep.v1.Span.upper:type_name -> lockstep.v1.Span.Bound
+	4,  // 9: lockstep.v1.Span.after:type_name -> lockstep.v1.Encoded
+	31, // 10: lockstep.v1.Span.filters:type_name -> lockstep.v1.Span.Filter
+	4,  // 11: lockstep.v1.EncodedRow.values:type_name -> lockstep.v1.Encoded
+	9,  // 12: lockstep.v1.Page.rows:type_name -> lockstep.v1.EncodedRow
+	2,  // 13: lockstep.v1.Page.failure:type_name -> lockstep.v1.Failure
+	33, // 14: lockstep.v1.DescribeResponse.tables:type_name -> lockstep.v1.Table
+	34, // 15: lockstep.v1.DefineResponse.definitions:type_name -> lockstep.v1.Definition
+	2,  // 16: lockstep.v1.DefineResponse.failure:type_name -> lockstep.v1.Failure
+	8,  // 17: lockstep.v1.ReadSpansRequest.spans:type_name -> lockstep.v1.Span
+	10, // 18: lockstep.v1.ReadSpansResponse.pages:type_name -> lockstep.v1.Page
+	7,  // 19: lockstep.v1.PrepareRequest.chunks:type_name -> lockstep.v1.Chunk
+	2,  // 20: lockstep.v1.PrepareResponse.results:type_name -> lockstep.v1.Failure
+	32, // 21: lockstep.v1.PromoteRequest.commits:type_name -> lockstep.v1.PromoteRequest.Commit
+	2,  // 22: lockstep.v1.PromoteResponse.results:type_name -> lockstep.v1.Failure
+	3,  // 23: lockstep.v1.StagedResponse.attempts:type_name -> lockstep.v1.Attempt
+	3,  // 24: lockstep.v1.InspectRequest.attempt:type_name -> lockstep.v1.Attempt
+	7,  // 25: lockstep.v1.InspectResponse.chunk:type_name -> lockstep.v1.Chunk
+	1,  // 26: lockstep.v1.InspectResponse.progress:type_name -> lockstep.v1.InspectResponse.Progress
+	2,  // 27: lockstep.v1.InspectResponse.failure:type_name -> lockstep.v1.Failure
+	30, // 28: lockstep.v1.Span.Filter.lower:type_name -> lockstep.v1.Span.Bound
+	30, // 29: lockstep.v1.Span.Filter.upper:type_name -> lockstep.v1.Span.Bound
+	3,  // 30: lockstep.v1.PromoteRequest.Commit.attempt:type_name -> lockstep.v1.Attempt
+	11, // 31: lockstep.v1.ParticipantService.Describe:input_type -> lockstep.v1.DescribeRequest
+	13, // 32: lockstep.v1.ParticipantService.Define:input_type -> lockstep.v1.DefineRequest
+	15, // 33: lockstep.v1.ParticipantService.ReadSpans:input_type -> lockstep.v1.ReadSpansRequest
+	17, // 34: lockstep.v1.ParticipantService.Prepare:input_type -> lockstep.v1.PrepareRequest
+	19, // 35: lockstep.v1.ParticipantService.Promote:input_type -> lockstep.v1.PromoteRequest
+	21, // 36: lockstep.v1.ParticipantService.Discard:input_type -> lockstep.v1.DiscardRequest
+	23, // 37: lockstep.v1.ParticipantService.Staged:input_type -> lockstep.v1.StagedRequest
+	25, // 38: lockstep.v1.ParticipantService.Inspect:input_type -> lockstep.v1.InspectRequest
+	27, // 39: lockstep.v1.ParticipantService.Swept:input_type -> lockstep.v1.SweptRequest
+	12, // 40: lockstep.v1.ParticipantService.Describe:output_type -> lockstep.v1.DescribeResponse
+	14, // 41: lockstep.v1.ParticipantService.Define:output_type -> lockstep.v1.DefineResponse
+	16, // 42: lockstep.v1.ParticipantService.ReadSpans:output_type -> lockstep.v1.ReadSpansResponse
+	18, // 43: lockstep.v1.ParticipantService.Prepare:output_type -> lockstep.v1.PrepareResponse
+	20, // 44: lockstep.v1.ParticipantService.Promote:output_type -> lockstep.v1.PromoteResponse
+	22, // 45: lockstep.v1.ParticipantService.Discard:output_type -> lockstep.v1.DiscardResponse
+	24, // 46: lockstep.v1.ParticipantService.Staged:output_type -> lockstep.v1.StagedResponse
+	26, // 47: lockstep.v1.ParticipantService.Inspect:output_type -> lockstep.v1.InspectResponse
+	28, // 48: lockstep.v1.ParticipantService.Swept:output_type -> lockstep.v1.SweptResponse
+	40, // [40:49] is the sub-list for method output_type
+	31, // [31:40] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_participant_proto_init() }
@@ -1841,8 +2149,8 @@ func file_lockstep_v1_participant_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_participant_proto_rawDesc), len(file_lockstep_v1_participant_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   27,
+			NumEnums:      2,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

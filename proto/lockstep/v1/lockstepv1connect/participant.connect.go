@@ -54,6 +54,12 @@ const (
 	// ParticipantServiceStagedProcedure is the fully-qualified name of the ParticipantService's Staged
 	// RPC.
 	ParticipantServiceStagedProcedure = "/lockstep.v1.ParticipantService/Staged"
+	// ParticipantServiceInspectProcedure is the fully-qualified name of the ParticipantService's
+	// Inspect RPC.
+	ParticipantServiceInspectProcedure = "/lockstep.v1.ParticipantService/Inspect"
+	// ParticipantServiceSweptProcedure is the fully-qualified name of the ParticipantService's Swept
+	// RPC.
+	ParticipantServiceSweptProcedure = "/lockstep.v1.ParticipantService/Swept"
 )
 
 // ParticipantServiceClient is a client for the lockstep.v1.ParticipantService service.
@@ -72,6 +78,10 @@ type ParticipantServiceClient interface {
 	Discard(context.Context, *connect.Request[v1.DiscardRequest]) (*connect.Response[v1.DiscardResponse], error)
 	// Lists the attempts on record.
 	Staged(context.Context, *connect.Request[v1.StagedRequest]) (*connect.Response[v1.StagedResponse], error)
+	// Returns a chunk that is on record, and how far its promotion has come.
+	Inspect(context.Context, *connect.Request[v1.InspectRequest]) (*connect.Response[v1.InspectResponse], error)
+	// Returns what the store remembers of a cluster's sweeps.
+	Swept(context.Context, *connect.Request[v1.SweptRequest]) (*connect.Response[v1.SweptResponse], error)
 }
 
 // NewParticipantServiceClient constructs a client for the lockstep.v1.ParticipantService service.
@@ -127,6 +137,18 @@ func NewParticipantServiceClient(httpClient connect.HTTPClient, baseURL string, 
 			connect.WithSchema(participantServiceMethods.ByName("Staged")),
 			connect.WithClientOptions(opts...),
 		),
+		inspect: connect.NewClient[v1.InspectRequest, v1.InspectResponse](
+			httpClient,
+			baseURL+ParticipantServiceInspectProcedure,
+			connect.WithSchema(participantServiceMethods.ByName("Inspect")),
+			connect.WithClientOptions(opts...),
+		),
+		swept: connect.NewClient[v1.SweptRequest, v1.SweptResponse](
+			httpClient,
+			baseURL+ParticipantServiceSweptProcedure,
+			connect.WithSchema(participantServiceMethods.ByName("Swept")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -139,6 +161,8 @@ type participantServiceClient struct {
 	promote   *connect.Client[v1.PromoteRequest, v1.PromoteResponse]
 	discard   *connect.Client[v1.DiscardRequest, v1.DiscardResponse]
 	staged    *connect.Client[v1.StagedRequest, v1.StagedResponse]
+	inspect   *connect.Client[v1.InspectRequest, v1.InspectResponse]
+	swept     *connect.Client[v1.SweptRequest, v1.SweptResponse]
 }
 
 // Describe calls lockstep.v1.ParticipantService.Describe.
@@ -176,6 +200,16 @@ func (c *participantServiceClient) Staged(ctx context.Context, req *connect.Requ
 	return c.staged.CallUnary(ctx, req)
 }
 
+// Inspect calls lockstep.v1.ParticipantService.Inspect.
+func (c *participantServiceClient) Inspect(ctx context.Context, req *connect.Request[v1.InspectRequest]) (*connect.Response[v1.InspectResponse], error) {
+	return c.inspect.CallUnary(ctx, req)
+}
+
+// Swept calls lockstep.v1.ParticipantService.Swept.
+func (c *participantServiceClient) Swept(ctx context.Context, req *connect.Request[v1.SweptRequest]) (*connect.Response[v1.SweptResponse], error) {
+	return c.swept.CallUnary(ctx, req)
+}
+
 // ParticipantServiceHandler is an implementation of the lockstep.v1.ParticipantService service.
 type ParticipantServiceHandler interface {
 	// Reports the store's identity and tables.
@@ -192,6 +226,10 @@ type ParticipantServiceHandler interface {
 	Discard(context.Context, *connect.Request[v1.DiscardRequest]) (*connect.Response[v1.DiscardResponse], error)
 	// Lists the attempts on record.
 	Staged(context.Context, *connect.Request[v1.StagedRequest]) (*connect.Response[v1.StagedResponse], error)
+	// Returns a chunk that is on record, and how far its promotion has come.
+	Inspect(context.Context, *connect.Request[v1.InspectRequest]) (*connect.Response[v1.InspectResponse], error)
+	// Returns what the store remembers of a cluster's sweeps.
+	Swept(context.Context, *connect.Request[v1.SweptRequest]) (*connect.Response[v1.SweptResponse], error)
 }
 
 // NewParticipantServiceHandler builds an HTTP handler from the service implementation. It returns
@@ -243,6 +281,18 @@ func NewParticipantServiceHandler(svc ParticipantServiceHandler, opts ...connect
 		connect.WithSchema(participantServiceMethods.ByName("Staged")),
 		connect.WithHandlerOptions(opts...),
 	)
+	participantServiceInspectHandler := connect.NewUnaryHandler(
+		ParticipantServiceInspectProcedure,
+		svc.Inspect,
+		connect.WithSchema(participantServiceMethods.ByName("Inspect")),
+		connect.WithHandlerOptions(opts...),
+	)
+	participantServiceSweptHandler := connect.NewUnaryHandler(
+		ParticipantServiceSweptProcedure,
+		svc.Swept,
+		connect.WithSchema(participantServiceMethods.ByName("Swept")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/lockstep.v1.ParticipantService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ParticipantServiceDescribeProcedure:
@@ -259,6 +309,10 @@ func NewParticipantServiceHandler(svc ParticipantServiceHandler, opts ...connect
 			participantServiceDiscardHandler.ServeHTTP(w, r)
 		case ParticipantServiceStagedProcedure:
 			participantServiceStagedHandler.ServeHTTP(w, r)
+		case ParticipantServiceInspectProcedure:
+			participantServiceInspectHandler.ServeHTTP(w, r)
+		case ParticipantServiceSweptProcedure:
+			participantServiceSweptHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -294,4 +348,12 @@ func (UnimplementedParticipantServiceHandler) Discard(context.Context, *connect.
 
 func (UnimplementedParticipantServiceHandler) Staged(context.Context, *connect.Request[v1.StagedRequest]) (*connect.Response[v1.StagedResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.ParticipantService.Staged is not implemented"))
+}
+
+func (UnimplementedParticipantServiceHandler) Inspect(context.Context, *connect.Request[v1.InspectRequest]) (*connect.Response[v1.InspectResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.ParticipantService.Inspect is not implemented"))
+}
+
+func (UnimplementedParticipantServiceHandler) Swept(context.Context, *connect.Request[v1.SweptRequest]) (*connect.Response[v1.SweptResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("lockstep.v1.ParticipantService.Swept is not implemented"))
 }
