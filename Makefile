@@ -11,7 +11,7 @@ BULK := Test(AdoptionOfKillrVideo|AnImportEndsWhole|OtherTablesTakeCommits|Catal
 BULK_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(BULK)' .)))
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build test test-real test-simulated lint bench paper mutants oracle soak fuzz generate browser screenshot servers servers-stop
+.PHONY: build python test test-real test-simulated lint bench paper mutants oracle soak fuzz generate browser screenshot servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
@@ -21,7 +21,7 @@ test:
 	$(MAKE) --no-print-directory --jobs 3 --keep-going browser test-real test-simulated
 
 # Packages run two at a time: each starts clusters, whose elections need a free core.
-test-real: servers
+test-real: servers python
 	CI=true go test -race -vet=off -count=1 -p 2 -timeout 15m -skip '^$(BULK)' ./...
 	CI=true go test -vet=off -count=1 -p 2 -run '^$(BULK)' $(filter-out $(SIMULATION)/,$(BULK_PACKAGES))
 
@@ -73,6 +73,14 @@ servers:
 
 servers-stop:
 	scripts/servers.sh stop
+
+python: $(TOOLS)/python/requirements.txt
+
+# The copy says that the installation is complete, and of what.
+$(TOOLS)/python/requirements.txt: examples/python/requirements.txt
+	python3 -m venv --clear --without-pip $(@D)
+	python3 -m pip --python $(@D) install --quiet --disable-pip-version-check --no-compile --only-binary :all: --requirement $<
+	cp $< $@
 
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go install $(BUF)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/plain"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
@@ -49,11 +50,7 @@ func (a *app) printRows(page *pb.ReadResponse, header bool) error {
 	}
 	var out []byte
 	for _, row := range page.GetRows() {
-		object := &pb.Value_Map{}
-		for i, v := range row.GetValues() {
-			object.Entries = append(object.Entries, &pb.Value_Entry{Key: literal.Text(page.GetColumns()[i]), Value: v})
-		}
-		out = append(literal.AppendJSON(out, &pb.Value{Kind: &pb.Value_Map_{Map: object}}), '\n')
+		out = append(plain.AppendRow(out, page.GetColumns(), row), '\n')
 	}
 	_, err := a.stdout.Write(out)
 	return err

@@ -36,6 +36,12 @@ var roles = map[string]access.Role{
 	rpc.TransactionServiceCommitProcedure:  access.Write,
 	rpc.TransactionServiceResolveProcedure: access.Write, // it records an abort
 
+	beginRoute:   access.Read,
+	getRoute:     access.Read,
+	scanRoute:    access.Read,
+	commitRoute:  access.Write,
+	resolveRoute: access.Write,
+
 	rpc.DoctorServiceDiagnoseProcedure:  access.Read,
 	rpc.DoctorServiceExamineProcedure:   access.Node,
 	rpc.DoctorServiceReadClockProcedure: access.Node,

@@ -74,6 +74,7 @@ func New(config Config) http.Handler {
 	mux.Handle(lockstepv1connect.AdminServiceStatusProcedure, s.onLeader(admin, admin))
 	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)
 	s.monitor(mux)
+	s.routePlain(mux)
 	s.routeDoctor(mux, options)
 	s.handleConsole(mux, options)
 	mux.Handle("GET "+raftPath, config.Raft)

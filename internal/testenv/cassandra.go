@@ -23,7 +23,7 @@ func Cassandra(t testing.TB) string {
 	server := parseURL(t, serverURL(t, "LOCKSTEP_TEST_CASSANDRA"))
 	session, err := connect(server)
 	if err != nil {
-		missing(t, fmt.Sprintf("Cassandra does not answer at %s (%v)", server.Host, err))
+		missing(t, fmt.Sprintf("Cassandra does not answer at %s (%v)", server.Host, err), "servers")
 	}
 	defer session.Close()
 

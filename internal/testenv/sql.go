@@ -53,7 +53,7 @@ func freshDatabase(t testing.TB, variable string, drop func(db *sql.DB, fresh *u
 	db := openSQL(t, server)
 	defer func() { require.NoError(t, db.Close()) }()
 	if err := db.Ping(); err != nil {
-		missing(t, fmt.Sprintf("the server of %s does not answer at %s (%v)", variable, server.Host, err))
+		missing(t, fmt.Sprintf("the server of %s does not answer at %s (%v)", variable, server.Host, err), "servers")
 	}
 	name := "test_" + strings.ToLower(rand.Text()[:12])
 	execute(t, db, "CREATE DATABASE "+name)

@@ -34,14 +34,14 @@ func serverURL(t testing.TB, variable string) string {
 			return url
 		}
 	}
-	missing(t, variable+" is not set")
+	missing(t, variable+" is not set", "servers")
 	return ""
 }
 
-// missing ends a test that has no server. In CI a skip would pass for success.
-func missing(t testing.TB, why string) {
+// missing ends a test that lacks what a make target provides. In CI a skip would pass for success.
+func missing(t testing.TB, why, target string) {
 	t.Helper()
-	message := why + ": run `make servers`"
+	message := why + ": run `make " + target + "`"
 	if os.Getenv("CI") != "" {
 		t.Fatal(message)
 	}

@@ -61,6 +61,19 @@ func parseOperation(raw []byte) (*pb.Operation, error) {
 	if err != nil {
 		return nil, err
 	}
+	return operationOf(lit)
+}
+
+// Write reads an operation that is not a get.
+func Write(lit *pb.Value) (*pb.Operation, error) {
+	op, err := operationOf(lit)
+	if err == nil && op.GetKind() == get {
+		return nil, errors.New("a get is no write; make it a call of its own")
+	}
+	return op, err
+}
+
+func operationOf(lit *pb.Value) (*pb.Operation, error) {
 	if lit.GetMap() == nil {
 		return nil, fmt.Errorf("%s is not an operation; want an object such as %s", spell.Brief(lit), example)
 	}

@@ -1,0 +1,131 @@
+package plain
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/literal"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// Answer is an HTTP status and a body.
+type Answer struct {
+	Status int
+	Body   []byte
+}
+
+func answer[T any](status int, body T) (Answer, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(body)
+	return Answer{status, []byte(text.String())}, err
+}
+
+// ID answers a begin.
+func ID(id string) (Answer, error) { return answer(http.StatusOK, map[string]string{"id": id}) }
+
+// outcome has the fields of `lockstep exec --json`.
+type outcome struct {
+	ID        string     `json:"id"`
+	Outcome   string     `json:"outcome"`
+	Promoted  bool       `json:"promoted"`
+	Duplicate bool       `json:"duplicate"`
+	Reason    string     `json:"reason,omitempty"`
+	Error     string     `json:"error,omitempty"`
+	Operation uint32     `json:"operation,omitempty"`
+	Selected  []rowCount `json:"selected,omitempty"`
+}
+
+type rowCount struct {
+	Table string `json:"table"`
+	Store string `json:"store"`
+	Rows  uint64 `json:"rows"`
+}
+
+// Outcome answers a commit or resolve. Only a commit gets a status of success, so
+// that a caller who looks at nothing else is not misled.
+func Outcome(o *pb.Outcome) (Answer, error) {
+	cause := o.GetProblem()
+	body := outcome{
+		ID: o.GetId(), Outcome: strings.ToLower(strings.TrimPrefix(o.GetState().String(), "STATE_")),
+		Promoted: o.GetPromoted(), Duplicate: o.GetDuplicate(), Error: cause.GetMessage(), Operation: cause.GetOperation(),
+	}
+	if cause != nil {
+		body.Reason = strings.ToLower(strings.TrimPrefix(cause.GetReason().String(), "REASON_"))
+	}
+	for _, c := range o.GetSelected() {
+		body.Selected = append(body.Selected, rowCount{c.GetTable(), c.GetStore(), c.GetRows()})
+	}
+	switch {
+	case o.GetState() == pb.Outcome_STATE_COMMITTED && o.GetPromoted():
+		return answer(http.StatusOK, body)
+	case o.GetState() == pb.Outcome_STATE_COMMITTED:
+		return answer(http.StatusAccepted, body)
+	case o.GetState() == pb.Outcome_STATE_EXPIRED:
+		return answer(http.StatusGone, body)
+	case cause.GetReason() == problem.Invalid:
+		return answer(http.StatusBadRequest, body)
+	case passes(cause.GetReason()):
+		return answer(http.StatusServiceUnavailable, body)
+	default:
+		return answer(http.StatusConflict, body)
+	}
+}
+
+// passes reports whether a reason lies in the moment, and not in the request or the data.
+func passes(reason pb.Reason) bool {
+	return reason == problem.Locked || reason == problem.StoreDown || reason == problem.Interrupted || reason == problem.Overloaded || reason == problem.NoLeader
+}
+
+// Failure returns the error of a call that has no outcome, in the shape of any other.
+func Failure(err error) *connect.Error {
+	code, cause := problem.RPC(err).Code(), problem.From(err)
+	if passes(cause.Reason) {
+		code = connect.CodeUnavailable
+	}
+	return connect.NewError(code, errors.New(problem.Text(cause)))
+}
+
+// Row answers a get.
+func Row(page *pb.ReadResponse) (Answer, error) {
+	body := struct {
+		Row    json.RawMessage `json:"row"`
+		Checks [][]byte        `json:"checks"`
+	}{Checks: page.GetChecks()}
+	if found := rows(page); len(found) > 0 {
+		body.Row = found[0]
+	}
+	return answer(http.StatusOK, body)
+}
+
+// Page answers a scan.
+func Page(page *pb.ReadResponse) (Answer, error) {
+	return answer(http.StatusOK, struct {
+		Rows   []json.RawMessage `json:"rows"`
+		Cursor []byte            `json:"cursor,omitempty"`
+		Checks [][]byte          `json:"checks"`
+	}{rows(page), page.GetCursor(), page.GetChecks()})
+}
+
+func rows(page *pb.ReadResponse) []json.RawMessage {
+	objects := make([]json.RawMessage, len(page.GetRows()))
+	for i, row := range page.GetRows() {
+		objects[i] = AppendRow(nil, page.GetColumns(), row)
+	}
+	return objects
+}
+
+// AppendRow appends a row as an object, with its columns in order.
+func AppendRow(dst []byte, columns []string, row *pb.ReadResponse_Row) []byte {
+	object := &pb.Value_Map{}
+	for i, v := range row.GetValues() {
+		object.Entries = append(object.Entries, &pb.Value_Entry{Key: literal.Text(columns[i]), Value: v})
+	}
+	return literal.AppendJSON(dst, &pb.Value{Kind: &pb.Value_Map_{Map: object}})
+}

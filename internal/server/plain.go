@@ -1,0 +1,86 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/plain"
+	"github.com/lockstep-tx/lockstep/internal/problem"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+// The routes of the plain JSON API.
+const (
+	beginRoute   = "POST /v1/begin"
+	getRoute     = "POST /v1/get"
+	scanRoute    = "POST /v1/scan"
+	commitRoute  = "POST /v1/commit"
+	resolveRoute = "POST /v1/resolve"
+)
+
+type plainCall func(ctx context.Context, body []byte) (plain.Answer, error)
+
+func (s *server) routePlain(mux *router) {
+	for route, call := range map[string]plainCall{
+		beginRoute:   plainBegin,
+		getRoute:     plainly(s, plain.Get, Transactions.Read, plain.Row),
+		scanRoute:    plainly(s, plain.Scan, Transactions.Read, plain.Page),
+		commitRoute:  plainly(s, plain.Commit, commitUnderAnyID, plain.Outcome),
+		resolveRoute: plainly(s, plain.Resolve, Transactions.Resolve, plain.Outcome),
+	} {
+		mux.Handle(route, s.onLeader(call, http.HandlerFunc(s.refuse)))
+	}
+}
+
+func plainBegin(ctx context.Context, body []byte) (plain.Answer, error) {
+	if err := plain.Begin(body); err != nil {
+		return plain.Answer{}, err
+	}
+	return plain.ID(begin(leaderOf(ctx)).GetId())
+}
+
+func commitUnderAnyID(t Transactions, ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) { //nolint:revive // as a method of t
+	request.Id = cmp.Or(request.GetId(), begin(leaderOf(ctx)).GetId())
+	return t.Commit(ctx, request)
+}
+
+func plainly[Request, Response any](s *server,
+	parse func([]byte) (Request, error), call func(Transactions, context.Context, Request) (Response, error), spell func(Response) (plain.Answer, error),
+) plainCall {
+	return func(ctx context.Context, body []byte) (plain.Answer, error) {
+		request, err := parse(body)
+		if err != nil {
+			return plain.Answer{}, err
+		}
+		response, err := call(s.Intercept(leaderOf(ctx)), ctx, request)
+		if err != nil {
+			return plain.Answer{}, err
+		}
+		return spell(response)
+	}
+}
+
+// ServeHTTP takes any content type, since the guard keeps out the forms of web pages.
+func (call plainCall) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var answer plain.Answer
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limits.RequestBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		err = problem.New(problem.Invalid, "the request is larger than %d MiB; split it into several transactions", limits.RequestBytes>>20)
+	} else if err == nil {
+		answer, err = call(r.Context(), body)
+	}
+	if err != nil {
+		_ = connect.NewErrorWriter().Write(w, r, plain.Failure(err)) // the client has gone
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(answer.Status)
+	_, _ = w.Write(answer.Body) // as above
+}
