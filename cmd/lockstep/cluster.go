@@ -1,15 +1,135 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
 
 func (a *app) clusterCommand() *cobra.Command {
 	return parent("cluster", "Change the members of the cluster",
-		&cobra.Command{
-			Use:     "members",
-			Short:   "Show the members",
-			Example: "  lockstep cluster members",
-			Args:    takes(),
-			RunE:    a.action(a.status),
-		},
+		a.joinCommand(), a.removeCommand(), a.transferCommand(),
 	)
+}
+
+type memberJSON struct {
+	ID      string `json:"id"`
+	Address string `json:"address"`
+	Voter   bool   `json:"voter"`
+}
+
+func newMemberJSON(m *pb.Member) memberJSON {
+	return memberJSON{m.GetId(), m.GetAddress(), !m.GetLearner()}
+}
+
+func (a *app) joinCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "join ID=ADDR",
+		Short: "Make a running node a member",
+		Long: `Make a running node a member. Start it first, on an empty directory, with --peers that
+name it and the members. It votes only once it has caught up, and the command waits
+for that. It is safe to interrupt, and to repeat.`,
+		Example: "  lockstep cluster join n4=db4:7400",
+		Args:    takes("ID=ADDR"),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			peer, ok := parsePeer(args[0])
+			if !ok {
+				return usagef("%q is not ID=HOST:PORT", args[0])
+			}
+			client, err := a.cluster()
+			if err != nil {
+				return err
+			}
+			response, err := client.Join(ctx, peer.ID, peer.Address)
+			if err != nil {
+				return err
+			}
+			result := struct {
+				Joined  string       `json:"joined"`
+				Members []memberJSON `json:"members"`
+			}{peer.ID, each(response.GetMembers(), newMemberJSON)}
+			defer a.adviseOn(result.Members)
+			return report(a, result, func() error { return a.say("%s has caught up, and votes", inline(peer.ID)) })
+		}),
+	}
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	var dryRun bool
+	command := &cobra.Command{
+		Use:   "remove ID",
+		Short: "Take a member out of the cluster for good",
+		Long: `Take a member out of the cluster for good, whether it is running or dead. It is refused
+if the members that remain and answer would be no quorum. A leader hands over first.
+The node stops, and its data directory cannot be used again.`,
+		Example: "  lockstep cluster remove n2 --dry-run\n  lockstep cluster remove n2",
+		Args:    takes("ID"),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			client, err := a.cluster()
+			if err != nil {
+				return err
+			}
+			response, err := client.Remove(ctx, args[0], dryRun)
+			if err != nil {
+				return err
+			}
+			result := struct {
+				Removed string       `json:"removed"`
+				DryRun  bool         `json:"dry_run"`
+				Members []memberJSON `json:"members"`
+			}{args[0], dryRun, each(response.GetMembers(), newMemberJSON)}
+			if dryRun {
+				return report(a, result, func() error { return a.say("%s can be removed; nothing was changed", inline(args[0])) })
+			}
+			defer a.adviseOn(result.Members)
+			return report(a, result, func() error { return a.say("removed %s", inline(args[0])) })
+		}),
+	}
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "only check that it can be removed")
+	return command
+}
+
+// adviseOn says what is left to do after a change of members.
+func (a *app) adviseOn(members []memberJSON) {
+	peers := each(members, func(m memberJSON) string { return m.ID + "=" + m.Address })
+	a.note("Give every node --peers %s for its next start.", inline(strings.Join(peers, ",")))
+	if voters := len(slices.DeleteFunc(slices.Clone(members), func(m memberJSON) bool { return !m.Voter })); voters < 3 {
+		a.note("With %s the cluster survives no failure: it takes 3.", count(voters, "voter"))
+	}
+}
+
+func (a *app) transferCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "transfer [ID]",
+		Short: "Have the leader hand over to another member",
+		Long: `Have the leader finish what is under way, and hand over to a member: by default the one
+that is furthest along. Requests that arrive meanwhile wait for the next leader.`,
+		Example: "  lockstep cluster transfer\n  lockstep cluster transfer n2",
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return takes("ID")(command, args)
+		},
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			if slices.Contains(args, "") {
+				return usagef("ID is empty")
+			}
+			client, err := a.cluster()
+			if err != nil {
+				return err
+			}
+			var result struct {
+				Leader string `json:"leader"`
+			}
+			if result.Leader, err = client.Transfer(ctx, strings.Join(args, "")); err != nil {
+				return err
+			}
+			return report(a, result, func() error { return a.say("leader: %s", inline(result.Leader)) })
+		}),
+	}
 }

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +36,11 @@ func (a *app) serveCommand(link parentLink) *cobra.Command {
 		Use:   "serve --id ID --dir DIR --peers ID=ADDR,...",
 		Short: "Run one node",
 		Long: `Run one node, on one port. The same command line serves the first start and every
-restart. Give all nodes the same --peers and the same settings.`,
+restart. Give all nodes the same --peers and the same settings. New nodes found a
+cluster once all the peers are up; if the peers have one, they wait for "cluster join".
+
+On SIGTERM the node finishes what is under way, hands over if it leads, and exits.
+A second signal stops it at once.`,
 		Example: "  lockstep serve --id n1 --dir /var/lib/lockstep --listen db1:7400 --peers n1=db1:7400,n2=db2:7400,n3=db3:7400",
 		Args:    takes(),
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
@@ -59,12 +66,14 @@ restart. Give all nodes the same --peers and the same settings.`,
 			}
 			if link == nil {
 				config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: config.Guard.ParticipantDialer(wire.DialTCP)}.Open
-				return serve(ctx, config, func() {}, func() {})
+				return serve(context.WithoutCancel(ctx), ctx.Done(), config, func() {}, func() {})
 			}
 			child := link()
 			config.OpenStore = storeurl.Opener{Getenv: os.Getenv, Dial: config.Guard.ParticipantDialer(child.Injector.Dialer(wire.DialTCP))}.Open
 			child.Injector.Afflict(&config, wire.DialTCP)
-			return serve(child.Context(), config, child.Ready, child.Injector.Close)
+			terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+			defer stop()
+			return serve(child.Context(), terminated.Done(), config, child.Ready, child.Injector.Close)
 		}),
 	}
 	newLogger = a.logFlags(command)
@@ -76,6 +85,7 @@ restart. Give all nodes the same --peers and the same settings.`,
 	flags.DurationVar(&config.ElectionTimeout, "election-timeout", config.ElectionTimeout, "the silence after which a leader is replaced")
 	flags.DurationVar(&config.LockTimeout, "lock-timeout", config.LockTimeout, "how long a request waits for its locks")
 	flags.DurationVar(&config.StoreTimeout, "store-timeout", config.StoreTimeout, "how long a store has to answer a call")
+	flags.DurationVar(&config.DrainTimeout, "drain-timeout", config.DrainTimeout, "how long a leader waits for requests under way before it hands over")
 	flags.DurationVar(&config.OutcomeRetention, "outcome-retention", config.OutcomeRetention, "how long an id can be resolved")
 	flags.DurationVar(&config.KeyRetention, "key-retention", config.KeyRetention, "how long an idempotency key stays used")
 	flags.DurationVar(&config.ImportRetention, "import-retention", config.ImportRetention, "how long the ledger keeps an import, and so refuses it again")
@@ -86,8 +96,9 @@ restart. Give all nodes the same --peers and the same settings.`,
 	return command
 }
 
-// serve calls ready once the node listens, and stopping before it closes the node.
-func serve(ctx context.Context, config node.Config, ready, stopping func()) error {
+// serve calls ready once the node listens, and stopping before it closes the node. That
+// is at once when ctx ends, and in good order when drain is closed.
+func serve(ctx context.Context, drain <-chan struct{}, config node.Config, ready, stopping func()) error {
 	n, err := node.New(config)
 	if err != nil {
 		return err
@@ -96,8 +107,15 @@ func serve(ctx context.Context, config node.Config, ready, stopping func()) erro
 	ready()
 	select {
 	case <-ctx.Done():
+	case <-drain:
+		config.Logger.Info("draining; a second signal stops the node at once")
+		n.Drain()
 	case <-n.Context().Done():
-		err = context.Cause(n.Context())
+		if err = context.Cause(n.Context()); errors.Is(err, txlog.ErrRemoved) {
+			// It was asked for, and a supervisor should not start the node again.
+			config.Logger.Warn(err.Error())
+			err = nil
+		}
 	}
 	stopping()
 	return errors.Join(err, n.Close())
@@ -111,9 +129,8 @@ func requireFlags(command *cobra.Command, names ...string) {
 
 func parsePeers(text, id string) (peers []txlog.Member, self txlog.Member, err error) {
 	for entry := range strings.SplitSeq(text, ",") {
-		var peer txlog.Member
-		peer.ID, peer.Address, _ = strings.Cut(strings.TrimSpace(entry), "=")
-		if peer.ID == "" || !wire.IsAddress(peer.Address) || strings.HasPrefix(peer.Address, ":") {
+		peer, ok := parsePeer(entry)
+		if !ok {
 			return nil, self, usagef("--peers has %q, which is not ID=HOST:PORT", entry)
 		}
 		if slices.ContainsFunc(peers, func(other txlog.Member) bool { return other.ID == peer.ID || other.Address == peer.Address }) {
@@ -129,6 +146,11 @@ func parsePeers(text, id string) (peers []txlog.Member, self txlog.Member, err e
 	return peers, self, nil
 }
 
+func parsePeer(entry string) (peer txlog.Member, ok bool) {
+	peer.ID, peer.Address, _ = strings.Cut(strings.TrimSpace(entry), "=")
+	return peer, peer.ID != "" && utf8.ValidString(entry) && wire.IsAddress(peer.Address) && !strings.HasPrefix(peer.Address, ":")
+}
+
 func checkSettings(s node.Settings) error {
 	for _, setting := range []struct {
 		flag         string
@@ -137,6 +159,7 @@ func checkSettings(s node.Settings) error {
 		{"election-timeout", s.ElectionTimeout, 10 * time.Millisecond},
 		{"lock-timeout", s.LockTimeout, time.Millisecond},
 		{"store-timeout", s.StoreTimeout, 10 * time.Millisecond},
+		{"drain-timeout", s.DrainTimeout, time.Millisecond},
 		// An id is up to two seconds old when it is first used.
 		{"outcome-retention", s.OutcomeRetention, 5 * time.Second},
 		{"key-retention", s.KeyRetention, 5 * time.Second},

@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
+
+// statusTimeout outlasts an election, and no more: that there is no leader is an answer too.
+const statusTimeout = 2 * time.Second
 
 type statusJSON struct {
 	Cluster    string      `json:"cluster"`
@@ -31,6 +35,7 @@ type nodeJSON struct {
 	Role    string `json:"role"`
 	Applied uint64 `json:"applied"`
 	Version string `json:"version,omitempty"`
+	Note    string `json:"note,omitempty"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -40,7 +45,12 @@ func (a *app) statusCommand() *cobra.Command {
 		Long:    "Show the leader, the nodes, the stores and what is unfinished. The exit status is 1 if there is no leader.",
 		Example: "  lockstep status\n  lockstep status --json",
 		Args:    takes(),
-		RunE:    a.action(a.status),
+		PreRun: func(command *cobra.Command, _ []string) {
+			if !command.Flags().Changed("timeout") {
+				a.timeout = statusTimeout
+			}
+		},
+		RunE: a.action(a.status),
 	}
 }
 
@@ -57,7 +67,7 @@ func (a *app) status(ctx context.Context, _ []string) error {
 		Cluster: s.GetCluster(), Leader: s.GetLeader(), Epoch: s.GetEpoch(), Stores: each(s.GetStores(), newStoreJSON),
 		Unfinished: s.GetUnfinished(), Blocked: s.GetBlocked(), Locks: s.GetLocks(),
 		Nodes: each(s.GetNodes(), func(n *pb.Node) nodeJSON {
-			return nodeJSON{n.GetId(), n.GetAddress(), n.GetRole(), n.GetApplied(), n.GetVersion()}
+			return nodeJSON{n.GetId(), n.GetAddress(), n.GetRole(), n.GetApplied(), n.GetVersion(), n.GetNote()}
 		}),
 	}
 	if err == nil {
@@ -85,5 +95,11 @@ func (a *app) printStatus(s statusJSON) error {
 	for _, b := range s.Backfills {
 		summary += "\nbackfill: " + b.String()
 	}
-	return cmp.Or(a.say("%s\n", summary), a.table(rows), a.say(""), a.printStores(s.Stores))
+	notes := ""
+	for _, n := range s.Nodes {
+		if n.Note != "" {
+			notes += "\n" + inline(n.ID+": "+n.Note) + "\n"
+		}
+	}
+	return cmp.Or(a.say("%s\n", summary), a.table(rows), a.say("%s", notes), a.printStores(s.Stores))
 }

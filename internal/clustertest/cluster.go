@@ -5,7 +5,9 @@ package clustertest
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -46,18 +48,20 @@ type Cluster struct {
 	Stores map[string]*Store
 
 	t        testing.TB
+	dir      string
 	settings node.Settings
-	peers    []txlog.Member
 	security security
-	damaged  bool
-	trace    atomic.Pointer[func(*Node, coordinator.Step)]
+	// byAddr holds a *Node for each address that one has had.
+	byAddr  sync.Map
+	damaged bool
+	trace   atomic.Pointer[func(*Node, coordinator.Step)]
 }
 
 // New starts a cluster. When the test ends, it checks that nothing is left
 // unfinished, locked or staged once the faults are gone.
 func New(t testing.TB, config Config) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, settings: config.Settings, Stores: map[string]*Store{}}
+	c := &Cluster{t: t, dir: t.TempDir(), settings: config.Settings, Stores: map[string]*Store{}}
 	c.security = newSecurity(t, config)
 	for name, url := range config.Stores {
 		c.Stores[name] = newStore(t, url, c.security.participantGuard(t))
@@ -65,12 +69,16 @@ func New(t testing.TB, config Config) *Cluster {
 	port, err := devcluster.FreePorts(devcluster.Size)
 	require.NoError(t, err)
 	for i := range devcluster.Size {
-		n := &Node{cluster: c, dir: t.TempDir(), ID: "n" + strconv.Itoa(i+1), Addr: "127.0.0.1:" + strconv.Itoa(port+i)}
-		c.Nodes, c.peers = append(c.Nodes, n), append(c.peers, txlog.Member{ID: n.ID, Address: n.Addr})
+		c.add("n"+strconv.Itoa(i+1), loopback(port+i))
 	}
+	t.Cleanup(func() {
+		for _, n := range c.byAddr.Range {
+			n.(*Node).Stop()
+		}
+	})
 	for _, n := range c.Nodes {
+		n.Peers = c.Peers()
 		n.Start()
-		t.Cleanup(n.Stop)
 	}
 
 	c.Wire, err = c.Credentials(access.Admin).NewClient(c.Addrs(), Patience, wire.DialTCP)
@@ -85,6 +93,36 @@ func New(t testing.TB, config Config) *Cluster {
 	c.Client = c.Dial(tx.Config{Addrs: c.Addrs(), Timeout: Patience})
 	t.Cleanup(c.checkClean)
 	return c
+}
+
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
+// FreeAddr returns an address at which nothing listens.
+func (c *Cluster) FreeAddr() string {
+	port, err := devcluster.FreePorts(1)
+	require.NoError(c.t, err)
+	return loopback(port)
+}
+
+// Add returns a new node, which is not started and is no member yet.
+func (c *Cluster) Add(id string) *Node {
+	n := c.add(id, c.FreeAddr())
+	n.Peers = c.Peers()
+	return n
+}
+
+func (c *Cluster) add(id, addr string) *Node {
+	n := &Node{cluster: c, dir: filepath.Join(c.dir, id), ID: id, Addr: addr}
+	c.Nodes = append(c.Nodes, n)
+	return n
+}
+
+// Peers returns the nodes as --peers would name them.
+func (c *Cluster) Peers() (peers txlog.Members) {
+	for _, n := range c.Nodes {
+		peers = append(peers, txlog.Member{ID: n.ID, Address: n.Addr})
+	}
+	return peers
 }
 
 // Addrs returns the addresses of the nodes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
@@ -20,6 +22,9 @@ import (
 type Node struct {
 	ID   string
 	Addr string
+	// Peers and Disk are for its next start.
+	Peers txlog.Members
+	Disk  func(write func() error) error
 	// Registry holds the metrics of its latest start.
 	Registry *prometheus.Registry
 
@@ -42,12 +47,13 @@ func (n *Node) Start() {
 		return
 	}
 	c := n.cluster
+	c.byAddr.Store(n.Addr, n)
 	listener, err := net.Listen("tcp", n.Addr)
 	require.NoError(c.t, err)
 	n.Registry = prometheus.NewRegistry()
 	n.running, err = node.New(node.Config{
-		ID: n.ID, Dir: n.dir, Peers: c.peers, Listener: listener, Settings: c.settings, Registry: n.Registry,
-		Guard: c.security.guard, Dial: n.dial, OpenStore: n.openStore,
+		ID: n.ID, Dir: n.dir, Peers: n.Peers, Listener: listener, Settings: c.settings, Registry: n.Registry,
+		Guard: c.security.guard, Dial: n.dial, OpenStore: n.openStore, Disk: n.Disk,
 		Now: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) },
 		Trace: func(step coordinator.Step) {
 			if trace := c.trace.Load(); trace != nil {
@@ -64,6 +70,23 @@ func (n *Node) Stop() {
 		require.NoError(n.cluster.t, n.running.Close())
 		n.running = nil
 	}
+}
+
+// Running returns the node's latest start, or nil while it is stopped.
+func (n *Node) Running() *node.Node { return n.running }
+
+// Wipe stops the node, and empties its data directory.
+func (n *Node) Wipe() {
+	n.Stop()
+	require.NoError(n.cluster.t, os.RemoveAll(n.dir))
+}
+
+// DialAlone is the dialer of a client that reaches no other node.
+func (n *Node) DialAlone(ctx context.Context, addr string) (net.Conn, error) {
+	if addr != n.Addr {
+		return nil, errors.New("there is no route")
+	}
+	return wire.DialTCP(ctx, addr)
 }
 
 // Dir returns the node's data directory.
@@ -99,8 +122,8 @@ func (n *Node) wires() context.Context {
 }
 
 func (n *Node) dial(ctx context.Context, addr string) (net.Conn, error) {
-	for _, peer := range n.cluster.Nodes {
-		if near, far := n.wires(), peer.wires(); peer.Addr == addr && near.Err() == nil && far.Err() == nil {
+	if peer, known := n.cluster.byAddr.Load(addr); known {
+		if near, far := n.wires(), peer.(*Node).wires(); near.Err() == nil && far.Err() == nil {
 			conn, err := wire.DialTCP(ctx, addr)
 			if err != nil {
 				return nil, err

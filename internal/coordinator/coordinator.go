@@ -90,5 +90,12 @@ func (c *Coordinator) Leader() (*Leader, <-chan struct{}) {
 	return c.leader, c.changed
 }
 
+// Flush has a leader log the finishes that wait for an entry to ride on.
+func (c *Coordinator) Flush() {
+	if leader, _ := c.Leader(); leader != nil {
+		_ = leader.epoch.Confirm() // or else the next leader promotes them again
+	}
+}
+
 // Wait returns once the log has stopped and every store is closed.
 func (c *Coordinator) Wait() { c.running.Wait() }

@@ -48,7 +48,7 @@ func TestIsolatedLeaderServesNoRead(t *testing.T) {
 	c := start(t, node.Settings{})
 	commit(t, both(c.Client, 1, 1))
 	leader, _ := c.Leader()
-	lone := c.Dial(tx.Config{Addrs: []string{leader.Addr}, Timeout: time.Millisecond})
+	lone := c.Dial(tx.Config{Addrs: []string{leader.Addr}, Dial: leader.DialAlone, Timeout: time.Millisecond})
 	leader.Isolate()
 	// It believes that it leads for a while yet, and its stores answer.
 	require.ErrorIs(t, tx.Begin(lone).Get(t.Context(), "a.accounts", row{"id": 1}, new(account)), tx.ErrUnavailable)

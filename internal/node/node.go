@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/doctor"
+	"github.com/lockstep-tx/lockstep/internal/membership"
 	"github.com/lockstep-tx/lockstep/internal/server"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
@@ -57,6 +58,7 @@ type Settings struct {
 	ElectionTimeout  time.Duration
 	LockTimeout      time.Duration
 	StoreTimeout     time.Duration
+	DrainTimeout     time.Duration
 	OutcomeRetention time.Duration
 	KeyRetention     time.Duration
 	ImportRetention  time.Duration
@@ -70,6 +72,7 @@ func (s Settings) WithDefaults() Settings {
 		ElectionTimeout:  cmp.Or(s.ElectionTimeout, 300*time.Millisecond),
 		LockTimeout:      cmp.Or(s.LockTimeout, 10*time.Second),
 		StoreTimeout:     cmp.Or(s.StoreTimeout, 10*time.Second),
+		DrainTimeout:     cmp.Or(s.DrainTimeout, 5*time.Second),
 		OutcomeRetention: cmp.Or(s.OutcomeRetention, 15*time.Minute),
 		KeyRetention:     cmp.Or(s.KeyRetention, 24*time.Hour),
 		ImportRetention:  cmp.Or(s.ImportRetention, 400*24*time.Hour),
@@ -106,11 +109,13 @@ func (c *Config) fillDefaults() {
 
 // Node is a running member of a cluster.
 type Node struct {
-	log         *txlog.Log
-	coordinator *coordinator.Coordinator
-	http        *http.Server
-	ctx         context.Context
-	serving     sync.WaitGroup
+	log          *txlog.Log
+	coordinator  *coordinator.Coordinator
+	keeper       *membership.Keeper
+	http         *http.Server
+	ctx          context.Context
+	serving      sync.WaitGroup
+	drainTimeout time.Duration
 }
 
 // New starts a node. The same call serves its first start and every restart.
@@ -132,16 +137,21 @@ func New(config Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, config.Listener.Close())
 	}
+	raft.Callsign = log.Callsign
 
-	n := &Node{log: log}
+	n := &Node{log: log, drainTimeout: config.DrainTimeout}
 	n.coordinator = coordinator.Start(coordinator.Config{
 		Log: log, OpenStore: config.OpenStore, Now: config.Now, Logger: config.Logger, Metrics: metrics, Trace: config.Trace,
 		LockTimeout: config.LockTimeout, StoreTimeout: config.StoreTimeout, MaxKeys: config.MaxKeys,
 		Uploads: filepath.Join(config.Dir, "lockstep-uploads"), Tracer: config.Tracer,
 	})
 	n.export(config)
+	n.keeper = membership.New(membership.Config{
+		Log: log, Peers: config.Peers, Dial: config.Dial, Proof: config.Guard.Proof(), Logger: config.Logger,
+		DrainTimeout: config.DrainTimeout, Flush: n.coordinator.Flush,
+	})
 	n.http = server.NewHTTP(server.New(server.Config{
-		ID: config.ID, Version: config.Version, Peers: config.Peers, Log: log, Coordinator: n.coordinator,
+		ID: config.ID, Version: config.Version, Keeper: n.keeper, Log: log, Coordinator: n.coordinator,
 		Doctor: doctor.New(doctor.Config{
 			ID: config.ID, Version: config.Version, Log: log, OpenStore: config.OpenStore, Now: config.Now, StoreTimeout: config.StoreTimeout,
 		}),
@@ -151,11 +161,21 @@ func New(config Config) (*Node, error) {
 	var fail context.CancelCauseFunc
 	n.ctx, fail = context.WithCancelCause(log.Context())
 	n.serving.Go(func() { fail(n.http.Serve(config.Listener)) })
+	n.serving.Go(func() { fail(cmp.Or(n.keeper.Run(), context.Cause(log.Context()))) })
 	return n, nil
 }
 
 // Context ends when the node is closed or cannot go on, with the cause.
 func (n *Node) Context() context.Context { return n.ctx }
+
+// Drain readies the node for [Node.Close]. A leader finishes what is under way and hands
+// over. Then the node takes no more requests, and answers those that it relays.
+func (n *Node) Drain() {
+	n.keeper.Drain()
+	ctx, cancel := context.WithTimeout(n.log.Context(), n.drainTimeout)
+	defer cancel()
+	_ = n.http.Shutdown(ctx) // Close ends what is left
+}
 
 // Close stops the node at once. As after a crash, the next leader finishes its work.
 func (n *Node) Close() error {

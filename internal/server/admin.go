@@ -24,7 +24,18 @@ func (s adminService) Ping(context.Context, *connect.Request[pb.PingRequest]) (*
 }
 
 func (s adminService) self() *pb.Node {
-	return &pb.Node{Id: s.ID, Address: s.Raft.Addr().String(), Role: s.Log.Role(), Applied: s.Log.Applied(), Version: s.Version}
+	self := s.Log.Self()
+	node := &pb.Node{
+		Id: self.ID, Address: self.Address, Incarnation: self.Incarnation, Role: s.Log.Role(), Applied: s.Log.Applied(),
+		Version: s.Version, Note: s.Keeper.Note(),
+	}
+	if s.Log.Cluster() == 0 {
+		node.Role = "waiting"
+	}
+	if s.Keeper.Draining() {
+		node.Note = "it is stopping"
+	}
+	return node
 }
 
 func (s adminService) ping(ctx context.Context, peer txlog.Member) *pb.Node {
@@ -35,19 +46,35 @@ func (s adminService) ping(ctx context.Context, peer txlog.Member) *pb.Node {
 	defer cancel()
 	client := lockstepv1connect.NewAdminServiceClient(&http.Client{Transport: s.peers}, "http://"+peer.Address)
 	response, err := client.Ping(ctx, connect.NewRequest(&pb.PingRequest{}))
-	if err != nil || response.Msg.GetId() != peer.ID {
-		return &pb.Node{Id: peer.ID, Address: peer.Address, Role: "unreachable"}
+	node := &pb.Node{Id: peer.ID, Address: peer.Address, Role: "unreachable"}
+	switch {
+	case err != nil:
+	case response.Msg.GetId() != peer.ID:
+		node.Note = fmt.Sprintf("the node at its address is %s", response.Msg.GetId())
+	case response.Msg.GetRole() == "waiting":
+		node = response.Msg
+	case peer.Incarnation != 0 && peer.Incarnation != response.Msg.GetIncarnation():
+		node.Note = "the node at its address has another data directory than this member"
+	case peer.Learner:
+		node = response.Msg
+		node.Role = "learner"
+	default:
+		node = response.Msg
 	}
-	return response.Msg
+	if peer.Learner && node.GetNote() == "" {
+		node.Note = fmt.Sprintf("it does not vote until `lockstep cluster join %s=%s` has run to its end", peer.ID, peer.Address)
+	}
+	return node
 }
 
 func (s adminService) Status(ctx context.Context, _ *connect.Request[pb.StatusRequest]) (*connect.Response[pb.StatusResponse], error) {
-	status := &pb.StatusResponse{Nodes: make([]*pb.Node, len(s.Peers))}
+	members := s.Log.Members()
+	status := &pb.StatusResponse{Nodes: make([]*pb.Node, len(members))}
 	if cluster := s.Log.Cluster(); cluster != 0 {
 		status.Cluster = fmt.Sprintf("%016x", cluster)
 	}
 	var pings sync.WaitGroup
-	for i, peer := range s.Peers {
+	for i, peer := range members {
 		pings.Go(func() { status.Nodes[i] = s.ping(ctx, peer) })
 	}
 	var err error

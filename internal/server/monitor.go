@@ -57,6 +57,9 @@ func (s *server) ready() error {
 	if err := s.alive(); err != nil {
 		return err
 	}
+	if s.Keeper.Draining() {
+		return errors.New("the node is stopping")
+	}
 	if leader, _ := s.Coordinator.Leader(); leader != nil && leader.Context().Err() == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +18,16 @@ import (
 const (
 	raftPath     = "/raft"
 	raftProtocol = "lockstep-raft/1"
-	raftAccepted = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + raftProtocol + "\r\n\r\n"
+	// callsignHeader names the cluster and the incarnation that the caller expects.
+	callsignHeader = "Lockstep-Callsign"
+	raftAccepted   = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + raftProtocol + "\r\n\r\n"
 )
 
 // RaftListener yields the connections that peers upgrade for Raft.
 type RaftListener struct {
+	// Callsign gives what a peer must ask for. It must be set before the first request.
+	Callsign func() string
+
 	addr  address
 	conns chan net.Conn
 	ctx   context.Context
@@ -44,6 +50,10 @@ func NewRaftListener(addr string) *RaftListener {
 func (l *RaftListener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Upgrade") != raftProtocol {
 		http.Error(w, "this route is for the nodes of the cluster", http.StatusUpgradeRequired)
+		return
+	}
+	if own := l.Callsign(); own == "" || r.Header.Get(callsignHeader) != own {
+		http.Error(w, "this node is of another cluster, or has another data directory, than the one that you seek", http.StatusConflict)
 		return
 	}
 	conn, _, err := http.NewResponseController(w).Hijack()
@@ -82,20 +92,24 @@ func (l *RaftListener) Close() error {
 func (l *RaftListener) Addr() net.Addr { return l.addr }
 
 // RaftDialer returns the dialer that reaches a peer's [RaftListener].
-func RaftDialer(dial wire.Dialer, proof string) wire.Dialer {
-	return func(ctx context.Context, addr string) (net.Conn, error) {
+func RaftDialer(dial wire.Dialer, proof string) func(ctx context.Context, addr, callsign string) (net.Conn, error) {
+	return func(ctx context.Context, addr, callsign string) (net.Conn, error) {
 		conn, err := dial(ctx, addr)
 		if err != nil {
 			return nil, err
 		}
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 		answer := make([]byte, len(raftAccepted))
-		_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n\r\n",
-			raftPath, addr, raftProtocol, access.ProofHeader, proof)
+		_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n%s: %s\r\n\r\n",
+			raftPath, addr, raftProtocol, access.ProofHeader, proof, callsignHeader, callsign)
 		if err == nil {
 			_, err = io.ReadFull(conn, answer)
 		}
-		if err == nil && string(answer) != raftAccepted {
+		switch {
+		case err != nil || string(answer) == raftAccepted:
+		case bytes.HasPrefix(answer, []byte("HTTP/1.1 409 ")):
+			err = fmt.Errorf("the node at %s has another data directory than this member: see `lockstep status`", addr)
+		default:
 			err = fmt.Errorf("%s is not a Lockstep node, or not one with the same tokens and TLS: it answers %q",
 				addr, strings.SplitN(string(answer), "\r", 2)[0])
 		}

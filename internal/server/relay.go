@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,11 +18,21 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	rpc "github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
 
 // leaderWait is how long a request waits for an election, which is long enough
 // for one on default settings.
 const leaderWait = 1500 * time.Millisecond
+
+// ungated are the calls that a handover neither waits for nor holds back. The calls of a
+// session pass the gate one by one.
+var ungated = []string{
+	rpc.TransactionServiceSessionProcedure, rpc.AdminServiceStatusProcedure,
+	rpc.ClusterServiceJoinProcedure, rpc.ClusterServiceRemoveProcedure, rpc.ClusterServiceTransferProcedure,
+}
+
+var errStopping = problem.New(problem.NoLeader, "the node is stopping")
 
 type leaderKey struct{}
 
@@ -34,13 +45,33 @@ func leaderOf(ctx context.Context) *coordinator.Leader {
 // onLeader serves a request here if this node leads, and relays it if another does.
 func (s *server) onLeader(serve, leaderless http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		gated, drained := !slices.Contains(ungated, r.URL.Path), s.Keeper.Drained()
+		if !gated {
+			// These could go on for ever, and a node that stops waits for its requests.
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(drained, cancel)()
+			r = r.WithContext(ctx)
+		}
 		deadline := time.After(leaderWait)
 		for {
 			leader, officeChanged := s.Coordinator.Leader()
 			if leader != nil && leader.Context().Err() == nil {
+				if gated {
+					if !s.pass(r.Context(), leader) {
+						if leader.Context().Err() == nil {
+							s.fail(w, r, errStopping)
+							return
+						}
+						deadline = time.After(leaderWait)
+						continue
+					}
+					defer s.Keeper.Gate().Leave(1)
+				}
 				if r.ProtoMajor == 2 {
 					// Nothing else wakes a session that is waiting for its client.
 					defer context.AfterFunc(leader.Context(), func() { _ = r.Body.Close() })()
+					defer context.AfterFunc(drained, func() { _ = r.Body.Close() })()
 				}
 				serve.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), leaderKey{}, leader)))
 				return
@@ -59,6 +90,7 @@ func (s *server) onLeader(serve, leaderless http.Handler) http.Handler {
 			case <-officeChanged:
 			case <-leaderChanged:
 			case <-r.Context().Done():
+				s.fail(w, r, errStopping) // unless it is the client that has gone
 				return
 			case <-deadline:
 				leaderless.ServeHTTP(w, r)
@@ -66,6 +98,24 @@ func (s *server) onLeader(serve, leaderless http.Handler) http.Handler {
 			}
 		}
 	})
+}
+
+// pass takes a request through the gate, which it must then leave. During a handover it
+// waits, and gives up if the epoch, the node or the request ends.
+func (s *server) pass(ctx context.Context, leader *coordinator.Leader) bool {
+	for reopened := s.Keeper.Gate().Enter(); reopened != nil; reopened = s.Keeper.Gate().Enter() {
+		select {
+		case <-reopened:
+			if leader.Context().Err() == nil {
+				continue
+			}
+		case <-leader.Context().Done():
+		case <-s.Keeper.Drained().Done():
+		case <-ctx.Done():
+		}
+		return false
+	}
+	return true
 }
 
 // relay passes a request to the leader, for as long as it is the leader. It
@@ -77,7 +127,7 @@ func (s *server) relay(w http.ResponseWriter, r *http.Request, leader txlog.Memb
 		defer cancel()
 		for {
 			current, _, changed := s.Log.Leader()
-			if current != leader {
+			if !current.Is(leader) || current.Address != leader.Address {
 				return
 			}
 			select {
@@ -134,7 +184,7 @@ func (b *unreadBody) Close() error {
 }
 
 func (s *server) refuse(w http.ResponseWriter, r *http.Request) {
-	s.fail(w, r, wire.NoQuorum(len(s.Peers)))
+	s.fail(w, r, wire.Leaderless(s.Keeper.Note(), len(s.Log.Members().Voters())))
 }
 
 func (*server) fail(w http.ResponseWriter, r *http.Request, err error) {

@@ -17,6 +17,11 @@ var roles = map[string]access.Role{
 	"GET " + raftPath:             access.Node,
 	rpc.AdminServicePingProcedure: access.Node,
 
+	rpc.ClusterServiceGreetProcedure:    access.Node,
+	rpc.ClusterServiceJoinProcedure:     access.Admin,
+	rpc.ClusterServiceRemoveProcedure:   access.Admin,
+	rpc.ClusterServiceTransferProcedure: access.Admin,
+
 	"GET /healthz":        access.Open,
 	"GET /readyz":         access.Open,
 	healthProcedure:       access.Open,

@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/doctor"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/membership"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
@@ -32,10 +33,10 @@ type Transactions interface {
 type Config struct {
 	ID          string
 	Version     string
-	Peers       []txlog.Member
 	Log         *txlog.Log
 	Coordinator *coordinator.Coordinator
 	Doctor      *doctor.Doctor
+	Keeper      *membership.Keeper
 	Raft        *RaftListener
 	Dial        wire.Dialer
 	Guard       access.Guard
@@ -65,6 +66,7 @@ func New(config Config) http.Handler {
 	)
 	transactionsPath, transactions := lockstepv1connect.NewTransactionServiceHandler(transactionService{s}, options)
 	adminPath, admin := lockstepv1connect.NewAdminServiceHandler(adminService{s}, options)
+	clusterPath, cluster := lockstepv1connect.NewClusterServiceHandler(clusterService{s}, options)
 	importsPath, imports := lockstepv1connect.NewImportServiceHandler(importService{}, options)
 
 	mux := &router{guard: config.Guard}
@@ -73,6 +75,8 @@ func New(config Config) http.Handler {
 	mux.Handle(adminPath, s.onLeader(admin, http.HandlerFunc(s.refuse)))
 	mux.Handle(lockstepv1connect.AdminServiceStatusProcedure, s.onLeader(admin, admin))
 	mux.Handle(lockstepv1connect.AdminServicePingProcedure, admin)
+	mux.Handle(clusterPath, s.onLeader(cluster, http.HandlerFunc(s.refuse)))
+	mux.Handle(lockstepv1connect.ClusterServiceGreetProcedure, cluster)
 	s.monitor(mux)
 	s.routePlain(mux)
 	s.routeDoctor(mux, options)

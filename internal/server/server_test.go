@@ -76,7 +76,7 @@ func TestEveryNodeTakesJSON(t *testing.T) {
 func TestClientOfOneFollowerSurvivesAFailover(t *testing.T) {
 	c := start(t)
 	leader, followers := c.Leader()
-	client := c.Dial(tx.Config{Addrs: []string{followers[0].Addr}, Timeout: clustertest.Patience})
+	client := c.Dial(tx.Config{Addrs: []string{followers[0].Addr}, Dial: followers[0].DialAlone, Timeout: clustertest.Patience})
 	add := func() {
 		w := tx.Begin(client)
 		w.Put("s.t", tx.Row{"id": 1}, tx.Add(tx.Row{"n": 1}))

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lockstep-tx/lockstep/internal/access"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/group"
 	"github.com/lockstep-tx/lockstep/internal/limits"
@@ -55,33 +58,38 @@ func (s transactionService) Resolve(ctx context.Context, r *connect.Request[pb.R
 
 // session is one client's stream to one epoch's leader.
 type session struct {
+	*server
 	stream       *connect.BidiStream[pb.SessionRequest, pb.SessionResponse]
 	leader       *coordinator.Leader
 	transactions Transactions
 	replies      *group.Queue[*pb.SessionResponse_Reply]
 	// unanswered holds a token for each call whose reply is not sent yet.
 	unanswered chan struct{}
+	// passed counts those of them that are through the gate.
+	passed atomic.Int64
 }
 
 func (s transactionService) Session(ctx context.Context, stream *connect.BidiStream[pb.SessionRequest, pb.SessionResponse]) error {
 	leader := leaderOf(ctx)
-	hello := &pb.SessionResponse{Clock: leader.Second(), Relayed: stream.RequestHeader().Get(wire.RelayedHeader) != ""}
+	hello := &pb.SessionResponse{Clock: leader.Second(), Relayed: stream.RequestHeader().Get(wire.RelayedHeader) != "", Members: s.members()}
 	if err := stream.Send(hello); err != nil {
 		return err
 	}
 	session := &session{
-		stream: stream, leader: leader, transactions: s.Intercept(leader), unanswered: make(chan struct{}, sessionCalls),
+		server: s.server, stream: stream, leader: leader, transactions: s.Intercept(leader), unanswered: make(chan struct{}, sessionCalls),
 		replies: group.NewQueue(sessionCalls, limits.GroupBytes, func(r *pb.SessionResponse_Reply) int { return proto.Size(r) }),
 	}
 
+	defer func() { s.Keeper.Gate().Leave(int(session.passed.Load())) }()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(leader.Context(), func() { cancel(txlog.ErrDeposed) })()
 	tasks.Go(func() { cancel(session.send(ctx)) })
+	tasks.Go(func() { session.watchMembers(ctx, hello.GetMembers()) })
 	err := session.receive(ctx, &tasks)
-	if leader.Context().Err() != nil {
+	if leader.Context().Err() != nil || s.Keeper.Drained().Err() != nil {
 		return problem.RPC(txlog.ErrDeposed)
 	}
 	return err
@@ -106,6 +114,10 @@ func (s *session) receive(ctx context.Context, tasks *sync.WaitGroup) error {
 			if err := s.reserve(ctx); err != nil {
 				return err
 			}
+			if !s.pass(ctx, s.leader) {
+				return problem.RPC(errStopping)
+			}
+			s.passed.Add(1)
 			tasks.Go(func() { _ = s.replies.Add(s.answer(ctx, call)) }) // its place is reserved
 		}
 	}
@@ -122,14 +134,40 @@ func (s *session) reserve(ctx context.Context) error {
 
 func (s *session) send(ctx context.Context) error {
 	for replies := s.replies.Take(ctx); replies != nil; replies = s.replies.Take(ctx) {
-		if err := s.stream.Send(&pb.SessionResponse{Replies: replies, Clock: s.leader.Second()}); err != nil {
+		places := len(replies)
+		response := &pb.SessionResponse{Clock: s.leader.Second()}
+		if response.Replies = slices.DeleteFunc(replies, func(r *pb.SessionResponse_Reply) bool { return r == nil }); len(response.Replies) < places {
+			response.Members = s.members()
+		}
+		if err := s.stream.Send(response); err != nil {
 			return err
 		}
-		for range replies {
+		s.passed.Add(-int64(len(response.Replies)))
+		s.Keeper.Gate().Leave(len(response.Replies))
+		for range places {
 			<-s.unanswered
 		}
 	}
 	return nil
+}
+
+// watchMembers queues a nil reply whenever the members change, which has them sent.
+func (s *session) watchMembers(ctx context.Context, told *pb.SessionResponse_Members) {
+	for ctx.Err() == nil {
+		_, _, changed := s.Log.Leader()
+		if members := s.members(); !proto.Equal(members, told) && s.reserve(ctx) == nil {
+			told, _ = members, s.replies.Add(nil) // its place is reserved
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *server) members() *pb.SessionResponse_Members {
+	addresses := codec.Each(s.Log.Members(), func(m txlog.Member) string { return m.Address })
+	return &pb.SessionResponse_Members{Cluster: s.Log.Cluster(), Addresses: addresses}
 }
 
 func (s *session) answer(ctx context.Context, call *pb.SessionRequest_Call) *pb.SessionResponse_Reply {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -82,8 +81,11 @@ func (l *Log) Lead() (*Epoch, error) {
 }
 
 func (l *Log) open(term context.Context) *Epoch {
+	if l.Cluster() == 0 {
+		return nil // a lone founder can be elected before its directory is bound
+	}
 	answer := l.append(&logpb.Entry{Open: &logpb.Open{
-		Cluster: rand.Uint64() | 1,
+		Cluster: l.Cluster(),
 		Retention: &logpb.Retention{
 			Outcomes: uint64(l.config.OutcomeRetention / time.Second),
 			Keys:     uint64(l.config.KeyRetention / time.Second),

@@ -12,16 +12,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/lockstep-tx/lockstep/internal/txid"
-	"github.com/lockstep-tx/lockstep/internal/wire"
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
@@ -29,11 +28,12 @@ import (
 type Config struct {
 	ID  string
 	Dir string
-	// Peers includes this node. At the first start it founds the cluster.
-	Peers []Member
+	// Peers includes this node. If it is the only one, a new directory founds a cluster.
+	Peers Members
 	// Listener yields the connections that peers have made with Dial.
 	Listener net.Listener
-	Dial     wire.Dialer
+	// Dial connects to the node at an address, if that has the callsign.
+	Dial func(ctx context.Context, addr, callsign string) (net.Conn, error)
 	// Now is the wall clock. It may step: nothing depends on it for correctness.
 	Now    func() time.Time
 	Logger *slog.Logger
@@ -66,8 +66,13 @@ type Log struct {
 	stop      context.CancelCauseFunc
 	raft      *raft.Raft
 	storage   *raftboltdb.BoltStore
+	snapshots *raft.FileSnapshotStore
 	transport transport
 	machine   *machine
+	self      Member
+	cluster   atomic.Uint64
+	// since is an index at which this node was a member.
+	since uint64
 	// writers counts the goroutines that may be waiting for Raft to apply an entry.
 	writers sync.WaitGroup
 	// watching ends the watcher, which Raft needs until it has shut down.
@@ -78,33 +83,39 @@ type Log struct {
 	// term lasts while Raft holds this node to be the leader.
 	term    context.Context
 	changed chan struct{}
+	roster  Roster
+	// addresses holds those that may be newer than Raft's.
+	addresses map[raft.ServerID]string
 }
 
 // ErrClosed is the cause of a log's end after [Log.Close].
 var ErrClosed = errors.New("the node is shutting down")
 
-// Open starts a replica, and founds the cluster if the directory is new.
+// Open starts a replica.
 func Open(config Config) (*Log, error) {
 	storage, err := openStorage(config.Dir, config.ID)
 	if err != nil {
 		return nil, err
 	}
 	l := &Log{config: config, storage: storage, watching: make(chan struct{}), changed: make(chan struct{})}
+	l.addresses = map[raft.ServerID]string{}
+	l.self, _ = config.Peers.Find(config.ID)
 	l.ctx, l.stop = context.WithCancelCause(context.Background())
-	l.machine = &machine{state: newState(), halt: l.stop}
+	l.machine = &machine{state: newState(), halt: l.stop, enrol: l.enrol}
 	if err := l.start(); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
 }
 
-func (l *Log) start() error {
+func (l *Log) start() (err error) {
 	logger := raftLogger(l.ctx, l.config.Logger)
-	peers := members(l.config.Peers)
-	l.transport = newTransport(streams{Listener: l.config.Listener, ctx: l.ctx, dial: l.config.Dial}, peers, logger)
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(l.config.Dir, keptSnapshots, logger)
-	if err != nil {
+	l.transport = newTransport(streams{Listener: l.config.Listener, ctx: l.ctx, dial: l.dial}, logger)
+	if l.snapshots, err = raft.NewFileSnapshotStoreWithLogger(l.config.Dir, keptSnapshots, logger); err != nil {
 		return err
+	}
+	if err := l.recall(); err != nil {
+		return fmt.Errorf("data directory %s: %w", l.config.Dir, err)
 	}
 	entries, err := raft.NewLogCache(cachedEntries, &entryFile{LogStore: l.storage, log: l})
 	if err != nil {
@@ -113,26 +124,25 @@ func (l *Log) start() error {
 
 	leading := make(chan bool)
 	settings := raft.DefaultConfig()
-	settings.LocalID, settings.Logger, settings.NotifyCh = raft.ServerID(l.config.ID), logger, leading
+	settings.LocalID, settings.Logger, settings.NotifyCh = l.self.name(), logger, leading
 	settings.HeartbeatTimeout = l.config.ElectionTimeout
 	settings.ElectionTimeout = l.config.ElectionTimeout
 	settings.LeaderLeaseTimeout = l.config.ElectionTimeout
 	settings.SnapshotInterval = time.Second
 	settings.SnapshotThreshold, settings.TrailingLogs = l.config.SnapshotEntries, l.config.SnapshotEntries/2
 
-	founded, err := raft.HasExistingState(entries, l.storage, snapshots)
-	if err == nil && !founded {
-		err = raft.BootstrapCluster(settings, entries, l.storage, snapshots, l.transport, peers.configuration())
-	}
-	if err == nil {
-		l.raft, err = raft.NewRaft(settings, l.machine, entries, l.storage, snapshots, l.transport)
-	}
-	if err != nil {
+	if l.raft, err = raft.NewRaft(settings, l.machine, entries, l.storage, l.snapshots, l.transport); err != nil {
 		// Raft does not pass on why the machine refused a snapshot.
 		return fmt.Errorf("start the log in %s: %w", l.config.Dir, cmp.Or(context.Cause(l.ctx), err))
 	}
 
-	l.machine.onRestore.Store(&l.config.OnRestore)
+	restored := func() {
+		if err := l.enrolFromSnapshot(); err != nil {
+			l.stop(err)
+		}
+		l.config.OnRestore()
+	}
+	l.machine.onRestore.Store(&restored)
 
 	// One pending observation is enough, as the watcher's readers ask Raft afresh.
 	observations := make(chan raft.Observation, 1)
@@ -141,23 +151,8 @@ func (l *Log) start() error {
 		return ok
 	}))
 	l.watcher.Go(func() { l.watch(leading, observations) })
-	return l.checkMembers()
-}
-
-// checkMembers refuses peers other than those with which the cluster was founded.
-func (l *Log) checkMembers() error {
-	var logged, given []string
-	for _, server := range l.raft.GetConfiguration().Configuration().Servers {
-		logged = append(logged, string(server.ID))
-	}
-	for _, peer := range l.config.Peers {
-		given = append(given, peer.ID)
-	}
-	slices.Sort(logged)
-	slices.Sort(given)
-	if !slices.Equal(logged, given) {
-		return fmt.Errorf("data directory %s belongs to a cluster of %s, but --peers names %s: list the same nodes",
-			l.config.Dir, strings.Join(logged, ", "), strings.Join(given, ", "))
+	if l.Cluster() == 0 && len(l.config.Peers) == 1 {
+		return l.Found(Members{l.self})
 	}
 	return nil
 }
@@ -179,10 +174,15 @@ func (l *Log) watch(leading <-chan bool, observations <-chan raft.Observation) {
 				endTerm = l.beginTerm()
 			}
 		}
-		close(l.changed)
-		l.changed = make(chan struct{})
+		l.announce()
 		l.mu.Unlock()
 	}
+}
+
+// announce wakes those that wait for a change. The caller holds the mutex.
+func (l *Log) announce() {
+	close(l.changed)
+	l.changed = make(chan struct{})
 }
 
 func (l *Log) beginTerm() (end context.CancelFunc) {
@@ -191,19 +191,18 @@ func (l *Log) beginTerm() (end context.CancelFunc) {
 }
 
 // Leader returns the node that this one follows or is, if any, and a channel
-// that is closed when that may have changed.
+// that is closed when that or the members may have changed.
 func (l *Log) Leader() (leader Member, known bool, changed <-chan struct{}) {
 	l.mu.Lock()
 	changed = l.changed
 	l.mu.Unlock()
 	_, id := l.raft.LeaderWithID()
-	leader, known = members(l.config.Peers).find(string(id))
-	return leader, known, changed
-}
-
-// Members returns the nodes of the cluster as this replica knows them, in the order of their ids.
-func (l *Log) Members() []Member {
-	return slices.SortedFunc(slices.Values(l.config.Peers), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	for _, member := range l.Members() {
+		if member.name() == id {
+			return member, true, changed
+		}
+	}
+	return Member{}, false, changed
 }
 
 // Role is "leader", "follower" or "candidate".
@@ -211,9 +210,6 @@ func (l *Log) Role() string { return strings.ToLower(l.raft.State().String()) }
 
 // Applied returns the index of the last entry handed to the state.
 func (l *Log) Applied() uint64 { return l.raft.AppliedIndex() }
-
-// Cluster returns the cluster's id, which is zero before its first epoch.
-func (l *Log) Cluster() uint64 { return view(l.machine, func(s *state) uint64 { return s.cluster }) }
 
 // Sweep returns what this replica knows can be discarded, which stays true.
 func (l *Log) Sweep() participant.Sweep { return view(l.machine, (*state).sweep) }

@@ -25,7 +25,7 @@ func alone(t *testing.T, dir string) Config {
 	t.Cleanup(func() { _ = listener.Close() }) // a log that has started closes it too
 	return Config{
 		ID: "n1", Dir: dir, Peers: []Member{{ID: "n1", Address: listener.Addr().String()}}, Listener: listener,
-		Dial: func(context.Context, string) (net.Conn, error) { return nil, errors.New("there is no peer") },
+		Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("there is no peer") },
 		Now:  time.Now, Logger: slog.New(slog.DiscardHandler), ElectionTimeout: 20 * time.Millisecond,
 		OutcomeRetention: time.Hour, KeyRetention: time.Hour, SnapshotEntries: 20, OnEntry: func(int) {},
 		OnRestore: func() {}, Disk: func(write func() error) error { return write() },
@@ -147,10 +147,6 @@ func TestDataDirectoryIsRefused(t *testing.T) {
 			func(_ *testing.T, _ *Log, next *Config) { next.ID = "n2" },
 			"belongs to node n1: start it with --id n1",
 		},
-		"among other peers": {
-			func(_ *testing.T, _ *Log, next *Config) { next.Peers = append(next.Peers, Member{ID: "n2"}) },
-			"belongs to a cluster of n1, but --peers names n1, n2",
-		},
 		"in a later format": {
 			func(t *testing.T, l *Log, _ *Config) { require.NoError(t, l.storage.SetUint64(formatKey, format+1)) },
 			"has format 2, and this release reads format 1: upgrade Lockstep",
@@ -159,7 +155,7 @@ func TestDataDirectoryIsRefused(t *testing.T) {
 			func(t *testing.T, l *Log, next *Config) {
 				snapshots, err := raft.NewFileSnapshotStoreWithLogger(next.Dir, 1, raftLogger(t.Context(), next.Logger))
 				require.NoError(t, err)
-				sink, err := snapshots.Create(raft.SnapshotVersionMax, 99, 9, members(next.Peers).configuration(), 1, l.transport)
+				sink, err := snapshots.Create(raft.SnapshotVersionMax, 99, 9, next.Peers.configuration(), 1, l.transport)
 				require.NoError(t, err)
 				_, err = sink.Write([]byte{format + 1})
 				require.NoError(t, errors.Join(err, sink.Close()))

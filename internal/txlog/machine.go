@@ -72,6 +72,8 @@ func malformed(record *logpb.Record) bool {
 type machine struct {
 	// halt stops the log. A node that cannot read an entry must not skip it.
 	halt context.CancelCauseFunc
+	// enrol is told of each change of members, once that is committed.
+	enrol func(index uint64, c raft.Configuration)
 	// onRestore is set once the node's own snapshot has been read.
 	onRestore atomic.Pointer[func()]
 
@@ -100,6 +102,8 @@ func (m *machine) Apply(log *raft.Log) any {
 	results, err := m.state.apply(entry)
 	return applied{results: results, epoch: m.state.epoch, err: err}
 }
+
+func (m *machine) StoreConfiguration(index uint64, c raft.Configuration) { m.enrol(index, c) }
 
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	m.mu.Lock()

@@ -8,9 +8,6 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// termKey is where Raft keeps its term in the stable store.
-var termKey = []byte("CurrentTerm")
-
 // seed writes a new data directory, whose node is the only member of a cluster that
 // starts from a state. That cluster has the state's id, which no other may ever have had.
 func seed(dir string, self Member, s *state) (err error) {
@@ -28,13 +25,19 @@ func seed(dir string, self Member, s *state) (err error) {
 	} else if used {
 		return fmt.Errorf("data directory %s holds a log already: choose an empty one", dir)
 	}
+	if err := readNumber(storage, incarnationKey, &self.Incarnation); err != nil {
+		return err
+	}
 	_, addresses := raft.NewInmemTransport("") // which only spells them
-	sink, err := snapshots.Create(raft.SnapshotVersionMax, 1, 1, members{self}.configuration(), 1, addresses)
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, 1, 1, Members{self}.configuration(), 1, addresses)
 	if err != nil {
 		return err
 	}
 	if err := s.image().Persist(sink); err != nil {
 		return err
 	}
-	return storage.SetUint64(termKey, 1)
+	if err := storage.SetUint64(termKey, 1); err != nil {
+		return err
+	}
+	return bind(storage, s.cluster, 1)
 }

@@ -3,6 +3,7 @@ package txlog
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
@@ -14,9 +15,17 @@ import (
 
 // Beside Raft's own, the stable store holds these keys.
 var (
-	formatKey = []byte("lockstep.format")
-	nodeKey   = []byte("lockstep.node")
+	formatKey      = []byte("lockstep.format")
+	nodeKey        = []byte("lockstep.node")
+	incarnationKey = []byte("lockstep.incarnation")
+	clusterKey     = []byte("lockstep.cluster")
+	// These hold indexes of the log: one at which the node was a member, and a later one at which it was not.
+	sinceKey   = []byte("lockstep.since")
+	removedKey = []byte("lockstep.removed")
 )
+
+// termKey is where Raft keeps its term.
+var termKey = []byte("CurrentTerm")
 
 // openStorage opens the log file of a data directory, and makes sure that it is
 // this node's.
@@ -52,6 +61,9 @@ func claim(storage *raftboltdb.BoltStore, dir, node string) error {
 		if err := storage.SetUint64(formatKey, format); err != nil {
 			return err
 		}
+		if err := storage.SetUint64(incarnationKey, rand.Uint64()|1); err != nil {
+			return err
+		}
 		return storage.Set(nodeKey, []byte(node))
 	}
 	if err != nil {
@@ -65,4 +77,20 @@ func claim(storage *raftboltdb.BoltStore, dir, node string) error {
 		return err
 	}
 	return checkFormat("data directory "+dir, version)
+}
+
+// bind writes the cluster last, so that a crash leaves the directory bound or free.
+func bind(storage *raftboltdb.BoltStore, cluster, since uint64) error {
+	if err := storage.SetUint64(sinceKey, since); err != nil {
+		return err
+	}
+	return storage.SetUint64(clusterKey, cluster)
+}
+
+// readNumber reads a key that is absent as zero.
+func readNumber(storage *raftboltdb.BoltStore, key []byte, into *uint64) (err error) {
+	if *into, err = storage.GetUint64(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return nil
+	}
+	return err
 }

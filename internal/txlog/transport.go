@@ -3,7 +3,6 @@ package txlog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -25,14 +24,17 @@ const (
 // transport is Raft's own, without two shortcuts that are not safe.
 type transport struct{ *raft.NetworkTransport }
 
-func newTransport(stream streams, peers members, logger hclog.Logger) transport {
+func newTransport(stream streams, logger hclog.Logger) transport {
 	return transport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: stream, ServerAddressProvider: peers, Logger: logger, MaxPool: connsPerPeer, Timeout: transportTimeout,
+		Stream: stream, Logger: logger, MaxPool: connsPerPeer, Timeout: transportTimeout,
 		// Raft's pipeline can deadlock when a follower rejects an entry while two more
 		// are sent, which ends replication to it for good. One entry is in flight anyway.
 		MaxRPCsInFlight: 1,
 	})}
 }
+
+// EncodePeer has Raft record a vote by the candidate's name, which outlasts a move and is never reused.
+func (transport) EncodePeer(id raft.ServerID, _ raft.ServerAddress) []byte { return []byte(id) }
 
 // SetHeartbeatHandler leaves heartbeats to Raft's main loop. Handled beside it, one
 // could change the term under a leader that is stamping an entry, or write the term
@@ -57,17 +59,17 @@ func (t transport) whileWriting(term uint64, write func() error) error {
 type streams struct {
 	net.Listener
 	ctx  context.Context
-	dial wire.Dialer
+	dial func(context.Context, Member) (net.Conn, error)
 }
 
 // Dial keeps trying until its time is up. Raft doubles its pause after every
 // failed call, so quick failures would soon leave a restarted peer waiting for
 // many seconds, in which the cluster cannot survive another fault.
-func (s streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+func (s streams) Dial(target raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	for {
-		conn, err := s.dial(ctx, string(addr))
+		conn, err := s.dial(ctx, parseTarget(target))
 		if err == nil {
 			// Raft's shutdown waits for its calls, which a frozen peer never answers.
 			return wire.CloseWith(s.ctx, conn), nil
@@ -80,37 +82,12 @@ func (s streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn,
 	}
 }
 
-// Member is a node of the cluster.
-type Member struct {
-	ID      string
-	Address string
-}
-
-// members lets the addresses given at start override those in the log, so that
-// a node can move.
-type members []Member
-
-func (m members) find(id string) (Member, bool) {
-	if i := slices.IndexFunc(m, func(member Member) bool { return member.ID == id }); i >= 0 {
-		return m[i], true
+func (l *Log) dial(ctx context.Context, member Member) (net.Conn, error) {
+	callsign := l.callsign(member)
+	if callsign == "" {
+		return nil, errors.New("this node belongs to no cluster yet")
 	}
-	return Member{}, false
-}
-
-func (m members) ServerAddr(id raft.ServerID) (raft.ServerAddress, error) {
-	member, found := m.find(string(id))
-	if !found {
-		return "", fmt.Errorf("node %s is not among the peers", id)
-	}
-	return raft.ServerAddress(member.Address), nil
-}
-
-func (m members) configuration() raft.Configuration {
-	var c raft.Configuration
-	for _, member := range m {
-		c.Servers = append(c.Servers, raft.Server{ID: raft.ServerID(member.ID), Address: raft.ServerAddress(member.Address)})
-	}
-	return c
+	return l.config.Dial(ctx, l.addressOf(member), callsign)
 }
 
 // raftLogger passes on Raft's warnings, but for those that repeat several times

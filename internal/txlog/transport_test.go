@@ -1,6 +1,8 @@
 package txlog
 
 import (
+	"context"
+	"net"
 	"sync/atomic"
 	"testing"
 
@@ -11,9 +13,13 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/wire"
 )
 
+func dialPlain(ctx context.Context, to Member) (net.Conn, error) {
+	return wire.DialTCP(ctx, to.Address)
+}
+
 func TestHeartbeatsGoThroughRaftsMainLoop(t *testing.T) {
 	config := alone(t, t.TempDir())
-	peer := newTransport(streams{Listener: config.Listener, ctx: t.Context(), dial: wire.DialTCP}, config.Peers, hclog.NewNullLogger())
+	peer := newTransport(streams{Listener: config.Listener, ctx: t.Context(), dial: dialPlain}, hclog.NewNullLogger())
 	defer func() { require.NoError(t, peer.Close()) }()
 
 	peer.SetHeartbeatHandler(func(call raft.RPC) { call.Respond(&raft.AppendEntriesResponse{}, nil) })
@@ -26,7 +32,7 @@ func TestHeartbeatsGoThroughRaftsMainLoop(t *testing.T) {
 	}()
 	heartbeat := raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("leader")}, Term: 1}
 	var answer raft.AppendEntriesResponse
-	require.NoError(t, peer.AppendEntries("n1", "", &heartbeat, &answer))
+	require.NoError(t, peer.AppendEntries("n1", config.Peers[0].target(), &heartbeat, &answer))
 	require.True(t, answer.Success, "it was answered beside the main loop")
 }
 
@@ -47,14 +53,14 @@ func TestAWriteThatStallsHoldsUpNoHeartbeat(t *testing.T) {
 	go func() { _ = e.Confirm() }()
 	<-stalled
 
-	peer := newTransport(streams{Listener: alone(t, "").Listener, ctx: t.Context(), dial: wire.DialTCP}, config.Peers, hclog.NewNullLogger())
+	peer := newTransport(streams{Listener: alone(t, "").Listener, ctx: t.Context(), dial: dialPlain}, hclog.NewNullLogger())
 	defer func() { require.NoError(t, peer.Close()) }()
 	term := l.raft.CurrentTerm()
 	heartbeat := raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("leader")}, Term: term}
 	var answer raft.AppendEntriesResponse
-	require.NoError(t, peer.AppendEntries("n1", "", &heartbeat, &answer))
+	require.NoError(t, peer.AppendEntries("n1", config.Peers[0].target(), &heartbeat, &answer))
 	require.True(t, answer.Success)
 	heartbeat.Term++
-	require.ErrorContains(t, peer.AppendEntries("n1", "", &heartbeat, &answer), "another term")
+	require.ErrorContains(t, peer.AppendEntries("n1", config.Peers[0].target(), &heartbeat, &answer), "another term")
 	require.Equal(t, term, l.raft.CurrentTerm())
 }

@@ -1,8 +1,11 @@
 package wire
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -10,6 +13,9 @@ import (
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
 )
+
+// reportTime is how long a node takes to report that there is no leader, if its peers hang.
+const reportTime = 2500 * time.Millisecond
 
 // Admin calls a method of the admin service on the leader, or on a node that
 // relays to it. It may make the call more than once.
@@ -49,22 +55,66 @@ func (c *Client) onLeader(ctx context.Context, call func(node) error) error {
 // Status returns the leader's report. If there is none, it returns the error
 // together with the report of a node that answered, if any did.
 func (c *Client) Status(ctx context.Context) (status *pb.StatusResponse, err error) {
-	err = c.onLeader(ctx, func(n node) error {
-		response, err := n.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
+	// A search for the leader waits for nodes that hang. So all are asked for their own
+	// reports too, in time for one to be there when the client's patience ends.
+	var fallback *pb.StatusResponse
+	var asking sync.WaitGroup
+	searching, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	asked, stopAsking := context.WithCancel(ctx)
+	defer stopAsking()
+	hurry := make(chan struct{})
+	asking.Go(func() {
+		select {
+		case <-time.After(max(c.timeout-reportTime, relayGrace)):
+		case <-hurry:
+		}
+		if fallback = c.anyStatus(asked); fallback == nil {
+			return
+		}
+		if s := c.current(); s != nil && fallback.GetLeader() == "" {
+			select { // for the leader, who may be slow to hear from a store
+			case <-s.ctx.Done():
+			case <-asked.Done():
+			}
+		}
+		giveUp()
+	})
+
+	err = c.onLeader(searching, func(n node) error {
+		response, err := n.admin.Status(searching, connect.NewRequest(&pb.StatusRequest{}))
 		if err != nil {
 			return err
 		}
-		if status = response.Msg; status.GetLeader() == "" {
-			return NoQuorum(len(status.GetNodes()))
-		}
-		return nil
+		status = response.Msg
+		return leaderless(status)
 	})
-	if err != nil && status == nil {
-		if status = c.anyStatus(ctx); status.GetLeader() != "" {
-			return status, nil // it was elected just now
-		}
+	if status != nil || c.current() != nil {
+		stopAsking()
+	}
+	close(hurry)
+	asking.Wait()
+	if err != nil && fallback != nil {
+		return fallback, leaderless(fallback)
 	}
 	return status, err
+}
+
+// leaderless returns the error for a report that names no leader.
+func leaderless(status *pb.StatusResponse) error {
+	if status.GetLeader() != "" {
+		return nil
+	}
+	voters := 0
+	for _, n := range status.GetNodes() {
+		if n.GetRole() == "waiting" && status.GetCluster() == "" {
+			return problem.New(problem.NoLeader, "the node that answered belongs to no cluster yet")
+		}
+		if n.GetRole() != "learner" {
+			voters++
+		}
+	}
+	return problem.New(problem.NoLeader, "there is no leader: %s", quorumAdvice(voters))
 }
 
 // anyStatus asks all nodes at once, and returns the first report, or nil.
@@ -73,7 +123,7 @@ func (c *Client) anyStatus(ctx context.Context) (status *pb.StatusResponse) {
 	defer cancel()
 	var first sync.Once
 	var calls sync.WaitGroup
-	for _, node := range c.nodes {
+	for _, node := range c.known() {
 		calls.Go(func() {
 			if response, err := node.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{})); err == nil {
 				first.Do(func() { status = response.Msg })
@@ -85,11 +135,13 @@ func (c *Client) anyStatus(ctx context.Context) (status *pb.StatusResponse) {
 	return status
 }
 
-// NoQuorum is the answer of a node that has waited in vain for a leader.
-func NoQuorum(nodes int) error {
-	return problem.New(problem.NoLeader,
-		"it knows of no leader: at least %d of the %d nodes must be running and reach each other, so start those that are down",
-		nodes/2+1, nodes)
+// Leaderless is the answer of a node that has waited in vain for a leader, with its note if it has one.
+func Leaderless(note string, voters int) error {
+	return problem.New(problem.NoLeader, "it knows of no leader: %s", cmp.Or(note, quorumAdvice(voters)))
+}
+
+func quorumAdvice(voters int) string {
+	return fmt.Sprintf("at least %d of the %d nodes must be running and reach each other, so start those that are down", voters/2+1, voters)
 }
 
 // AddStore adds a store, or moves one.

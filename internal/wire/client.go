@@ -31,21 +31,29 @@ var ErrClosed = errors.New("the client is closed")
 
 // Client calls a cluster. It is safe for concurrent use.
 type Client struct {
-	nodes   []node
-	timeout time.Duration
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	tasks   sync.WaitGroup
+	// nodes are those that were configured.
+	nodes     []node
+	web       *http.Client
+	following sync.Once
+	timeout   time.Duration
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	tasks     sync.WaitGroup
 
 	mu sync.Mutex
 	// search is the latest search for the leader, done or not.
 	search *search
 	// reached says that some node has accepted a connection.
 	reached bool
+	// learnt are the other members, by the latest word of a leader.
+	learnt []node
 }
 
 type node struct {
-	addr         string
+	addr string
+	// cluster is the one that told of a learnt address, which may since have passed to another.
+	cluster      uint64
+	members      lockstepv1connect.ClusterServiceClient
 	transactions lockstepv1connect.TransactionServiceClient
 	admin        lockstepv1connect.AdminServiceClient
 	imports      lockstepv1connect.ImportServiceClient
@@ -76,24 +84,29 @@ func (credentials Credentials) NewClient(addrs []string, timeout time.Duration, 
 	}
 	c := &Client{timeout: timeout}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
-	web := &http.Client{Transport: credentials.Transport(c.ctx, func(ctx context.Context, addr string) (net.Conn, error) {
+	c.web = &http.Client{Transport: credentials.Transport(c.ctx, func(ctx context.Context, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, addr)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.reached = c.reached || err == nil
 		return conn, err
 	})}
-	plain := connect.WithAcceptCompression("gzip", nil, nil)
 	for _, addr := range addrs {
-		c.nodes = append(c.nodes, node{
-			addr:         addr,
-			transactions: lockstepv1connect.NewTransactionServiceClient(web, "http://"+addr, plain),
-			admin:        lockstepv1connect.NewAdminServiceClient(web, "http://"+addr, plain),
-			imports:      lockstepv1connect.NewImportServiceClient(web, "http://"+addr, plain),
-			doctor:       lockstepv1connect.NewDoctorServiceClient(web, "http://"+addr, plain),
-		})
+		c.nodes = append(c.nodes, c.newNode(addr))
 	}
 	return c, nil
+}
+
+func (c *Client) newNode(addr string) node {
+	web, plain := c.web, connect.WithAcceptCompression("gzip", nil, nil)
+	return node{
+		addr:         addr,
+		transactions: lockstepv1connect.NewTransactionServiceClient(web, "http://"+addr, plain),
+		admin:        lockstepv1connect.NewAdminServiceClient(web, "http://"+addr, plain),
+		imports:      lockstepv1connect.NewImportServiceClient(web, "http://"+addr, plain),
+		doctor:       lockstepv1connect.NewDoctorServiceClient(web, "http://"+addr, plain),
+		members:      lockstepv1connect.NewClusterServiceClient(web, "http://"+addr, plain),
+	}
 }
 
 // Close ends the calls under way and the connections.
@@ -130,6 +143,9 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 		c.tasks.Go(func() {
 			s.session, s.err = c.findLeader()
 			close(s.done)
+			if s.err == nil {
+				c.following.Do(func() { c.tasks.Go(func() { c.follow(s.session) }) })
+			}
 		})
 	}
 	s := c.search
@@ -171,9 +187,10 @@ func (c *Client) findLeader() (*session, error) {
 		session *session
 		err     error
 	}
-	answers := make(chan answer, len(c.nodes))
-	cancels := make([]context.CancelFunc, len(c.nodes))
-	for i, node := range c.nodes {
+	nodes := c.known()
+	answers := make(chan answer, len(nodes))
+	cancels := make([]context.CancelFunc, len(nodes))
+	for i, node := range nodes {
 		ctx, cancel := context.WithCancel(c.ctx)
 		cancels[i] = cancel
 		c.tasks.Go(func() {
@@ -181,15 +198,15 @@ func (c *Client) findLeader() (*session, error) {
 			s, err := openSession(ctx, node)
 			answers <- answer{i, s, err}
 			if err == nil {
-				s.run()
+				s.run(c.learn)
 			}
 		})
 	}
 
 	best := answer{node: -1}
-	failures := make([]error, len(c.nodes))
+	failures := make([]error, len(nodes))
 	var grace <-chan time.Time
-	for pending := len(c.nodes); pending > 0; pending-- {
+	for pending := len(nodes); pending > 0; pending-- {
 		select {
 		case <-grace:
 			pending = 0
@@ -210,8 +227,10 @@ func (c *Client) findLeader() (*session, error) {
 		}
 	}
 	if best.session == nil {
-		return nil, summarize(c.nodes, failures)
+		return nil, summarize(nodes, failures)
 	}
+	c.learn(best.session.members)
+	close(best.session.chosen)
 	return best.session, nil
 }
 

@@ -18,7 +18,7 @@ func (c *Client) Diagnose(ctx context.Context) (diagnosis *pb.Diagnosis, _ error
 		return err
 	}
 	err := c.onLeader(ctx, ask)
-	for _, n := range c.nodes {
+	for _, n := range c.known() {
 		if err != nil && ask(n) == nil {
 			err = nil
 		}

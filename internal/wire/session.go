@@ -18,7 +18,10 @@ import (
 // helloTimeout is longer than a node waits for a leader before it says so.
 const helloTimeout = 4 * time.Second
 
-var errNoHello = errors.New("it did not answer")
+var (
+	errNoHello      = errors.New("it did not answer")
+	errOtherCluster = errors.New("it belongs to another cluster now")
+)
 
 // session is one stream to one epoch's leader.
 type session struct {
@@ -27,6 +30,9 @@ type session struct {
 	end     context.CancelCauseFunc
 	stream  *connect.BidiStreamForClient[pb.SessionRequest, pb.SessionResponse]
 	relayed bool
+	// members is what the hello told of. chosen is closed if the client takes this session, and has learnt them.
+	members *pb.SessionResponse_Members
+	chosen  chan struct{}
 	outbox  *group.Queue[outgoing]
 	// places holds a token for each call in the outbox, whose caller may have left.
 	places chan struct{}
@@ -52,6 +58,7 @@ type reading struct {
 func openSession(ctx context.Context, node node) (*session, error) {
 	s := &session{
 		node:    node,
+		chosen:  make(chan struct{}),
 		places:  make(chan struct{}, limits.Calls),
 		outbox:  group.NewQueue(limits.Calls, limits.GroupBytes, func(o outgoing) int { return o.size }),
 		waiting: map[uint64]chan *pb.SessionResponse_Reply{},
@@ -65,21 +72,28 @@ func openSession(ctx context.Context, node node) (*session, error) {
 	// Nil sends the headers alone. If that fails, Receive says why.
 	_ = s.stream.Send(nil)
 	hello, err := s.stream.Receive()
+	if err == nil && node.cluster != 0 && node.cluster != hello.GetMembers().GetCluster() {
+		err = errOtherCluster
+	}
 	if err != nil {
 		s.end(err)
 		_ = s.stream.CloseResponse()
 		return nil, context.Cause(s.ctx)
 	}
-	s.relayed = hello.GetRelayed()
+	s.relayed, s.members = hello.GetRelayed(), hello.GetMembers()
 	s.clock.Store(&reading{hello.GetClock(), time.Now()})
 	return s, nil
 }
 
 // run sends and receives until the session ends.
-func (s *session) run() {
+func (s *session) run(learn func(*pb.SessionResponse_Members)) {
 	var sender sync.WaitGroup
-	sender.Go(s.send)
-	s.end(s.receive())
+	select {
+	case <-s.chosen:
+		sender.Go(s.send)
+		s.end(s.receive(learn))
+	case <-s.ctx.Done():
+	}
 	_ = s.stream.CloseResponse()
 	sender.Wait()
 }
@@ -103,12 +117,13 @@ func (s *session) send() {
 	}
 }
 
-func (s *session) receive() error {
+func (s *session) receive(learn func(*pb.SessionResponse_Members)) error {
 	for {
 		response, err := s.stream.Receive()
 		if err != nil {
 			return err
 		}
+		learn(response.GetMembers())
 		s.clock.Store(&reading{response.GetClock(), time.Now()})
 		s.mu.Lock()
 		for _, reply := range response.GetReplies() {

@@ -1066,7 +1066,9 @@ type SessionResponse struct {
 	// it is fresh: 10 hex digits of the clock, then 22 random ones.
 	Clock uint64 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
 	// In the first message: the node dialled is relaying to the leader.
-	Relayed       bool `protobuf:"varint,3,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	Relayed bool `protobuf:"varint,3,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	// In the first message, and again when they change. That one may hold no reply.
+	Members       *SessionResponse_Members `protobuf:"bytes,4,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1120,6 +1122,13 @@ func (x *SessionResponse) GetRelayed() bool {
 		return x.Relayed
 	}
 	return false
+}
+
+func (x *SessionResponse) GetMembers() *SessionResponse_Members {
+	if x != nil {
+		return x.Members
+	}
+	return nil
 }
 
 type ReadRequest_Bound struct {
@@ -1489,6 +1498,58 @@ func (*SessionResponse_Reply_Outcome) isSessionResponse_Reply_Response() {}
 
 func (*SessionResponse_Reply_Problem) isSessionResponse_Reply_Response() {}
 
+type SessionResponse_Members struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Addresses     []string               `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionResponse_Members) Reset() {
+	*x = SessionResponse_Members{}
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionResponse_Members) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionResponse_Members) ProtoMessage() {}
+
+func (x *SessionResponse_Members) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_transactions_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionResponse_Members.ProtoReflect.Descriptor instead.
+func (*SessionResponse_Members) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_transactions_proto_rawDescGZIP(), []int{11, 1}
+}
+
+func (x *SessionResponse_Members) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *SessionResponse_Members) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 var File_lockstep_v1_transactions_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_transactions_proto_rawDesc = "" +
@@ -1605,11 +1666,12 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\n" +
 	"tracestate\x18\a \x01(\tR\n" +
 	"tracestateB\t\n" +
-	"\arequest\"\xf0\x02\n" +
+	"\arequest\"\xf3\x03\n" +
 	"\x0fSessionResponse\x12<\n" +
 	"\areplies\x18\x01 \x03(\v2\".lockstep.v1.SessionResponse.ReplyR\areplies\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
-	"\arelayed\x18\x03 \x01(\bR\arelayed\x1a\xee\x01\n" +
+	"\arelayed\x18\x03 \x01(\bR\arelayed\x12>\n" +
+	"\amembers\x18\x04 \x01(\v2$.lockstep.v1.SessionResponse.MembersR\amembers\x1a\xee\x01\n" +
 	"\x05Reply\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\x04R\x03tag\x122\n" +
 	"\x05begin\x18\x02 \x01(\v2\x1a.lockstep.v1.BeginResponseH\x00R\x05begin\x12/\n" +
@@ -1617,7 +1679,10 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\v2\x14.lockstep.v1.OutcomeH\x00R\aoutcome\x120\n" +
 	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemH\x00R\aproblemB\n" +
 	"\n" +
-	"\bresponse*\xfc\x02\n" +
+	"\bresponse\x1aA\n" +
+	"\aMembers\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x1c\n" +
+	"\taddresses\x18\x02 \x03(\tR\taddresses*\xfc\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -1657,38 +1722,39 @@ func file_lockstep_v1_transactions_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_transactions_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lockstep_v1_transactions_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_lockstep_v1_transactions_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_lockstep_v1_transactions_proto_goTypes = []any{
-	(Reason)(0),                   // 0: lockstep.v1.Reason
-	(Operation_Kind)(0),           // 1: lockstep.v1.Operation.Kind
-	(Outcome_State)(0),            // 2: lockstep.v1.Outcome.State
-	(*Problem)(nil),               // 3: lockstep.v1.Problem
-	(*Operation)(nil),             // 4: lockstep.v1.Operation
-	(*Condition)(nil),             // 5: lockstep.v1.Condition
-	(*BeginRequest)(nil),          // 6: lockstep.v1.BeginRequest
-	(*BeginResponse)(nil),         // 7: lockstep.v1.BeginResponse
-	(*ReadRequest)(nil),           // 8: lockstep.v1.ReadRequest
-	(*ReadResponse)(nil),          // 9: lockstep.v1.ReadResponse
-	(*CommitRequest)(nil),         // 10: lockstep.v1.CommitRequest
-	(*ResolveRequest)(nil),        // 11: lockstep.v1.ResolveRequest
-	(*Outcome)(nil),               // 12: lockstep.v1.Outcome
-	(*SessionRequest)(nil),        // 13: lockstep.v1.SessionRequest
-	(*SessionResponse)(nil),       // 14: lockstep.v1.SessionResponse
-	nil,                           // 15: lockstep.v1.Operation.RowEntry
-	nil,                           // 16: lockstep.v1.Operation.KeyEntry
-	nil,                           // 17: lockstep.v1.Operation.SetEntry
-	nil,                           // 18: lockstep.v1.Operation.AddEntry
-	nil,                           // 19: lockstep.v1.Operation.RemoveEntry
-	nil,                           // 20: lockstep.v1.Operation.ExpectEntry
-	(*ReadRequest_Bound)(nil),     // 21: lockstep.v1.ReadRequest.Bound
-	nil,                           // 22: lockstep.v1.ReadRequest.KeyEntry
-	(*ReadResponse_Row)(nil),      // 23: lockstep.v1.ReadResponse.Row
-	(*SessionRequest_Call)(nil),   // 24: lockstep.v1.SessionRequest.Call
-	(*SessionResponse_Reply)(nil), // 25: lockstep.v1.SessionResponse.Reply
-	(*Value)(nil),                 // 26: lockstep.v1.Value
-	(*Import)(nil),                // 27: lockstep.v1.Import
-	(*RowCount)(nil),              // 28: lockstep.v1.RowCount
-	(*ImportReport)(nil),          // 29: lockstep.v1.ImportReport
+	(Reason)(0),                     // 0: lockstep.v1.Reason
+	(Operation_Kind)(0),             // 1: lockstep.v1.Operation.Kind
+	(Outcome_State)(0),              // 2: lockstep.v1.Outcome.State
+	(*Problem)(nil),                 // 3: lockstep.v1.Problem
+	(*Operation)(nil),               // 4: lockstep.v1.Operation
+	(*Condition)(nil),               // 5: lockstep.v1.Condition
+	(*BeginRequest)(nil),            // 6: lockstep.v1.BeginRequest
+	(*BeginResponse)(nil),           // 7: lockstep.v1.BeginResponse
+	(*ReadRequest)(nil),             // 8: lockstep.v1.ReadRequest
+	(*ReadResponse)(nil),            // 9: lockstep.v1.ReadResponse
+	(*CommitRequest)(nil),           // 10: lockstep.v1.CommitRequest
+	(*ResolveRequest)(nil),          // 11: lockstep.v1.ResolveRequest
+	(*Outcome)(nil),                 // 12: lockstep.v1.Outcome
+	(*SessionRequest)(nil),          // 13: lockstep.v1.SessionRequest
+	(*SessionResponse)(nil),         // 14: lockstep.v1.SessionResponse
+	nil,                             // 15: lockstep.v1.Operation.RowEntry
+	nil,                             // 16: lockstep.v1.Operation.KeyEntry
+	nil,                             // 17: lockstep.v1.Operation.SetEntry
+	nil,                             // 18: lockstep.v1.Operation.AddEntry
+	nil,                             // 19: lockstep.v1.Operation.RemoveEntry
+	nil,                             // 20: lockstep.v1.Operation.ExpectEntry
+	(*ReadRequest_Bound)(nil),       // 21: lockstep.v1.ReadRequest.Bound
+	nil,                             // 22: lockstep.v1.ReadRequest.KeyEntry
+	(*ReadResponse_Row)(nil),        // 23: lockstep.v1.ReadResponse.Row
+	(*SessionRequest_Call)(nil),     // 24: lockstep.v1.SessionRequest.Call
+	(*SessionResponse_Reply)(nil),   // 25: lockstep.v1.SessionResponse.Reply
+	(*SessionResponse_Members)(nil), // 26: lockstep.v1.SessionResponse.Members
+	(*Value)(nil),                   // 27: lockstep.v1.Value
+	(*Import)(nil),                  // 28: lockstep.v1.Import
+	(*RowCount)(nil),                // 29: lockstep.v1.RowCount
+	(*ImportReport)(nil),            // 30: lockstep.v1.ImportReport
 }
 var file_lockstep_v1_transactions_proto_depIdxs = []int32{
 	0,  // 0: lockstep.v1.Problem.reason:type_name -> lockstep.v1.Reason
@@ -1700,52 +1766,53 @@ var file_lockstep_v1_transactions_proto_depIdxs = []int32{
 	19, // 6: lockstep.v1.Operation.remove:type_name -> lockstep.v1.Operation.RemoveEntry
 	20, // 7: lockstep.v1.Operation.expect:type_name -> lockstep.v1.Operation.ExpectEntry
 	5,  // 8: lockstep.v1.Operation.where:type_name -> lockstep.v1.Condition
-	26, // 9: lockstep.v1.Condition.value:type_name -> lockstep.v1.Value
+	27, // 9: lockstep.v1.Condition.value:type_name -> lockstep.v1.Value
 	22, // 10: lockstep.v1.ReadRequest.key:type_name -> lockstep.v1.ReadRequest.KeyEntry
 	21, // 11: lockstep.v1.ReadRequest.lower:type_name -> lockstep.v1.ReadRequest.Bound
 	21, // 12: lockstep.v1.ReadRequest.upper:type_name -> lockstep.v1.ReadRequest.Bound
 	4,  // 13: lockstep.v1.ReadRequest.writes:type_name -> lockstep.v1.Operation
 	23, // 14: lockstep.v1.ReadResponse.rows:type_name -> lockstep.v1.ReadResponse.Row
 	4,  // 15: lockstep.v1.CommitRequest.writes:type_name -> lockstep.v1.Operation
-	27, // 16: lockstep.v1.CommitRequest.import:type_name -> lockstep.v1.Import
+	28, // 16: lockstep.v1.CommitRequest.import:type_name -> lockstep.v1.Import
 	2,  // 17: lockstep.v1.Outcome.state:type_name -> lockstep.v1.Outcome.State
 	3,  // 18: lockstep.v1.Outcome.problem:type_name -> lockstep.v1.Problem
-	28, // 19: lockstep.v1.Outcome.selected:type_name -> lockstep.v1.RowCount
-	29, // 20: lockstep.v1.Outcome.import:type_name -> lockstep.v1.ImportReport
+	29, // 19: lockstep.v1.Outcome.selected:type_name -> lockstep.v1.RowCount
+	30, // 20: lockstep.v1.Outcome.import:type_name -> lockstep.v1.ImportReport
 	24, // 21: lockstep.v1.SessionRequest.calls:type_name -> lockstep.v1.SessionRequest.Call
 	25, // 22: lockstep.v1.SessionResponse.replies:type_name -> lockstep.v1.SessionResponse.Reply
-	26, // 23: lockstep.v1.Operation.RowEntry.value:type_name -> lockstep.v1.Value
-	26, // 24: lockstep.v1.Operation.KeyEntry.value:type_name -> lockstep.v1.Value
-	26, // 25: lockstep.v1.Operation.SetEntry.value:type_name -> lockstep.v1.Value
-	26, // 26: lockstep.v1.Operation.AddEntry.value:type_name -> lockstep.v1.Value
-	26, // 27: lockstep.v1.Operation.RemoveEntry.value:type_name -> lockstep.v1.Value
-	26, // 28: lockstep.v1.Operation.ExpectEntry.value:type_name -> lockstep.v1.Value
-	26, // 29: lockstep.v1.ReadRequest.Bound.value:type_name -> lockstep.v1.Value
-	26, // 30: lockstep.v1.ReadRequest.KeyEntry.value:type_name -> lockstep.v1.Value
-	26, // 31: lockstep.v1.ReadResponse.Row.values:type_name -> lockstep.v1.Value
-	6,  // 32: lockstep.v1.SessionRequest.Call.begin:type_name -> lockstep.v1.BeginRequest
-	8,  // 33: lockstep.v1.SessionRequest.Call.read:type_name -> lockstep.v1.ReadRequest
-	10, // 34: lockstep.v1.SessionRequest.Call.commit:type_name -> lockstep.v1.CommitRequest
-	11, // 35: lockstep.v1.SessionRequest.Call.resolve:type_name -> lockstep.v1.ResolveRequest
-	7,  // 36: lockstep.v1.SessionResponse.Reply.begin:type_name -> lockstep.v1.BeginResponse
-	9,  // 37: lockstep.v1.SessionResponse.Reply.read:type_name -> lockstep.v1.ReadResponse
-	12, // 38: lockstep.v1.SessionResponse.Reply.outcome:type_name -> lockstep.v1.Outcome
-	3,  // 39: lockstep.v1.SessionResponse.Reply.problem:type_name -> lockstep.v1.Problem
-	6,  // 40: lockstep.v1.TransactionService.Begin:input_type -> lockstep.v1.BeginRequest
-	8,  // 41: lockstep.v1.TransactionService.Read:input_type -> lockstep.v1.ReadRequest
-	10, // 42: lockstep.v1.TransactionService.Commit:input_type -> lockstep.v1.CommitRequest
-	11, // 43: lockstep.v1.TransactionService.Resolve:input_type -> lockstep.v1.ResolveRequest
-	13, // 44: lockstep.v1.TransactionService.Session:input_type -> lockstep.v1.SessionRequest
-	7,  // 45: lockstep.v1.TransactionService.Begin:output_type -> lockstep.v1.BeginResponse
-	9,  // 46: lockstep.v1.TransactionService.Read:output_type -> lockstep.v1.ReadResponse
-	12, // 47: lockstep.v1.TransactionService.Commit:output_type -> lockstep.v1.Outcome
-	12, // 48: lockstep.v1.TransactionService.Resolve:output_type -> lockstep.v1.Outcome
-	14, // 49: lockstep.v1.TransactionService.Session:output_type -> lockstep.v1.SessionResponse
-	45, // [45:50] is the sub-list for method output_type
-	40, // [40:45] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	26, // 23: lockstep.v1.SessionResponse.members:type_name -> lockstep.v1.SessionResponse.Members
+	27, // 24: lockstep.v1.Operation.RowEntry.value:type_name -> lockstep.v1.Value
+	27, // 25: lockstep.v1.Operation.KeyEntry.value:type_name -> lockstep.v1.Value
+	27, // 26: lockstep.v1.Operation.SetEntry.value:type_name -> lockstep.v1.Value
+	27, // 27: lockstep.v1.Operation.AddEntry.value:type_name -> lockstep.v1.Value
+	27, // 28: lockstep.v1.Operation.RemoveEntry.value:type_name -> lockstep.v1.Value
+	27, // 29: lockstep.v1.Operation.ExpectEntry.value:type_name -> lockstep.v1.Value
+	27, // 30: lockstep.v1.ReadRequest.Bound.value:type_name -> lockstep.v1.Value
+	27, // 31: lockstep.v1.ReadRequest.KeyEntry.value:type_name -> lockstep.v1.Value
+	27, // 32: lockstep.v1.ReadResponse.Row.values:type_name -> lockstep.v1.Value
+	6,  // 33: lockstep.v1.SessionRequest.Call.begin:type_name -> lockstep.v1.BeginRequest
+	8,  // 34: lockstep.v1.SessionRequest.Call.read:type_name -> lockstep.v1.ReadRequest
+	10, // 35: lockstep.v1.SessionRequest.Call.commit:type_name -> lockstep.v1.CommitRequest
+	11, // 36: lockstep.v1.SessionRequest.Call.resolve:type_name -> lockstep.v1.ResolveRequest
+	7,  // 37: lockstep.v1.SessionResponse.Reply.begin:type_name -> lockstep.v1.BeginResponse
+	9,  // 38: lockstep.v1.SessionResponse.Reply.read:type_name -> lockstep.v1.ReadResponse
+	12, // 39: lockstep.v1.SessionResponse.Reply.outcome:type_name -> lockstep.v1.Outcome
+	3,  // 40: lockstep.v1.SessionResponse.Reply.problem:type_name -> lockstep.v1.Problem
+	6,  // 41: lockstep.v1.TransactionService.Begin:input_type -> lockstep.v1.BeginRequest
+	8,  // 42: lockstep.v1.TransactionService.Read:input_type -> lockstep.v1.ReadRequest
+	10, // 43: lockstep.v1.TransactionService.Commit:input_type -> lockstep.v1.CommitRequest
+	11, // 44: lockstep.v1.TransactionService.Resolve:input_type -> lockstep.v1.ResolveRequest
+	13, // 45: lockstep.v1.TransactionService.Session:input_type -> lockstep.v1.SessionRequest
+	7,  // 46: lockstep.v1.TransactionService.Begin:output_type -> lockstep.v1.BeginResponse
+	9,  // 47: lockstep.v1.TransactionService.Read:output_type -> lockstep.v1.ReadResponse
+	12, // 48: lockstep.v1.TransactionService.Commit:output_type -> lockstep.v1.Outcome
+	12, // 49: lockstep.v1.TransactionService.Resolve:output_type -> lockstep.v1.Outcome
+	14, // 50: lockstep.v1.TransactionService.Session:output_type -> lockstep.v1.SessionResponse
+	46, // [46:51] is the sub-list for method output_type
+	41, // [41:46] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_transactions_proto_init() }
@@ -1774,7 +1841,7 @@ func file_lockstep_v1_transactions_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_transactions_proto_rawDesc), len(file_lockstep_v1_transactions_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

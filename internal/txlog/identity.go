@@ -1,0 +1,120 @@
+package txlog
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/raft"
+)
+
+// ErrRemoved is the cause of a log's end when its node is no longer a member.
+var ErrRemoved = errors.New("has been removed from its cluster")
+
+// Self returns this node.
+func (l *Log) Self() Member { return l.self }
+
+// Cluster returns the id of the cluster to which the data directory belongs. Until it
+// belongs to one that is zero, and the node takes no part in Raft.
+func (l *Log) Cluster() uint64 { return l.cluster.Load() }
+
+// Callsign names this node to those that dial it for Raft, who must ask for just that.
+// It is empty while the node belongs to no cluster.
+func (l *Log) Callsign() string { return l.callsign(l.self) }
+
+func (l *Log) callsign(member Member) string {
+	if l.Cluster() == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%016x/%016x", l.Cluster(), member.Incarnation)
+}
+
+// clusterOf derives an id from the founders, so that each of them finds the same one,
+// and no other data directories do.
+func clusterOf(founders Members) uint64 {
+	var text []byte
+	for _, founder := range founders.sorted() {
+		text = fmt.Appendln(text, founder.target())
+	}
+	sum := sha256.Sum256(text)
+	return binary.BigEndian.Uint64(sum[:]) | 1
+}
+
+// Found starts a cluster. At one moment, none of the founders may have belonged to any.
+// Calls to Found and [Log.Learn] must come one at a time.
+func (l *Log) Found(founders Members) error {
+	if err := l.raft.BootstrapCluster(founders.configuration()).Error(); err != nil {
+		return fmt.Errorf("found a cluster in %s: %w", l.config.Dir, err)
+	}
+	l.enrol(1, founders.configuration())
+	return l.settle(clusterOf(founders), 1)
+}
+
+// Learn acts on the roster of a cluster, wherever it was heard. A node that belongs to none
+// enters one that lists it. A node that its own cluster has since left out stops for good.
+func (l *Log) Learn(cluster uint64, roster Roster) error {
+	listed := slices.ContainsFunc(roster.Members, l.self.Is)
+	switch own := l.Cluster(); {
+	case own == 0 && listed && cluster == clusterOf(roster.Members):
+		// With the first entry it can be elected, should the founder that told it die.
+		return l.Found(roster.Members)
+	case own == 0 && listed:
+		return l.settle(cluster, roster.Index)
+	case own != 0 && own == cluster && !listed && roster.Index > l.since:
+		if err := l.storage.SetUint64(removedKey, roster.Index); err != nil {
+			return err
+		}
+		l.stop(removal(l.config.Dir, l.self.ID))
+	}
+	return nil
+}
+
+func removal(dir, node string) error {
+	return fmt.Errorf("node %s %w: to use this machine again, empty %s, start the node and run `lockstep cluster join`", node, ErrRemoved, dir)
+}
+
+// settle binds the data directory to a cluster, of which it was a member at an index.
+func (l *Log) settle(cluster, since uint64) error {
+	if err := bind(l.storage, cluster, since); err != nil {
+		return fmt.Errorf("write to data directory %s: %w", l.config.Dir, err)
+	}
+	l.since = since
+	l.cluster.Store(cluster)
+	return nil
+}
+
+// recall reads what the data directory belongs to, and mends a founding that a crash cut short.
+func (l *Log) recall() error {
+	var cluster, removed uint64
+	err := errors.Join(
+		readNumber(l.storage, incarnationKey, &l.self.Incarnation), readNumber(l.storage, clusterKey, &cluster),
+		readNumber(l.storage, sinceKey, &l.since), readNumber(l.storage, removedKey, &removed), l.enrolFromSnapshot(),
+	)
+	switch {
+	case err != nil:
+		return err
+	case removed != 0:
+		return removal("it", l.self.ID)
+	case l.self.Incarnation == 0 || cluster == 0 && l.roster.Index != 0:
+		return errors.New("it was left half written: empty it, and make it again")
+	}
+	l.cluster.Store(cluster)
+
+	var first raft.Log
+	if err := l.storage.GetLog(1, &first); err == nil {
+		l.enrol(1, raft.DecodeConfiguration(first.Data))
+	} else if !errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	switch {
+	case cluster != 0:
+		return nil
+	case l.roster.Index == 1:
+		return l.settle(clusterOf(l.roster.Members), 1)
+	default:
+		// Raft writes the first term before the first entry, and would not try again.
+		return l.storage.SetUint64(termKey, 0)
+	}
+}
