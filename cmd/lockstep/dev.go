@@ -28,7 +28,8 @@ func (a *app) devCommand() *cobra.Command {
 		Short: "Run three nodes and bbolt stores on this machine",
 		Long: `Run three nodes and bbolt stores on loopback, each as a process of its own, until
 Ctrl-C. Kill any of them to see what happens: it is started again a little later.
-The data stays in --dir for the next run.
+The data stays in --dir for the next run. It has no TLS or tokens, whatever the
+variables of serve say.
 
 With --crash-at, the leader gets SIGKILL when it next reaches that point, and again
 each time that all nodes are back. The points of a commit are:

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/lockstep-tx/lockstep/internal/storeurl"
 )
 
 // variableNote is the annotation that holds the name of a flag's variable.
@@ -38,15 +40,12 @@ func (a *app) bindEnvironment(root *cobra.Command) {
 }
 
 func nameVariables(command *cobra.Command) {
-	name := func(flag *pflag.Flag) {
+	flags := command.LocalFlags()
+	flags.VisitAll(func(flag *pflag.Flag) {
 		name := variable(command, flag.Name)
 		flag.Usage += " [$" + name + "]"
-		if flag.Annotations == nil {
-			flag.Annotations = map[string][]string{}
-		}
-		flag.Annotations[variableNote] = []string{name}
-	}
-	command.LocalFlags().VisitAll(name)
+		cobra.CheckErr(flags.SetAnnotation(flag.Name, variableNote, []string{name}))
+	})
 	for _, child := range command.Commands() {
 		if !child.Hidden {
 			nameVariables(child)
@@ -71,7 +70,7 @@ func (a *app) inherit(command *cobra.Command) (err error) {
 			// It comes of a slip, and would turn off a role's token or an idempotency key.
 			err = usagef("%s is empty: give it a value, or unset it", name)
 		case setFlag(command.Flags(), flag, value) != nil:
-			err = usagef("%s is %.80q, which is no %s for --%s", name, value, flag.Value.Type(), flag.Name)
+			err = usagef("%s is %.80q, but --%s takes a value of type %s", name, storeurl.Mask(value), flag.Name, flag.Value.Type())
 		default:
 			a.inherited[flag.Name] = name
 			// A forgotten --key or --yes changes what a command does, so it is never silent.
@@ -100,7 +99,7 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 func (a *app) blameVariables(message string) string {
 	told := map[string]bool{}
 	for _, match := range regexp.MustCompile(`--([\w-]+)`).FindAllStringSubmatch(message, -1) {
-		if name := a.inherited[match[1]]; name != "" && !told[name] && !strings.Contains(message, name+" is") {
+		if name := a.inherited[match[1]]; name != "" && !told[name] {
 			message, told[name] = message+fmt.Sprintf("\n%s comes from %s.", match[0], name), true
 		}
 	}

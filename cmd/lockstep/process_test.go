@@ -40,11 +40,15 @@ func background(t *testing.T, stdout, stderr io.Writer, line string) (stop func(
 // listening starts a server, and waits until it has taken its port.
 func listening(t *testing.T, addr, line string) (stop func()) {
 	stop = background(t, io.Discard, t.Output(), line)
+	awaitPort(t, addr)
+	return stop
+}
+
+func awaitPort(t *testing.T, addr string) {
 	require.Eventually(t, func() bool {
 		conn, err := net.Dial("tcp", addr)
 		return err == nil && conn.Close() == nil
 	}, clustertest.Patience, 10*time.Millisecond)
-	return stop
 }
 
 func command(t *testing.T, format string, args ...any) result {

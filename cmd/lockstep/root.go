@@ -73,7 +73,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	} else if !a.started {
 		status = exitUsage
 	}
-	a.note("lockstep: %s", printable(a.blameVariables(strings.TrimSpace(err.Error()))))
+	a.note("lockstep: %s", printable(a.blameVariables(withoutPasswords(strings.TrimSpace(err.Error()), args))))
 	if status == exitUsage {
 		a.note("Usage: %s\nSee `%s --help`.", command.UseLine(), command.CommandPath())
 	}
@@ -103,7 +103,7 @@ Exit status: 0 done, 1 failed or aborted with nothing changed, 2 wrong usage,
 		a.demoCommand(), a.devCommand(), a.serveCommand(nil), a.participantCommand(nil), a.certsCommand(),
 		a.storeCommand(), a.schemaCommand(), a.modelCommand(), a.verifyCommand(), a.shardCommand(),
 		a.execCommand(), a.importCommand(), a.planCommand(), a.getCommand(), a.scanCommand(),
-		a.statusCommand(), a.doctorCommand(), a.clusterCommand(), a.txCommand(), a.chaosCommand(), a.versionCommand(),
+		a.statusCommand(), a.doctorCommand(), a.clusterCommand(), a.txCommand(), a.chaosCommand(), a.completionCommand(), a.versionCommand(),
 	)
 	a.bindEnvironment(root)
 	return root
@@ -129,7 +129,7 @@ func (a *app) cluster() (*wire.Client, error) {
 		}
 		addrs := strings.FieldsFunc(a.addr, func(r rune) bool { return r == ',' || r == ' ' })
 		if a.client, err = credentials.NewClient(addrs, a.timeout, wire.DialTCP); err != nil {
-			return nil, usagef("%w", err)
+			return nil, usagef("--addr: %w", err)
 		}
 	}
 	return a.client, nil

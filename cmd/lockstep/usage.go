@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/lockstep-tx/lockstep/internal/storeurl"
 	"github.com/lockstep-tx/lockstep/internal/suggest"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 )
@@ -72,4 +73,18 @@ func (a *app) checkFlags(command *cobra.Command) (err error) {
 		}
 	})
 	return err
+}
+
+// withoutPasswords masks the URLs that a message quotes from the command line, where
+// they were in the wrong place.
+func withoutPasswords(message string, args []string) string {
+	for _, arg := range args {
+		if flag, value, joined := strings.Cut(arg, "="); joined && strings.HasPrefix(flag, "--") {
+			arg = value
+		}
+		for _, verb := range []string{"%q", "%.80q", "%s"} {
+			message = strings.ReplaceAll(message, fmt.Sprintf(verb, arg), fmt.Sprintf(verb, storeurl.Mask(arg)))
+		}
+	}
+	return message
 }

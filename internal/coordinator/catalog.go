@@ -116,6 +116,9 @@ func (l *Leader) followCatalog() {
 // there, it moves it, and takes no lock: that is how a transaction that is blocked
 // on the old address goes on.
 func (l *Leader) AddStore(ctx context.Context, name, url string) (*pb.Store, error) {
+	if strings.Contains(name, "://") { // and so perhaps a password
+		return nil, problem.New(problem.Invalid, "a URL cannot name a store: give the name first, and then the URL")
+	}
 	if !catalog.IsStoreName(name) {
 		return nil, problem.New(problem.Invalid,
 			"%.80q cannot name a store: use up to 48 lower-case letters, digits, _ and -, starting with a letter", name)

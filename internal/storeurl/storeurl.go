@@ -38,6 +38,14 @@ type Opener struct {
 // Open connects to the store at a URL, which must name its password and not hold it.
 func (o Opener) Open(ctx context.Context, raw string) (participant.Participant, error) {
 	u := split(raw)
+	p, err := o.open(ctx, u)
+	if err != nil {
+		return nil, o.withoutUser(err, u)
+	}
+	return p, nil
+}
+
+func (o Opener) open(ctx context.Context, u parts) (participant.Participant, error) {
 	switch u.scheme {
 	case "cassandra":
 		resolved, err := o.resolve(u)
