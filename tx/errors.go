@@ -35,6 +35,7 @@ var (
 
 	// ErrUnavailable is a request that may succeed later: there is no leader, a
 	// store is down, a lock was held for too long, or the leader is overloaded.
+	// [Run] waits out an overload by itself.
 	ErrUnavailable = errors.New("cluster or store unavailable")
 
 	// ErrDenied is a token that is missing, wrong or of too low a role, or a node whose
@@ -51,6 +52,9 @@ var (
 	// that the cluster keeps. The transaction can no longer commit, but may have.
 	ErrExpired = wire.ErrExpired
 )
+
+// errOverloaded is an [ErrUnavailable] that passes by itself, so that [Run] goes on.
+var errOverloaded = errors.New("cluster overloaded")
 
 // UnknownError says that a transaction may or may not have committed: the context
 // ended, or no leader could be reached, after it was sent. Do not just run it
@@ -90,6 +94,8 @@ func kinds(reason pb.Reason) []error {
 		return []error{ErrInvalid}
 	case problem.Unauthenticated, problem.Forbidden:
 		return []error{ErrDenied}
+	case problem.Overloaded:
+		return []error{ErrUnavailable, errOverloaded}
 	case problem.Resolved:
 		return nil
 	default:

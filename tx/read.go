@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/gomap"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
@@ -127,6 +128,7 @@ func (t *Tx) read(ctx context.Context, request *pb.ReadRequest, writes []*pb.Ope
 	}
 	page, err := t.client.wire.Read(ctx, request)
 	if err != nil {
+		t.refused = t.refused || problem.Is(err, problem.Overloaded)
 		return nil, translate(err)
 	}
 	if t.planned = t.planned || page.GetModelled(); page.GetModelled() && len(request.GetWrites()) < len(writes) {

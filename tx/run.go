@@ -11,27 +11,27 @@ import (
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
-// After a conflict, Run waits for a random time up to a bound that doubles.
+// After a conflict or an overload, Run waits for a random time up to a bound that doubles.
 const (
 	firstBackOff   = 2 * time.Millisecond
 	longestBackOff = 250 * time.Millisecond
 )
 
-// WithMaxTries makes [Run] give up with [ErrConflict] after so many tries. By
-// default it goes on until its context ends.
+// WithMaxTries makes [Run] give up after so many tries, with [ErrConflict] or, for
+// an overload, [ErrUnavailable]. By default it goes on until its context ends.
 func WithMaxTries(tries int) Option { return func(s *settings) { s.maxTries = tries } }
 
 // Run calls fn in a transaction and commits it, unless fn returns an error, which
-// Run returns. After a conflict it calls fn again in a new transaction, so fn must
-// have no other effects, and must start from nothing each time.
+// Run returns. After a conflict, or a refusal for overload, it calls fn again in a new
+// transaction, so fn must have no other effects, and must start from nothing each time.
 //
 // Run resolves an unknown outcome and never calls fn again on one. It returns an
 // [*UnknownError] only if the cluster stays out of reach or ctx ends.
 func Run(ctx context.Context, client *Client, fn func(ctx context.Context, t *Tx) error, options ...Option) (Receipt, error) {
 	for try, backOff := 1, firstBackOff; ; try, backOff = try+1, min(2*backOff, longestBackOff) {
 		t := Begin(client, options...)
-		r, conflict, err := t.run(ctx, fn)
-		if !conflict || try == t.maxTries {
+		r, again, err := t.run(ctx, fn)
+		if !again || try == t.maxTries {
 			return r, err
 		}
 		select {
@@ -42,9 +42,12 @@ func Run(ctx context.Context, client *Client, fn func(ctx context.Context, t *Tx
 	}
 }
 
-// run makes one try, and reports whether it failed by a conflict of its own.
-func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Receipt, conflict bool, err error) {
+// run makes one try, and reports whether it failed by a conflict or a refusal of its own.
+func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Receipt, again bool, err error) {
 	if err := fn(ctx, t); err != nil {
+		if t.refused && t.state == open {
+			return Receipt{}, true, err
+		}
 		return t.review(ctx, err)
 	}
 	r, err = t.Commit(ctx)
@@ -52,12 +55,15 @@ func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Re
 		r, err = t.resolve(ctx)
 		return r, false, err
 	}
-	return r, errors.Is(err, ErrConflict), err
+	return r, passing(err), err
 }
+
+// passing reports whether a commit wrote nothing, for a reason that another try may not meet.
+func passing(err error) bool { return errors.Is(err, ErrConflict) || errors.Is(err, errOverloaded) }
 
 // review makes sure that fn failed for a true reason. It may have read rows of
 // different moments, or found the effects of an earlier run under the same key.
-func (t *Tx) review(ctx context.Context, failure error) (r Receipt, conflict bool, err error) {
+func (t *Tx) review(ctx context.Context, failure error) (r Receipt, again bool, err error) {
 	if t.state != open || t.err != nil || t.reads <= 1 && t.key == "" {
 		return Receipt{}, false, failure
 	}
@@ -66,7 +72,7 @@ func (t *Tx) review(ctx context.Context, failure error) (r Receipt, conflict boo
 	switch {
 	case r.Duplicate:
 		return r, false, nil
-	case errors.Is(err, ErrConflict):
+	case passing(err):
 		return Receipt{}, true, err
 	case err != nil && !errors.Is(failure, ErrUnavailable) && !errors.Is(failure, ctx.Err()):
 		// Unchecked, fn's error must not pass for a true answer.

@@ -32,6 +32,8 @@ type Tx struct {
 	reads   int
 	// err is the first write that could not be encoded.
 	err error
+	// refused says that a read was turned away for overload.
+	refused bool
 
 	state state
 	// unknownID is the id under which the transaction is in doubt.

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 )
 
 // nodeUnit is the organizational unit that makes a certificate a node's. Whatever
@@ -63,6 +64,9 @@ func (id *Identity) CheckHost(host string) error {
 	}
 	return nil
 }
+
+// Expires returns the end of the certificate that a new connection would get.
+func (id *Identity) Expires() time.Time { return id.current().own.Leaf.NotAfter }
 
 // current keeps to the last good files, since a renewal replaces one at a time.
 func (id *Identity) current() credentials {

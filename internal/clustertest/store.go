@@ -29,6 +29,8 @@ type Store struct {
 	URL string
 	// Direct reaches the store past the cluster and its faults.
 	Direct participant.Participant
+	// Mute makes it fail the cluster's requests for a description, for which no [Fault] stands in.
+	Mute atomic.Bool
 
 	env   []string
 	fault atomic.Pointer[Fault]
@@ -125,6 +127,13 @@ func (f faulty) do(ctx context.Context, call Call, proceed func()) error {
 	}
 	proceed()
 	return nil
+}
+
+func (f faulty) Describe(ctx context.Context) (participant.Description, error) {
+	if f.store.Mute.Load() {
+		return participant.Description{}, context.DeadlineExceeded
+	}
+	return f.Participant.Describe(ctx)
 }
 
 func (f faulty) Read(ctx context.Context, spans []participant.Span) (pages []participant.Page) {

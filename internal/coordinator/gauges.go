@@ -11,14 +11,17 @@ const probeInterval = 2 * time.Second
 
 // figures is how a leader stands at one moment. A node that does not lead has the zero value.
 type figures struct {
-	leading, unfinished, blocked, oldest, locks, load float64
-	stores                                            map[string]storeFigures
+	leading, unfinished, blocked, oldest, locks, waiters, load float64
+	stores                                                     map[string]storeFigures
 }
 
 type storeFigures struct{ up, behind, blocked, load float64 }
 
 func (l *Leader) figures() figures {
-	f := figures{leading: 1, locks: float64(l.locks.Len()), load: float64(l.load.Load()), stores: map[string]storeFigures{}}
+	f := figures{
+		leading: 1, locks: float64(l.locks.Len()), waiters: float64(l.waiters.Load()),
+		load: float64(l.load.Load()), stores: map[string]storeFigures{},
+	}
 	blockedIn := map[string]float64{}
 	now := l.config.Now()
 	for _, c := range l.config.Log.Unfinished() {
@@ -65,6 +68,7 @@ func (c *Coordinator) Collect(metrics chan<- prometheus.Metric) {
 	gauge("lockstep_blocked_transactions", "Committed transactions that a store does not take.", f.blocked)
 	gauge("lockstep_oldest_unfinished_seconds", "The age of the oldest unfinished transaction.", f.oldest)
 	gauge("lockstep_locks", "Locks that are held or awaited.", f.locks)
+	gauge("lockstep_lock_waiters", "Requests that are waiting for locks.", f.waiters)
 	gauge("lockstep_calls", "Calls under way, each counted once more for every 64 KiB.", f.load)
 	for name, s := range f.stores {
 		labels = prometheus.Labels{"store": name}

@@ -35,8 +35,9 @@ type Leader struct {
 	ctx    context.Context
 	locks  *lock.Table
 	stores atomic.Pointer[stores]
-	load   load
-	spool  *ingest.Spool
+	// load is that of all requests, and waiters counts those that wait for locks.
+	load, waiters load
+	spool         *ingest.Spool
 
 	history history.History
 
@@ -163,7 +164,12 @@ func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (
 		return request, nil
 	default:
 	}
-	defer l.config.Metrics.awaitLocks()()
+	done, err := l.admitWaiter()
+	if err != nil {
+		request.Release()
+		return nil, err
+	}
+	defer done()
 	timeout := time.NewTimer(l.config.LockTimeout)
 	defer timeout.Stop()
 	select {

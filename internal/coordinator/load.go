@@ -32,6 +32,7 @@ func (l *load) free(w weight) { l.Add(-int64(w)) }
 func (l *Leader) admit(request proto.Message) (weight, error) {
 	w := weight(1 + proto.Size(request)/limits.CallBytes)
 	if !l.load.take(w, limits.Calls) {
+		l.config.Metrics.refusedCalls.Inc()
 		return 0, problem.New(problem.Overloaded, "the leader has %d requests under way: try again shortly", limits.Calls)
 	}
 	return w, nil
@@ -46,10 +47,25 @@ func (s *store) admit(w weight) error {
 		limit = limits.StoreCalls
 	}
 	if !s.load.take(w, limit) {
+		s.leader.config.Metrics.refusedByStore.Inc()
 		return problem.New(problem.Overloaded,
 			"store %s has %d requests under way: see `lockstep status`, and try again shortly", s.name, limit)
 	}
 	return nil
+}
+
+// admitWaiter counts a wait for locks, which lasts until done is called.
+func (l *Leader) admitWaiter() (done func(), err error) {
+	if !l.waiters.take(1, limits.LockWaiters) {
+		l.config.Metrics.refusedWaiters.Inc()
+		return nil, problem.New(problem.Overloaded,
+			"%d requests are waiting for locks: see `lockstep tx list`, and try again shortly", limits.LockWaiters)
+	}
+	began := time.Now()
+	return func() {
+		l.waiters.free(1)
+		l.config.Metrics.lockWaits.Observe(time.Since(began).Seconds())
+	}, nil
 }
 
 // watch counts the store as behind if the function returned is not called soon.

@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -21,8 +20,9 @@ type Metrics struct {
 	groups   map[string]prometheus.Observer
 
 	lockWaits    prometheus.Observer
-	lockWaiters  prometheus.Gauge
 	lockTimeouts prometheus.Counter
+
+	refusedCalls, refusedByStore, refusedWaiters prometheus.Counter
 }
 
 // NewMetrics registers a node's metrics.
@@ -37,12 +37,10 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		commits:   with.NewHistogram(seconds("lockstep_commit_seconds", "Time from the arrival of a transaction that commits to its promotion.")),
 		reads:     with.NewHistogram(seconds("lockstep_read_seconds", "Time taken to read a row or a page.")),
 		lockWaits: with.NewHistogram(seconds("lockstep_lock_wait_seconds", "Waits for locks that were not free at once.")),
-		lockWaiters: with.NewGauge(prometheus.GaugeOpts{
-			Name: "lockstep_lock_waiters", Help: "Requests that are waiting for locks.",
-		}),
 		lockTimeouts: with.NewCounter(prometheus.CounterOpts{
 			Name: "lockstep_lock_timeouts_total", Help: "Waits for locks that were given up.",
 		}),
+		refusedCalls: Refusals(registry, "calls"), refusedByStore: Refusals(registry, "store"), refusedWaiters: Refusals(registry, "lock_waiters"),
 	}
 
 	outcomes := with.NewCounterVec(prometheus.CounterOpts{
@@ -72,6 +70,13 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	return m
 }
 
+// Refusals registers the count of what one limit has turned away.
+func Refusals(registry prometheus.Registerer, limit string) prometheus.Counter {
+	return promauto.With(registry).NewCounter(prometheus.CounterOpts{
+		Name: "lockstep_refusals_total", Help: "Requests that were refused for overload, by the limit.", ConstLabels: prometheus.Labels{"limit": limit},
+	})
+}
+
 // Entry counts a log entry by the decisions in it, if it has any.
 func (m *Metrics) Entry(decisions int) {
 	if decisions > 0 {
@@ -80,16 +85,6 @@ func (m *Metrics) Entry(decisions int) {
 }
 
 func (m *Metrics) group(phase string) prometheus.Observer { return m.groups[phase] }
-
-// awaitLocks counts a wait that lasts until the function returned is called.
-func (m *Metrics) awaitLocks() (done func()) {
-	began := time.Now()
-	m.lockWaiters.Inc()
-	return func() {
-		m.lockWaiters.Dec()
-		m.lockWaits.Observe(time.Since(began).Seconds())
-	}
-}
 
 // abort also counts a reason that a later release has logged, as unspecified.
 func (m *Metrics) abort(reason pb.Reason) {

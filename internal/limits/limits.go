@@ -121,6 +121,9 @@ const (
 	// StoreCalls bounds the requests under way that touch a store which is behind,
 	// so that it cannot use up Calls.
 	StoreCalls = Calls / 4
+	// LockWaiters bounds the requests that wait for locks, so that one lock which is
+	// held for long cannot use up Calls.
+	LockWaiters = Calls / 2
 	// StoreQueue bounds the chunks or spans queued for one store and phase. Further
 	// ones wait for room.
 	StoreQueue = 4096
@@ -138,6 +141,15 @@ const (
 
 // What a node's port takes on at once.
 const (
+	// Requests bounds the open sessions and the calls that come alone, served or relayed.
+	// It is above Calls, so that the leader's own bound comes first.
+	Requests = 2 * Calls
+	// AdminCalls bounds, apart from those, the calls that carry no transaction or import.
+	AdminCalls = 256
+	// BufferBytes bounds the requests that are being received or served alone, together
+	// with the pages that are not sent yet. ReplyBytes bounds one session's pages.
+	BufferBytes = 8 * RequestBytes
+	ReplyBytes  = RequestBytes
 	// Scrapes bounds the requests for metrics.
 	Scrapes = 16
 	// ProbeBytes bounds a request of gRPC health or reflection.

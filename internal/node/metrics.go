@@ -32,6 +32,9 @@ func (n *Node) export(config Config) {
 		Name: "lockstep_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"node": config.ID, "version": config.Version},
 	}).Set(1)
 	gauge("lockstep_goroutines", "Goroutines of the process.", func() float64 { return float64(runtime.NumGoroutine()) })
+	if identity := config.Guard.Identity; identity != nil {
+		gauge("lockstep_certificate_expiry_timestamp_seconds", "When the node's certificate expires.", func() float64 { return float64(identity.Expires().Unix()) })
+	}
 
 	log := n.log
 	gauge("lockstep_raft_has_leader", "1 if this node knows of a leader.", func() float64 {

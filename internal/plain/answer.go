@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -80,7 +81,7 @@ func Outcome(o *pb.Outcome) (Answer, error) {
 
 // passes reports whether a reason lies in the moment, and not in the request or the data.
 func passes(reason pb.Reason) bool {
-	return reason == problem.Locked || reason == problem.StoreDown || reason == problem.Interrupted || reason == problem.Overloaded || reason == problem.NoLeader
+	return slices.Contains([]pb.Reason{problem.Locked, problem.StoreDown, problem.Interrupted, problem.Overloaded, problem.Full, problem.NoLeader}, reason)
 }
 
 // Failure returns the error of a call that has no outcome, in the shape of any other.

@@ -29,8 +29,8 @@ type plainCall func(ctx context.Context, body []byte) (plain.Answer, error)
 func (s *server) routePlain(mux *router) {
 	for route, call := range map[string]plainCall{
 		beginRoute:   plainBegin,
-		getRoute:     plainly(s, plain.Get, Transactions.Read, plain.Row),
-		scanRoute:    plainly(s, plain.Scan, Transactions.Read, plain.Page),
+		getRoute:     plainly(s, plain.Get, readInRoom, plain.Row),
+		scanRoute:    plainly(s, plain.Scan, readInRoom, plain.Page),
 		commitRoute:  plainly(s, plain.Commit, commitUnderAnyID, plain.Outcome),
 		resolveRoute: plainly(s, plain.Resolve, Transactions.Resolve, plain.Outcome),
 	} {
@@ -43,6 +43,10 @@ func plainBegin(ctx context.Context, body []byte) (plain.Answer, error) {
 		return plain.Answer{}, err
 	}
 	return plain.ID(begin(leaderOf(ctx)).GetId())
+}
+
+func readInRoom(t Transactions, ctx context.Context, request *pb.ReadRequest) (*pb.ReadResponse, error) { //nolint:revive // as a method of t
+	return tabOf(ctx).hold(t.Read(ctx, request))
 }
 
 func commitUnderAnyID(t Transactions, ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) { //nolint:revive // as a method of t
@@ -73,7 +77,7 @@ func (call plainCall) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		err = problem.New(problem.Invalid, "the request is larger than %d MiB; split it into several transactions", limits.RequestBytes>>20)
 	} else if err == nil {
-		answer, err = call(r.Context(), body)
+		answer, err = call(underCaller(r.Context(), r.Header), body)
 	}
 	if err != nil {
 		_ = connect.NewErrorWriter().Write(w, r, plain.Failure(err)) // the client has gone

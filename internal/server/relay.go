@@ -44,7 +44,8 @@ func leaderOf(ctx context.Context) *coordinator.Leader {
 
 // onLeader serves a request here if this node leads, and relays it if another does.
 func (s *server) onLeader(serve, leaderless http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	serve = s.intake.meter(serve)
+	return s.intake.admit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		gated, drained := !slices.Contains(ungated, r.URL.Path), s.Keeper.Drained()
 		if !gated {
 			// These could go on for ever, and a node that stops waits for its requests.
@@ -97,7 +98,7 @@ func (s *server) onLeader(serve, leaderless http.Handler) http.Handler {
 				return
 			}
 		}
-	})
+	}))
 }
 
 // pass takes a request through the gate, which it must then leave. During a handover it

@@ -50,7 +50,8 @@ type Config struct {
 type server struct {
 	Config
 	// peers carries relayed requests and pings.
-	peers http.RoundTripper
+	peers  http.RoundTripper
+	intake *intake
 }
 
 // New returns the handler of a node. Its connections to peers close when the log stops.
@@ -59,6 +60,7 @@ func New(config Config) http.Handler {
 	if proof := config.Guard.Proof(); proof != "" {
 		s.peers = wire.WithHeader(s.peers, access.ProofHeader, proof)
 	}
+	s.intake = newIntake(config.Registry)
 	options := connect.WithHandlerOptions(
 		// A session's last request may join a group that is all but full.
 		connect.WithReadMaxBytes(limits.RequestBytes+2*limits.GroupBytes),

@@ -45,7 +45,7 @@ func (transactionService) Begin(ctx context.Context, _ *connect.Request[pb.Begin
 }
 
 func (s transactionService) Read(ctx context.Context, r *connect.Request[pb.ReadRequest]) (*connect.Response[pb.ReadResponse], error) {
-	return respond(s.Intercept(leaderOf(ctx)).Read(underCaller(ctx, r.Header()), r.Msg))
+	return respond(tabOf(ctx).hold(s.Intercept(leaderOf(ctx)).Read(underCaller(ctx, r.Header()), r.Msg)))
 }
 
 func (s transactionService) Commit(ctx context.Context, r *connect.Request[pb.CommitRequest]) (*connect.Response[pb.Outcome], error) {
@@ -98,6 +98,7 @@ func (s transactionService) Session(ctx context.Context, stream *connect.BidiStr
 // receive starts each call. When the client has sent its last, it waits for the replies.
 func (s *session) receive(ctx context.Context, tasks *sync.WaitGroup) error {
 	for {
+		tabOf(ctx).handOver()
 		request, err := s.stream.Receive()
 		if errors.Is(err, io.EOF) {
 			for range sessionCalls {
@@ -142,6 +143,7 @@ func (s *session) send(ctx context.Context) error {
 		if err := s.stream.Send(response); err != nil {
 			return err
 		}
+		tabOf(ctx).sent(response.Replies)
 		s.passed.Add(-int64(len(response.Replies)))
 		s.Keeper.Gate().Leave(len(response.Replies))
 		for range places {
@@ -179,7 +181,7 @@ func (s *session) answer(ctx context.Context, call *pb.SessionRequest_Call) *pb.
 	case *pb.SessionRequest_Call_Begin:
 		reply.Response = &pb.SessionResponse_Reply_Begin{Begin: begin(s.leader)}
 	case *pb.SessionRequest_Call_Read:
-		read.Read, err = s.transactions.Read(ctx, request.Read)
+		read.Read, err = tabOf(ctx).hold(s.transactions.Read(ctx, request.Read))
 		reply.Response = read
 	case *pb.SessionRequest_Call_Commit:
 		outcome.Outcome, err = s.commit(ctx, request.Commit)

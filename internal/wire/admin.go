@@ -41,10 +41,11 @@ func (c *Client) onLeader(ctx context.Context, call func(node) error) error {
 			if err = call(s.node); err == nil {
 				return nil
 			}
-			if cause := problem.From(err); cause.Reason != problem.NoLeader {
+			if cause := problem.From(err); cause.Reason == problem.NoLeader {
+				err = summarize([]node{s.node}, []error{err})
+			} else if cause.Reason != problem.Overloaded {
 				return cause
 			}
-			err = summarize([]node{s.node}, []error{err})
 		}
 		if err := retry.after(ctx, err); err != nil {
 			return err

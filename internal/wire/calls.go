@@ -59,7 +59,8 @@ func (c *Client) do(ctx context.Context, call *pb.SessionRequest_Call) (reply *p
 				switch err = refusal; {
 				case refusal.Reason == problem.NoLeader:
 					taken = true
-				case refusal.Reason == problem.Interrupted, refusal.Reason == problem.Overloaded && taken:
+				case refusal.Reason == problem.Interrupted, refusal.Reason == problem.Overloaded && (taken || call.GetResolve() != nil):
+					// A refusal is no answer for one who has an outcome to learn.
 				default:
 					return nil, taken, refusal
 				}
