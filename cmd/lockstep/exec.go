@@ -42,7 +42,10 @@ With a model, an operation may name an entity or a relationship instead:
   {"op":"put","entity":"Book","values":{"id":1,"title":"Dune"}}
   {"op":"link","relationship":"Rates","from":{"id":3},"to":{"id":1},"values":{"stars":5}}
   {"op":"unlink","relationship":"Rates","from":{"id":3},"to":{"id":1}}
-  {"op":"get","entity":"Book","key":{"id":1}}`,
+  {"op":"get","entity":"Book","key":{"id":1}}
+
+A write to a table that the model names is spread to the other copies, unless it has
+"raw":true.`,
 		Example: "  lockstep exec examples/bank/open.jsonl\n  lockstep exec examples/bank/transfer.jsonl --key rent-2026-01",
 		Args:    takes("FILE"),
 	}

@@ -63,7 +63,7 @@ func TestAWriteThatWaitsForAFirstModelIsLifted(t *testing.T) {
 		defer cancel()
 		return errors.Is(tx.Begin(c.Client).Get(ctx, "local.books", row{"id": 1}, &row{}), context.DeadlineExceeded)
 	})
-	// Without a model it reads nothing, so no read can tell it of one.
+	// Without a model it reads nothing, so only the log can tell it of one.
 	second := commitLater(t.Context(), write(c, func(w *tx.Tx) { w.Put("local.books", row{"id": 1, "title": "Dune"}) }))
 	c.Status() // a round trip, in which it arrives
 	release()

@@ -62,16 +62,10 @@ func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 		if err != nil {
 			return err
 		}
-		switch t.effect, err = eval.Evaluate(ctx, t, ops, checks); {
-		case err != nil:
-			return err
-		case t.remodelled(): // which a write that reads nothing has not found out
-			return problem.Of(problem.Interrupted)
-		case t.effect.Moves:
-			return t.confirmTables(ctx)
-		default:
-			return nil
+		if t.effect, err = eval.Evaluate(ctx, t, ops, checks); err == nil && t.effect.Moves {
+			err = t.confirmTables(ctx)
 		}
+		return err
 	})
 	if err != nil {
 		return err

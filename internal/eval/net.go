@@ -107,7 +107,7 @@ func (n *net) confirm(o outlook) error {
 			return refuse(false, "static columns go with the last row of their partition, and this one would have none")
 		}
 	case !n.remains && t.Distinct:
-		if after != nil && !(t.HasCounters() && n.isZero(after)) {
+		if after != nil && (!t.HasCounters() || !n.isZero(after)) {
 			return refuse(true, "it is a distinct row, which goes with the last of its matches, and it does not say which of them are to go")
 		}
 		return nil
