@@ -13,6 +13,7 @@ package bulk
 import (
 	"errors"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"go.etcd.io/bbolt"
@@ -103,6 +104,26 @@ func (l *Load) update(work func(*shelf) error) error {
 		s.err = tx.Commit()
 	}
 	return diskError(s.err)
+}
+
+// putsAtOnce bounds the pages that one transaction of the file holds in memory, as each
+// put to a large file changes another.
+const putsAtOnce = 1024
+
+// updateEach runs work for each of some items, in as many transactions as that takes.
+func updateEach[T any](l *Load, items []T, work func(*shelf, T)) error {
+	for some := range slices.Chunk(items, putsAtOnce) {
+		err := l.update(func(s *shelf) error {
+			for _, item := range some {
+				work(s, item)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *Load) view(work func(*shelf) error) error {

@@ -66,14 +66,11 @@ func (l *Load) gather(facts []*fact) error {
 		}
 	}
 	slices.SortStableFunc(sorted, func(a, b named) int { return bytes.Compare(a.place, b.place) })
-	return l.update(func(s *shelf) error {
-		for _, f := range sorted {
-			if bad := l.enter(s, f.fact, f.id); bad != nil {
-				l.failed = true
-				l.report(*bad)
-			}
+	return updateEach(l, sorted, func(s *shelf, f named) {
+		if bad := l.enter(s, f.fact, f.id); bad != nil {
+			l.failed = true
+			l.report(*bad)
 		}
-		return nil
 	})
 }
 

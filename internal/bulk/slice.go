@@ -12,7 +12,7 @@ import (
 )
 
 // SliceFacts is the most facts from which a slice starts. Tests lower it.
-var SliceFacts = 2048
+var SliceFacts = 1024
 
 const (
 	// sliceBytes ends a slice of large facts. One that comes to more than sliceWork rows

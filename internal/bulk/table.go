@@ -47,18 +47,15 @@ func (l *Load) AddRows(ctx context.Context, t *model.Table, name string, rows []
 		return err
 	}
 	var facts []*fact
-	err := l.update(func(s *shelf) error {
-		for _, r := range inKeyOrder(t, all) {
-			from := origin{own, r.Line, r.Number}
-			if earlier := decoder(s.get(rowsOf(t), r.id)); earlier != nil {
-				r.blame(0, "the key %s is that of %s too", t.SpellKey(r.key()), l.place(earlier.origin()))
-			} else {
-				s.put(rowsOf(t), r.id, r.encode(from))
-				facts = append(facts, r.facts(sources)...)
-			}
-			l.reportFlaw(from, r.lifted)
+	err := updateEach(l, inKeyOrder(t, all), func(s *shelf, r placed) {
+		from := origin{own, r.Line, r.Number}
+		if earlier := decoder(s.get(rowsOf(t), r.id)); earlier != nil {
+			r.blame(0, "the key %s is that of %s too", t.SpellKey(r.key()), l.place(earlier.origin()))
+		} else {
+			s.put(rowsOf(t), r.id, r.encode(from))
+			facts = append(facts, r.facts(sources)...)
 		}
-		return nil
+		l.reportFlaw(from, r.lifted)
 	})
 	if err != nil {
 		return err
