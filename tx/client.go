@@ -41,7 +41,8 @@ const defaultTimeout = 15 * time.Second
 // Config says where the cluster is.
 type Config struct {
 	// Addrs holds host:port for some or all of the nodes. Any node will do while it
-	// is up, so name them all.
+	// is up, so name them all. The client keeps these, and learns of the other members
+	// from the cluster, so it outlasts the replacement of every node.
 	Addrs []string
 	// Timeout is how long a call goes on trying while it can reach no leader. The
 	// default is 15 seconds. To bound a call as a whole, use its context.
@@ -51,7 +52,9 @@ type Config struct {
 	// TLS is for a cluster that has certificates. Its RootCAs must hold their CA, as
 	// [ReadCA] arranges. The default is no TLS.
 	TLS *tls.Config
-	// Dial connects to one of Addrs, through a tunnel perhaps. The default is plain TCP.
+	// Dial connects to a node, through a tunnel perhaps. It is given Addrs, and the
+	// addresses by which the members know each other, which it may refuse. The default
+	// is plain TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 }
 

@@ -58,6 +58,7 @@ type Cluster struct {
 	Client *wire.Client
 	Security
 
+	config Config
 	// secrets holds the passwords of the stores, as the nodes' environment has them.
 	secrets []string
 	traps   int
@@ -151,26 +152,50 @@ func (c *Cluster) startNodes(config Config) (err error) {
 			return err
 		}
 	}
-	var peers []string
+	c.config = config
 	for i := range Size {
-		p := &Process{Name: "n" + strconv.Itoa(i+1), Addr: loopback(config.Port + i), env: c.secrets}
-		p.Dir, p.Log = filepath.Join(config.Dir, p.Name), filepath.Join(config.Dir, p.Name+".log")
-		c.Nodes, peers = append(c.Nodes, p), append(peers, p.Name+"="+p.Addr)
-		// A node would join whatever holds a peer's port, so all are tried first.
+		p := c.addNode("n"+strconv.Itoa(i+1), config.Port+i)
+		// A node would wait for whatever holds a peer's port, so all are tried first.
 		if !isFree(config.Port + i) {
 			return fmt.Errorf("%s is in use: stop the program that listens there, or choose another --port", p.Addr)
 		}
 	}
 	for _, p := range c.Nodes {
-		p.command = append([]string{
-			config.Executable, "dev", "node", "--id", p.Name, "--dir", p.Dir,
-			"--listen", p.Addr, "--peers", strings.Join(peers, ","),
-		}, config.NodeFlags...)
-		if err := p.Start(); err != nil {
+		if err := c.startNode(p); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *Cluster) addNode(name string, port int) *Process {
+	dir := filepath.Join(c.config.Dir, name)
+	p := &Process{Name: name, Addr: loopback(port), Dir: dir, Log: dir + ".log", env: c.secrets}
+	c.Nodes = append(c.Nodes, p)
+	return p
+}
+
+// startNode gives a node the present ones as its peers, for this start and later ones.
+func (c *Cluster) startNode(p *Process) error {
+	var peers []string
+	for _, peer := range c.Nodes {
+		peers = append(peers, peer.Name+"="+peer.Addr)
+	}
+	p.command = append([]string{
+		c.config.Executable, "dev", "node", "--id", p.Name, "--dir", p.Dir,
+		"--listen", p.Addr, "--peers", strings.Join(peers, ","),
+	}, c.config.NodeFlags...)
+	return p.Start()
+}
+
+// Add starts another node, which waits to be joined.
+func (c *Cluster) Add(name string) (*Process, error) {
+	port, err := FreePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	p := c.addNode(name, port)
+	return p, c.startNode(p)
 }
 
 // Addrs returns the addresses of the nodes.

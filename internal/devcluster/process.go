@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/fault"
@@ -42,6 +43,8 @@ type life struct {
 	// said carries the messages that are for this package.
 	said   chan message
 	exited chan struct{}
+	// failure is set by then, unless the exit status was 0.
+	failure error
 }
 
 // Start runs the process, and waits until it listens.
@@ -66,7 +69,7 @@ func (p *Process) Start() error {
 	go func() {
 		defer close(l.exited)
 		p.listen(l, stdout)
-		_ = cmd.Wait() // its log says why
+		l.failure = cmd.Wait()
 	}()
 	p.mu.Lock()
 	p.life = l
@@ -155,6 +158,20 @@ func (p *Process) PID() int { return p.current().process.Pid }
 
 // Exited is closed when the latest run has ended.
 func (p *Process) Exited() <-chan struct{} { return p.current().exited }
+
+// Wait returns when the latest run has ended, with an error unless its exit status was 0.
+func (p *Process) Wait(ctx context.Context) error {
+	l := p.current()
+	select {
+	case <-l.exited:
+		return l.failure
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Terminate sends SIGTERM, at which a node drains.
+func (p *Process) Terminate() error { return p.current().process.Signal(syscall.SIGTERM) }
 
 // Kill sends SIGKILL, and waits until the process is gone.
 func (p *Process) Kill() {
