@@ -5,6 +5,7 @@ package clustertest
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -36,6 +37,8 @@ type Config struct {
 	// DDL is CQL, and is applied to every store.
 	DDL      string
 	Settings node.Settings
+	// Logger, if set, takes the logs of all nodes.
+	Logger *slog.Logger
 	// TLS gives certificates to the nodes and the bbolt stores, and Tokens has the nodes ask for those of [Token].
 	TLS, Tokens bool
 }
@@ -50,6 +53,7 @@ type Cluster struct {
 	t        testing.TB
 	dir      string
 	settings node.Settings
+	logger   *slog.Logger
 	security security
 	// byAddr holds a *Node for each address that one has had.
 	byAddr  sync.Map
@@ -61,7 +65,7 @@ type Cluster struct {
 // unfinished, locked or staged once the faults are gone.
 func New(t testing.TB, config Config) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, dir: t.TempDir(), settings: config.Settings, Stores: map[string]*Store{}}
+	c := &Cluster{t: t, dir: t.TempDir(), settings: config.Settings, logger: config.Logger, Stores: map[string]*Store{}}
 	c.security = newSecurity(t, config)
 	for name, url := range config.Stores {
 		c.Stores[name] = newStore(t, url, c.security.participantGuard(t))

@@ -53,7 +53,7 @@ func (n *Node) Start() {
 	n.Registry = prometheus.NewRegistry()
 	n.running, err = node.New(node.Config{
 		ID: n.ID, Dir: n.dir, Peers: n.Peers, Listener: listener, Settings: c.settings, Registry: n.Registry,
-		Guard: c.security.guard, Dial: n.dial, OpenStore: n.openStore, Disk: n.Disk,
+		Guard: c.security.guard, Dial: n.dial, OpenStore: n.openStore, Disk: n.Disk, Logger: c.logger,
 		Now: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) },
 		Trace: func(step coordinator.Step) {
 			if trace := c.trace.Load(); trace != nil {

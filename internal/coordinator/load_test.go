@@ -65,6 +65,8 @@ func TestOnlyTheStoreThatIsBehindRefuses(t *testing.T) {
 				err := tx.Begin(c.Client).Get(t.Context(), "b.missing", row{"id": 1}, &row{})
 				return errors.Is(err, tx.ErrUnavailable) && strings.Contains(err.Error(), "store b has 2048 requests under way")
 			})
+			leader, _ := c.Leader()
+			require.Positive(t, leader.Metric("lockstep_refusals_total", "store"))
 			eventually(t, "a serves", func() bool {
 				other := tx.Begin(c.Client)
 				other.Put("a.accounts", row{"id": -1})

@@ -118,7 +118,7 @@ func TestOutcomesAndKeysExpire(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, pb.Outcome_STATE_COMMITTED, outcome.GetState())
 
-	_, err = both(c.Client, 2, 2, tx.WithKey("one too many")).Commit(t.Context())
+	_, err = tx.Run(t.Context(), c.Client, addOne, tx.WithKey("one too many")) // which is no overload to wait out
 	require.ErrorIs(t, err, tx.ErrUnavailable)
 	require.ErrorContains(t, err, "--max-keys")
 

@@ -2,7 +2,9 @@ package server
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -23,6 +25,9 @@ import (
 func call(handler http.Handler, procedure string, body []byte) *httptest.ResponseRecorder {
 	r, w := httptest.NewRequest(http.MethodPost, procedure, bytes.NewReader(body)), httptest.NewRecorder()
 	r.Header.Set("Content-Type", "application/proto")
+	if bytes.HasPrefix(body, []byte{0x1f, 0x8b}) {
+		r.Header.Set("Content-Encoding", "gzip")
+	}
 	handler.ServeHTTP(w, r)
 	return w
 }
@@ -49,7 +54,7 @@ func TestARequestIsRefusedAtTheByteThatDoesNotFit(t *testing.T) {
 		func(context.Context, *connect.Request[pb.CommitRequest]) (*connect.Response[pb.Outcome], error) {
 			served++
 			return respond(&pb.Outcome{}, nil)
-		}))
+		}, in.gzip()))
 	body, err := proto.Marshal(&pb.CommitRequest{Key: strings.Repeat("x", 100_000)})
 	require.NoError(t, err)
 	others := int64(limits.BufferBytes - len(body))
@@ -63,6 +68,16 @@ func TestARequestIsRefusedAtTheByteThatDoesNotFit(t *testing.T) {
 	require.Contains(t, refused.Body.String(), "lockstep.v1.Problem")
 	require.Equal(t, 1, served)
 	require.Equal(t, others+1, in.bytes.used.Load())
+
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, err = packer.Write(body)
+	require.NoError(t, errors.Join(err, packer.Close()))
+	in.bytes.free(int64(packed.Len()))
+	require.Equal(t, http.StatusTooManyRequests, call(handler, procedure, packed.Bytes()).Code)
+	in.bytes.free(1)
+	require.Equal(t, http.StatusOK, call(handler, procedure, packed.Bytes()).Code)
+	require.Equal(t, others-int64(packed.Len()), in.bytes.used.Load())
 }
 
 func TestASessionHoldsOnlyWhatIsOnItsWay(t *testing.T) {

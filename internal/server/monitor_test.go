@@ -4,16 +4,20 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -66,8 +70,11 @@ func insertRow(t *testing.T, c *clustertest.Cluster, id int, options ...tx.Optio
 
 func TestMonitoring(t *testing.T) {
 	t.Parallel()
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, log.Close()) })
 	c := clustertest.New(t, clustertest.Config{
-		Stores: map[string]string{"s": ""}, DDL: "CREATE TABLE t (id int PRIMARY KEY)",
+		Stores: map[string]string{"s": ""}, DDL: "CREATE TABLE t (id int PRIMARY KEY)", Logger: slog.New(slog.NewTextHandler(log, nil)),
 		Settings: node.Settings{ElectionTimeout: time.Second, LockTimeout: 10 * time.Millisecond},
 	})
 	leader, followers := c.Leader()
@@ -122,6 +129,8 @@ func TestMonitoring(t *testing.T) {
 	})
 
 	t.Run("admin calls at their limit leave the rest alone", func(t *testing.T) {
+		var waiting sync.WaitGroup
+		defer waiting.Wait()
 		for range limits.AdminCalls {
 			conn, err := net.Dial("tcp", leader.Addr)
 			require.NoError(t, err)
@@ -142,12 +151,38 @@ func TestMonitoring(t *testing.T) {
 		awaitPage(t, leader, "/readyz", "ok")
 		_, err := insertRow(t, c, 2)
 		require.NoError(t, err)
+
+		waiting.Go(func() { assert.Equal(t, leader.ID, c.Status().GetLeader()) })
+		require.Eventually(t, func() bool { return leader.Metric("lockstep_refusals_total", "admin") > 2 }, clustertest.Patience, time.Millisecond,
+			"the client tries again")
+	})
+
+	t.Run("scrapes have a limit", func(t *testing.T) {
+		var scrapes sync.WaitGroup
+		defer scrapes.Wait()
+		entered, released := make(chan struct{}), make(chan struct{})
+		defer close(released)
+		slow := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "slow"}, func() float64 {
+			entered <- struct{}{}
+			<-released
+			return 0
+		})
+		require.NoError(t, followers[0].Registry.Register(slow))
+		for range limits.Scrapes {
+			scrapes.Go(func() {
+				status, _ := fetch(t, followers[0], "/metrics")
+				assert.Equal(t, http.StatusOK, status)
+			})
+			<-entered
+		}
+		status, _ := fetch(t, followers[0], "/metrics")
+		require.Equal(t, http.StatusServiceUnavailable, status)
 	})
 
 	t.Run("a blocked transaction shows until its leader is deposed", func(t *testing.T) {
 		c.Stores["s"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
 			if call == clustertest.Promote {
-				return participant.Refuse("the disk is full")
+				return participant.Refuse("the row (private) is not welcome")
 			}
 			proceed()
 			return nil
@@ -175,6 +210,11 @@ func TestMonitoring(t *testing.T) {
 		_, answer = fetch(t, leader, check, "{}")
 		require.Contains(t, answer, "NOT_SERVING")
 		awaitPage(t, leader, "/healthz", "ok")
+
+		logged, err := os.ReadFile(log.Name())
+		require.NoError(t, err)
+		require.Regexp(t, "committed but blocked.* tx="+receipt.ID+" store=s", string(logged))
+		require.NotContains(t, string(logged), "private")
 	})
 }
 
