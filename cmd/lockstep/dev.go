@@ -122,13 +122,15 @@ func (a *app) dev(ctx context.Context, config devcluster.Config, crashAt []coord
 		return err
 	}
 	a.note(`
-The cluster is ready. In another terminal:
+The cluster is ready. Its console is at http://%s/
+
+In another terminal:
 
   export LOCKSTEP_ADDR=%s
   lockstep schema apply %s examples/bank/schema.cql
   lockstep status
 
-Ctrl-C stops it.`, result.Addr, config.Stores[0].Name)
+Ctrl-C stops it.`, cluster.Addrs()[0], result.Addr, config.Stores[0].Name)
 
 	var keepers sync.WaitGroup
 	for _, p := range slices.Concat(cluster.Nodes, cluster.Participants) {

@@ -32,7 +32,7 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("X-Frame-Options", "DENY")
-	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Referrer-Policy", "same-origin")
 	// After an upgrade, old scripts must not meet the new routes.
 	header.Set("Cache-Control", "no-cache")
 	http.ServeFileFS(w, r, static, path.Join("static", file))

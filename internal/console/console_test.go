@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-tx/lockstep/internal/access"
+	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/console"
 )
 
@@ -35,11 +37,18 @@ func TestFilesComeWithTheirPolicy(t *testing.T) {
 
 func TestAFollowerShowsAnOutageAsItUnfolds(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := start(t, true)
 	leader, followers := s.Leader()
 	stop := s.load(2, 20*time.Millisecond)
 	b := browse(t, "http://"+followers[0].Addr)
 
+	b.await("h1", "^This cluster needs a token$")
+	b.enter("a-wrong-token")
+	b.await("#refusal", "does not know that token")
+	assert.Zero(t, evaluate[int](b, "sessionStorage.length"))
+	b.look("token")
+	token := clustertest.Token(access.Read)
+	b.enter(token)
 	b.await("#health", "^All is well "+leader.ID+" leads 3 nodes, 2 stores are up")
 	assert.Contains(t, b.text("#nodes"), leader.ID+" leader "+leader.Addr)
 	assert.Contains(t, b.text("#stores"), "billing up 1 postgres://")
@@ -67,7 +76,7 @@ func TestAFollowerShowsAnOutageAsItUnfolds(t *testing.T) {
 	b.look("degraded")
 
 	followers[1].Stop()
-	b.hasten("#health", "^The cluster has no leader Nothing commits until 2 of 3 voting nodes")
+	b.hasten("#health", "^The cluster has no leader Nothing commits until a majority .* cannot reach n\\d and n\\d")
 	assert.Equal(t, "Not live", b.text("#pulse"))
 	assert.Equal(t, "committed aborted", b.text("#throughput .readings"))
 	assert.Contains(t, b.text("#transactions"), "Not live: as of")
@@ -84,5 +93,13 @@ func TestAFollowerShowsAnOutageAsItUnfolds(t *testing.T) {
 		n.Start()
 	}
 	b.hasten("#pulse", "^Live at")
-	require.Empty(t, b.text(".stale"))
+	assert.Empty(t, b.text(".stale"))
+
+	// The token is in this tab alone, and what it showed goes with it.
+	assert.Equal(t, []string{token}, evaluate[[]string](b, `[sessionStorage, localStorage].flatMap(Object.values).concat(document.cookie || [])`))
+	assert.Zero(t, b.requested(token))
+	evaluate[object](b, `document.getElementById('forget').click()`)
+	b.await("h1", "^This cluster needs a token$")
+	assert.NotContains(t, evaluate[string](b, "document.body.textContent"), "billing")
+	require.Zero(t, evaluate[int](b, "sessionStorage.length"))
 }

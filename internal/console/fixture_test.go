@@ -29,11 +29,12 @@ type site struct {
 	billing *sql.DB
 }
 
-func start(t *testing.T) *site {
+func start(t *testing.T, tokens bool) *site {
 	testenv.Chromium(t) // it may have to be installed
 	url := testenv.Postgres(t)
 	s := &site{t: t, billing: testenv.SQL(t, url), Cluster: clustertest.New(t, clustertest.Config{
 		Stores: map[string]string{"library": "", "billing": url}, DDL: "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint);",
+		Tokens: tokens,
 	})}
 	_, err := s.Wire.ApplyCQL(t.Context(), "library", read(t, "../../examples/library/schema.cql"))
 	require.NoError(t, err)

@@ -22,14 +22,14 @@ import (
 
 func TestModelsImportsAndLongLists(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := start(t, false)
 	b := browse(t, "http://"+s.Nodes[0].Addr)
 	b.await("#imports", "Nothing has been imported")
 	assert.Equal(t, "Author Reader Book", b.text(".entity .strong"))
 	assert.Equal(t, "Writes Rates (stars) Follows", b.text(".relationship .strong"))
 	assert.Equal(t, "one many many many many to many", b.text(".relationship .faint"))
-	assert.Contains(t, b.text(".table text"), "books_by_tag (tag), year, book_id each(tags), year(published), id, title")
-	assert.Contains(t, b.text(".table text"), "ratings (book_id) via Rates id sum(Rates.stars), count()")
+	assert.Contains(t, b.text(".label .table text"), "books_by_tag (tag), year, book_id readers (reader_id) ratings (book_id) via Rates")
+	assert.Contains(t, b.text(".shapes .table text"), "each(tags), year(published), id, title id, email id sum(Rates.stars), count()")
 
 	for i := range limits.ConsoleImports {
 		s.importRows(fmt.Sprint("day-", i), "library.accounts", i, 1)

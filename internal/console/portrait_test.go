@@ -12,7 +12,7 @@ func TestPortrait(t *testing.T) {
 	if *portrait == "" {
 		t.Skip("`make screenshot` runs it")
 	}
-	s := start(t)
+	s := start(t, false)
 	_, followers := s.Leader()
 	s.load(32, 50*time.Millisecond)
 	time.Sleep(30 * time.Second)

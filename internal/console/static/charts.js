@@ -75,6 +75,8 @@ export function chart({ title, note, spell, least, lines }, cluster, staleSince,
       lines.toReversed().map(draw),
       samples.filter((s, i) => i > 0 && samples[i - 1].epoch !== s.epoch).map((s) =>
         [rule(s.time, 'election'), svg('text', { x: x(s.time), y: margin.top - 3, 'text-anchor': 'end' }, 'new leader')]),
+      !samples.some((s) => s[lines[0].field] !== undefined) &&
+        svg('text', { x: x(now - span / 2), y: y(top * 0.75) + 4, 'text-anchor': 'middle' }, 'No commit has been measured in this time'),
       pointed && rule(pointed.time, 'cursor')),
   ];
 }

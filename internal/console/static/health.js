@@ -9,8 +9,8 @@ const slowAfter = 60;
 
 const are = (n) => (n === 1 ? 'is' : 'are');
 const unreachable = (status) => status.nodes.filter((n) => n.role === 'unreachable');
-const voters = (status) => status.nodes;
-const majority = (status) => Math.floor(voters(status).length / 2) + 1;
+const voting = (status) => status.nodes.filter((n) => ['leader', 'follower', 'candidate'].includes(n.role));
+const notes = (nodes) => nodes.filter((n) => n.note).map((n) => `${n.id}: ${n.note}`).join('\n');
 
 function lostContact({ contact, status, statusAt, activityAt, error }) {
   const others = status?.nodes.filter((n) => n.address !== location.host) ?? [];
@@ -32,9 +32,11 @@ function noLeader({ status }) {
   return {
     tone: 'bad',
     title: 'The cluster has no leader',
-    text: `Nothing commits until ${majority(status)} of ${count(voters(status).length, 'voting node')} elect one. ` + (lost.length > 0
-      ? `This node cannot reach ${list(lost)}: start what has stopped, or mend the network. If this node is the one cut off, the others may have a leader.`
-      : 'All nodes answer, so an election should end in a moment.'),
+    text: [
+      'Nothing commits until a majority of the voting nodes elect one. ',
+      lost.length > 0 && `This node cannot reach ${list(lost)}: start what has stopped, or mend the network. If this node is the one cut off, the others may have a leader.`,
+    ],
+    error: notes(status.nodes),
     commands: [['status'], ['doctor']],
   };
 }
@@ -67,12 +69,17 @@ function* outages({ status }) {
   }
   const lost = unreachable(status);
   if (lost.length > 0) {
-    const spare = voters(status).filter((n) => !lost.includes(n)).length - majority(status);
     yield {
       tone: 'warn',
       title: `${lost.length === 1 ? 'Node' : 'Nodes'} ${list(lost.map((n) => n.id))} ${are(lost.length)} unreachable`,
-      text: `Commits go on${spare > 0 ? '' : ', but the loss of one more voting node would stop them'}. Start what has stopped, or replace it.`,
-      commands: [['doctor']],
+      text: `Commits go on${voting(status).length > 2 ? '' : ', but the loss of one more voting node would stop them'}. Start what has stopped, or replace it.`,
+      error: notes(lost), commands: [['doctor']],
+    };
+  }
+  for (const node of status.nodes.filter((n) => ['learner', 'waiting'].includes(n.role))) {
+    yield {
+      tone: 'warn', title: `Node ${node.id} does not vote`, error: notes([node]),
+      commands: [node.role === 'learner' ? ['cluster', 'join', `${node.id}=${node.address}`] : ['doctor']],
     };
   }
 }

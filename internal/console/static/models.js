@@ -30,6 +30,6 @@ export function models({ activity, outlines }, staleSince) {
     return html('section', { class: 'card' },
       heading(`Model of ${store}`, outline && `${count(outline.relationships.length, 'relationship')}, ${count(outline.tables.length, 'table')}`, staleSince),
       backfill && filling(backfill),
-      outline ? [scroller(`Picture of the model of ${store}`, picture(outline)), html('p', { class: 'rest' }, legend)] : empty(errorText(error)));
+      outline ? [html('p', { class: 'legend note' }, legend), scroller(`Picture of the model of ${store}`, picture(outline))] : empty(errorText(error)));
   });
 }

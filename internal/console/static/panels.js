@@ -32,7 +32,7 @@ export function transactions({ activity }, staleSince) {
 export function nodes({ status }, staleSince) {
   const rows = status.nodes.map((n) => [
     html('span', { class: 'name' }, n.id),
-    badge(n.role),
+    [badge(n.role), n.role === 'learner' && html('div', { class: 'note' }, 'has no vote')],
     consoleLink(n),
     html('span', { class: 'figure' }, n.role === 'unreachable' ? '–' : number(n.applied)),
     n.version || '–',

@@ -6,7 +6,7 @@ import { clock, commandLine } from './format.js';
 const tones = {
   good: ['leader', 'up', 'promoted', 'finished'],
   busy: ['staging', 'staged', 'undecided', 'committed', 'running', 'filling'],
-  warn: ['candidate', 'non-voting'],
+  warn: ['candidate', 'learner', 'waiting'],
   bad: ['unreachable', 'down', 'blocked', 'in doubt'],
 };
 

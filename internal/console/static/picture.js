@@ -2,7 +2,7 @@
 // join those lines, and each table is a row across them. So no two edges ever cross,
 // however large the model is.
 
-import { svg } from './dom.js';
+import { html, svg } from './dom.js';
 
 // All text is monospaced, so its width follows from its length.
 const letter = 7.25;
@@ -14,10 +14,12 @@ const nameLetters = 36;
 const boxLetters = 24;
 const nameWidth = nameLetters * letter + 2 * gutter;
 const boxWidth = boxLetters * letter + 2 * pad;
+// What the page has room for.
+const widest = 1280;
 const mostAttributes = 12;
 const hues = 6;
 
-const left = (column) => nameWidth + column * (boxWidth + gutter);
+const left = (column) => 1 + column * (boxWidth + gutter);
 const centre = (column) => left(column) + boxWidth / 2;
 const cut = (text, letters) => (text.length > letters ? `${text.slice(0, letters - 1)}…` : text);
 const tip = (text) => svg('title', {}, text);
@@ -34,7 +36,7 @@ function wrap(items, letters) {
   return lines;
 }
 
-// Each part of the picture has a height, and draws itself from y = 0 down.
+// Each row of the picture has a height, a label and shapes, which it draws from y = 0 down.
 
 function entities(outline) {
   const lines = (e) => Math.min(e.attributes.length, mostAttributes + 1);
@@ -67,8 +69,8 @@ function relationship(r, columns) {
   const [start, end] = loop ? [9, 25] : [21, 21];
   return {
     height: 34,
-    shapes: svg('g', { class: 'relationship' }, tip(`${label}: ${many(r.manyFrom)} ${r.from} to ${many(r.manyTo)} ${r.to}`),
-      text(gutter, 22, 'strong', cut(label, nameLetters)),
+    label: svg('g', { class: 'relationship' }, tip(label), text(gutter, 22, 'strong', cut(label, nameLetters))),
+    shapes: svg('g', { class: 'relationship' }, tip(`${r.name}: ${many(r.manyFrom)} ${r.from} to ${many(r.manyTo)} ${r.to}`),
       svg('path', { class: 'link', d: loop ? `M${from} ${start}h28a8 8 0 0 1 0 16H${to}` : `M${from} ${start}H${to}` }),
       svg('circle', { class: 'end', cx: from, cy: start, r: 3.5 }),
       svg('path', { class: 'end', d: `M${to} ${end}l${-9 * side} -4.5v9z` }),
@@ -91,10 +93,10 @@ function table(t, columns) {
   }).filter((box) => box.copies.length > 0);
   return {
     height: Math.max(notes.length + 1, ...boxes.map((box) => box.lines.length)) * leading + 2.5 * pad,
+    label: svg('g', { class: 'table' }, tip(t.helper ? `${t.name}: ${t.helper}` : t.name),
+      text(gutter, 22, 'strong', [cut(t.name, nameLetters - (tags && tags.length + 1)), tags && svg('tspan', { class: 'tag' }, ` ${tags}`)]),
+      notes.map((line, i) => text(gutter, 22 + (i + 1) * leading, 'faint', line))),
     shapes: svg('g', { class: 'table' },
-      svg('g', {}, tip(t.helper ? `${t.name}: ${t.helper}` : t.name),
-        text(gutter, 22, 'strong', [cut(t.name, nameLetters - (tags && tags.length + 1)), tags && svg('tspan', { class: 'tag' }, ` ${tags}`)]),
-        notes.map((line, i) => text(gutter, 22 + (i + 1) * leading, 'faint', line))),
       boxes.map(({ column, copies, lines, hue }) => svg('g', { class: hue },
         tip(copies.map((c) => `${c.column}: ${c.expression}`).join('\n')),
         svg('rect', { class: 'box', x: left(column), y: 6, width: boxWidth, height: lines.length * leading + pad, rx: 6 }),
@@ -107,7 +109,7 @@ export function picture(outline) {
   const hasOthers = outline.tables.some((t) => t.copies.some((c) => !columns.includes(c.of)));
   const width = left(columns.length + Number(hasOthers));
   const group = (title, parts, last) => (parts.length === 0 ? [] : [
-    { height: 30, shapes: [text(gutter, 22, 'caption', title), last && text(left(columns.length) + pad, 22, 'caption', last)] },
+    { height: 30, label: text(gutter, 22, 'caption', title), shapes: last && text(left(columns.length) + pad, 22, 'caption', last) },
     ...parts.map((part) => ({ ...part, ruled: true })),
   ]);
   const tables = (helpers) => outline.tables.filter((t) => Boolean(t.helper) === helpers).map((t) => table(t, columns));
@@ -119,11 +121,14 @@ export function picture(outline) {
   ];
 
   let height = 1;
-  const rows = parts.map((part) => {
-    const row = svg('g', { transform: `translate(0 ${height})` }, part.ruled && svg('path', { class: 'grid', d: `M0 0H${width}` }), part.shapes);
+  for (const part of parts) {
+    part.top = height;
     height += part.height;
-    return row;
-  });
-  return svg('svg', { class: 'picture', width, height, viewBox: `0 0 ${width} ${height}` },
-    columns.map((_, i) => svg('path', { class: `lifeline hue${i % hues}`, d: `M${centre(i)} 2V${height}` })), rows);
+  }
+  // The labels are a drawing of their own, which stays in sight while a wide model scrolls.
+  const drawing = (field, width, backdrop) => svg('svg', { class: field, width, height, viewBox: `0 0 ${width} ${height}` }, backdrop,
+    parts.map((part) => svg('g', { transform: `translate(0 ${part.top})` }, part.ruled && svg('path', { class: 'grid', d: `M0 0H${width}` }), part[field])));
+  return html('div', { class: nameWidth + width > widest ? 'picture wide' : 'picture' },
+    drawing('label', nameWidth),
+    drawing('shapes', width, columns.map((_, i) => svg('path', { class: `lifeline hue${i % hues}`, d: `M${centre(i)} 2V${height}` }))));
 }
