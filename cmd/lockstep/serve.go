@@ -103,7 +103,7 @@ func serve(ctx context.Context, drain <-chan struct{}, config node.Config, ready
 	if err != nil {
 		return err
 	}
-	config.Logger.Info("serving", "address", config.Listener.Addr().String(), "dir", config.Dir, "version", config.Version)
+	config.Logger.Info("serving", "address", config.Listener.Addr().String(), "dir", config.Dir, "version", config.Version, "console", consoleURL(config))
 	ready()
 	select {
 	case <-ctx.Done():

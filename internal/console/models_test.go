@@ -36,8 +36,8 @@ func TestModelsImportsAndLongLists(t *testing.T) {
 	}
 	s.sql(`CREATE TABLE "` + markup + `" (id int PRIMARY KEY, balance bigint)`)
 	s.importRows(markup+strings.Repeat("x", 300), "billing."+markup, 0, 50)
-	b.hasten("#imports", "These are 20 of 21")
-	assert.Regexp(t, `^`+regexp.QuoteMeta(markup)+`x{300} .* finished .*`+regexp.QuoteMeta(markup)+` promoted 50 rows in billing day-19 `, b.text("#imports tbody"))
+	b.hasten("#imports tbody", `^`+regexp.QuoteMeta(markup)+`x{300} .* finished .*`+regexp.QuoteMeta(markup)+` promoted 50 rows in billing day-19 `)
+	assert.Contains(t, b.text("#imports .rest"), "These are 20 of 21.")
 
 	// At a row a second, this backfill outlasts the test.
 	model := "store: billing\nentities: {Account: {key: [id], attributes: [balance]}}\ntables:\n" +

@@ -38,7 +38,7 @@ export class Cluster {
     } catch (error) {
       if (error.code !== 'unavailable') throw error;
     }
-    const heard = Date.now();
+    let heard = Date.now();
     const changed = this.contact !== 'live' || activity?.epoch !== this.status.epoch || activity.blocked !== this.activity.blocked;
     if (changed || heard - this.statusAt >= statusEvery) {
       this.status = await call('AdminService/Status');
@@ -46,13 +46,15 @@ export class Cluster {
     }
     if (!this.status.leader) {
       this.contact = 'leaderless';
-    } else if (!activity) {
-      this.contact = 'asking'; // an election ended between the two calls
-    } else {
-      this.#remember(activity, heard);
-      await this.#outline(activity.models);
-      this.contact = 'live';
+      return;
     }
+    if (!activity) { // an election ended between the two calls
+      activity = await call('ConsoleService/Activity');
+      heard = Date.now();
+    }
+    await this.#outline(activity.models);
+    this.#remember(activity, heard);
+    this.contact = 'live';
   }
 
   // A leader knows only its own epoch. Ages need no two clocks to agree.

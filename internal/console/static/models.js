@@ -26,7 +26,7 @@ export function models({ activity, outlines }, staleSince) {
       empty('No store has a model. ', html('code', {}, 'lockstep model infer STORE'), ' drafts one from its tables.'));
   }
   return activity.models.map(({ store, backfill }) => {
-    const { outline, error } = outlines.get(store) ?? {};
+    const { outline, error } = outlines.get(store);
     return html('section', { class: 'card' },
       heading(`Model of ${store}`, outline && `${count(outline.relationships.length, 'relationship')}, ${count(outline.tables.length, 'table')}`, staleSince),
       backfill && filling(backfill),
