@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -30,7 +31,7 @@ type node struct {
 
 // ReadClock answers another node's doctor.
 func (d *Doctor) ReadClock() *pb.ReadClockResponse {
-	return &pb.ReadClockResponse{Node: d.config.ID, Now: timestamppb.New(d.config.Now())}
+	return &pb.ReadClockResponse{Node: d.config.ID, Incarnation: d.config.Log.Self().Incarnation, Now: timestamppb.New(d.config.Now())}
 }
 
 // consult gives a peer two tries, since a busy one may miss a ping and lose its connection.
@@ -48,6 +49,9 @@ func (d *Doctor) consult(ctx context.Context, member txlog.Member, peer lockstep
 			if other := response.Msg.GetNode(); other != member.ID {
 				return time.Time{}, fmt.Errorf("node %s answers there", other)
 			}
+			if member.Incarnation != 0 && member.Incarnation != response.Msg.GetIncarnation() {
+				return time.Time{}, errors.New("the node there has another data directory than this member")
+			}
 			return response.Msg.GetNow().AsTime(), nil
 		})
 		if n.failure != nil {
@@ -64,9 +68,14 @@ func (d *Doctor) consult(ctx context.Context, member txlog.Member, peer lockstep
 
 func (d *Doctor) quorum(nodes []node, applied uint64) (findings []checkup.Finding) {
 	leader, led, _ := d.config.Log.Leader()
-	answering, needed := 0, len(nodes)/2+1
+	var voters, answering int
 	for _, n := range nodes {
-		switch {
+		if n.Learner {
+			findings = append(findings, finding(checkup.Warning,
+				fmt.Sprintf("run `lockstep cluster join %s=%s` to its end, or `lockstep cluster remove %[1]s`", n.ID, n.Address), "%s does not vote yet", n.ID)...)
+			continue
+		}
+		switch voters++; {
 		case n.failure != nil:
 			findings = append(findings, finding(checkup.Problem,
 				"start it, or mend the network; if its disk is lost, replace it with `lockstep cluster remove` and `join`",
@@ -80,18 +89,21 @@ func (d *Doctor) quorum(nodes []node, applied uint64) (findings []checkup.Findin
 		}
 		answering++
 	}
-	switch {
+	switch needed := voters/2 + 1; {
+	case d.config.Log.Cluster() == 0:
+		return append(finding(checkup.Problem, "`lockstep status` says what it waits for",
+			"%s has yet to found or join a cluster, and so knows of no store to check", d.config.ID), findings...)
 	case !led && answering < needed:
 		return append(finding(checkup.Problem, "start those that are down; if they are lost for good, see `lockstep cluster recover --help`",
-			"there is no leader, so nothing can commit: that takes %d of the %d nodes, and %d can be reached", needed, len(nodes), answering), findings...)
+			"%s knows of no leader: one takes %d of the %d nodes, and %d can be reached", d.config.ID, needed, voters, answering), findings...)
 	case !led:
 		return append(finding(checkup.Problem, "if that lasts, see the nodes' logs, and raise --election-timeout on a slow network or disk",
-			"there is no leader, so nothing can commit, though %d of the %d nodes can be reached", answering, len(nodes)), findings...)
-	case needed == len(nodes):
+			"%s knows of no leader, though %d of the %d nodes can be reached", d.config.ID, answering, voters), findings...)
+	case needed == voters:
 		findings = append(findings, finding(checkup.Warning, "run three, with `lockstep cluster join`",
-			"a cluster of %s stops when any is down", count(len(nodes), "node"))...)
+			"a cluster of %s stops when any is down", count(voters, "node"))...)
 	}
-	return orPassed(findings, "%s leads, and all %d nodes keep up", leader.ID, len(nodes))
+	return orPassed(findings, "%s leads, and all %d nodes keep up", leader.ID, voters)
 }
 
 func versions(nodes []node) []checkup.Finding {
@@ -111,7 +123,7 @@ func versions(nodes []node) []checkup.Finding {
 	return finding(checkup.OK, "", "%s", strings.Join(parts, ""))
 }
 
-func transactions(leader Leader) []checkup.Finding {
+func transactions(leader Leader) (findings []checkup.Finding) {
 	if leader == nil {
 		return finding(checkup.Unchecked, "", "only a leader knows which are blocked")
 	}
@@ -119,15 +131,17 @@ func transactions(leader Leader) []checkup.Finding {
 	if err != nil {
 		return finding(checkup.Unchecked, "", "%v", err)
 	}
-	var blocked []string
+	ids := map[string][]string{}
 	for _, t := range unfinished {
-		if t.GetState() == "blocked" {
-			blocked = append(blocked, t.GetId())
-		}
+		ids[t.GetState()] = append(ids[t.GetState()], t.GetId())
 	}
-	if len(blocked) > 0 {
-		return finding(checkup.Problem, "`lockstep tx show "+blocked[0]+"` gives the store's reason for the oldest, which goes on once that is mended",
+	if blocked := ids["blocked"]; len(blocked) > 0 {
+		findings = finding(checkup.Problem, "`lockstep tx show "+blocked[0]+"` gives the store's reason for the oldest, which goes on once that is mended",
 			"%s cannot be promoted", count(len(blocked), "committed transaction"))
 	}
-	return finding(checkup.OK, "", "none is blocked")
+	if doubtful := ids["in doubt"]; len(doubtful) > 0 {
+		findings = append(findings, finding(checkup.Problem, "`lockstep tx settle --all --dry-run` shows what the evidence decides",
+			"a recovery has left %s in doubt, with locks held", count(len(doubtful), "transaction"))...)
+	}
+	return orPassed(findings, "none is blocked or in doubt")
 }

@@ -90,7 +90,11 @@ func (d *Doctor) Diagnose(ctx context.Context, peers Peers, leader Leader) (*pb.
 	for _, store := range stores {
 		findings = append(findings, d.sumUp(store.Name, nodes)...)
 	}
-	return &pb.Diagnosis{Node: d.config.ID, Findings: findings}, ctx.Err()
+	diagnosis := &pb.Diagnosis{Node: d.config.ID, Findings: findings}
+	if cluster := d.config.Log.Cluster(); cluster != 0 {
+		diagnosis.Cluster = fmt.Sprintf("%016x", cluster)
+	}
+	return diagnosis, ctx.Err()
 }
 
 // about gives findings their subject.

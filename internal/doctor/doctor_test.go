@@ -93,19 +93,27 @@ func TestNodesThatAreDownOrLackASecret(t *testing.T) {
 	down := "problem quorum: n. gets no answer from n. at 127"
 	expect(t, diagnose(t, c.Wire), down, "unchecked clock: no clock was read on "+followers[0].ID, "unchecked reach: it was not tried from "+followers[0].ID)
 
+	// With a wiped disk it answers, and is no more use.
+	followers[0].Wipe()
+	followers[0].Start()
+	wiped := "problem quorum: n. gets no answer from n. .* another data directory"
+	expect(t, diagnose(t, c.Wire), wiped, "unchecked clock", "unchecked reach")
+
 	// The store's checks are still made, by the one node that is left.
 	leader.Stop()
-	impatient, err := wire.NewClient(c.Addrs(), time.Millisecond, wire.DialTCP)
+	impatient, err := wire.NewClient([]string{followers[0].Addr, leader.Addr, followers[1].Addr}, time.Millisecond, wire.DialTCP)
 	require.NoError(t, err)
 	defer impatient.Close()
 	findings := diagnose(t, impatient)
-	expect(t, findings, "problem quorum: there is no leader, .* 2 of the 3 nodes, and 1 can be reached", down, down,
+	expect(t, findings, "problem quorum: n. knows of no leader: .* 2 of the 3 nodes, and 1 can be reached", down, down,
 		"unchecked clock", "unchecked transactions", "unchecked reach")
 	require.Equal(t, "ok staging: nothing is left over", line(findings[len(findings)-1]))
 
 	followers[1].Stop()
+	expect(t, diagnose(t, impatient), "problem quorum: n. has yet to found or join", down, down, "unchecked clock", "unchecked transactions")
+	followers[0].Stop()
 	_, err = impatient.Diagnose(t.Context())
-	require.ErrorContains(t, err, "no node can be reached")
+	require.ErrorContains(t, err, followers[1].Addr+": ", "it says what became of each node")
 }
 
 func TestAStoreThatCannotPromoteOrSweep(t *testing.T) {

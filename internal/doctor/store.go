@@ -22,7 +22,7 @@ func (d *Doctor) Examine(ctx context.Context, request *pb.ExamineRequest) *pb.Ex
 // examine may leave out staging, which is the same from every node, and slow to list.
 func (d *Doctor) examine(ctx context.Context, stores []txlog.Store, staging bool) *pb.Examination {
 	leader, _, _ := d.config.Log.Leader()
-	e := &pb.Examination{Node: d.config.ID, Version: d.config.Version, Leader: leader.ID, Applied: d.config.Log.Applied()}
+	e := &pb.Examination{Version: d.config.Version, Leader: leader.ID, Applied: d.config.Log.Applied()}
 	var visits sync.WaitGroup
 	for _, entry := range stores {
 		report := &pb.Examination_Store{Name: entry.Name}

@@ -9,6 +9,7 @@ import (
 )
 
 // Diagnose has the leader make the doctor's checks, or failing that any node that answers.
+// One that is in no cluster knows the least, and is the last resort.
 func (c *Client) Diagnose(ctx context.Context) (diagnosis *pb.Diagnosis, _ error) {
 	ask := func(n node) error {
 		response, err := n.doctor.Diagnose(ctx, connect.NewRequest(&pb.DiagnoseRequest{}))
@@ -19,7 +20,7 @@ func (c *Client) Diagnose(ctx context.Context) (diagnosis *pb.Diagnosis, _ error
 	}
 	err := c.onLeader(ctx, ask)
 	for _, n := range c.known() {
-		if err != nil && ask(n) == nil {
+		if diagnosis.GetCluster() == "" && ask(n) == nil {
 			err = nil
 		}
 	}

@@ -141,8 +141,10 @@ func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
 type Diagnosis struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node that made it.
-	Node          string     `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Findings      []*Finding `protobuf:"bytes,2,rep,name=findings,proto3" json:"findings,omitempty"`
+	Node     string     `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Findings []*Finding `protobuf:"bytes,2,rep,name=findings,proto3" json:"findings,omitempty"`
+	// Empty if that node has yet to found or join one.
+	Cluster       string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +191,13 @@ func (x *Diagnosis) GetFindings() []*Finding {
 		return x.Findings
 	}
 	return nil
+}
+
+func (x *Diagnosis) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
 }
 
 type ExamineRequest struct {
@@ -238,12 +247,11 @@ func (x *ExamineRequest) GetApplied() uint64 {
 
 type Examination struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
-	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The node that it follows or is, or empty.
-	Leader        string               `protobuf:"bytes,3,opt,name=leader,proto3" json:"leader,omitempty"`
-	Applied       uint64               `protobuf:"varint,4,opt,name=applied,proto3" json:"applied,omitempty"`
-	Stores        []*Examination_Store `protobuf:"bytes,5,rep,name=stores,proto3" json:"stores,omitempty"`
+	Leader        string               `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
+	Applied       uint64               `protobuf:"varint,3,opt,name=applied,proto3" json:"applied,omitempty"`
+	Stores        []*Examination_Store `protobuf:"bytes,4,rep,name=stores,proto3" json:"stores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -276,13 +284,6 @@ func (x *Examination) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Examination.ProtoReflect.Descriptor instead.
 func (*Examination) Descriptor() ([]byte, []int) {
 	return file_lockstep_v1_doctor_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Examination) GetNode() string {
-	if x != nil {
-		return x.Node
-	}
-	return ""
 }
 
 func (x *Examination) GetVersion() string {
@@ -350,9 +351,11 @@ func (*ReadClockRequest) Descriptor() ([]byte, []int) {
 }
 
 type ReadClockResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Now           *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Now   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	// Tells one data directory of the node from another.
+	Incarnation   uint64 `protobuf:"varint,3,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +402,13 @@ func (x *ReadClockResponse) GetNow() *timestamppb.Timestamp {
 		return x.Now
 	}
 	return nil
+}
+
+func (x *ReadClockResponse) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
 }
 
 // Offset bounds how far another clock is ahead of the node's.
@@ -534,18 +544,18 @@ const file_lockstep_v1_doctor_proto_rawDesc = "" +
 	"\x05store\x18\x03 \x01(\tR\x05store\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x16\n" +
 	"\x06remedy\x18\x05 \x01(\tR\x06remedy\"\x11\n" +
-	"\x0fDiagnoseRequest\"Q\n" +
+	"\x0fDiagnoseRequest\"k\n" +
 	"\tDiagnosis\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x120\n" +
-	"\bfindings\x18\x02 \x03(\v2\x14.lockstep.v1.FindingR\bfindings\"*\n" +
+	"\bfindings\x18\x02 \x03(\v2\x14.lockstep.v1.FindingR\bfindings\x12\x18\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\"*\n" +
 	"\x0eExamineRequest\x12\x18\n" +
-	"\aapplied\x18\x01 \x01(\x04R\aapplied\"\xac\x03\n" +
-	"\vExamination\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
-	"\x06leader\x18\x03 \x01(\tR\x06leader\x12\x18\n" +
-	"\aapplied\x18\x04 \x01(\x04R\aapplied\x126\n" +
-	"\x06stores\x18\x05 \x03(\v2\x1e.lockstep.v1.Examination.StoreR\x06stores\x1ah\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\"\x98\x03\n" +
+	"\vExamination\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
+	"\aapplied\x18\x03 \x01(\x04R\aapplied\x126\n" +
+	"\x06stores\x18\x04 \x03(\v2\x1e.lockstep.v1.Examination.StoreR\x06stores\x1ah\n" +
 	"\x06Offset\x12/\n" +
 	"\x05least\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05least\x12-\n" +
 	"\x04most\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04most\x1a\x9a\x01\n" +
@@ -554,10 +564,11 @@ const file_lockstep_v1_doctor_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x125\n" +
 	"\x05clock\x18\x03 \x01(\v2\x1f.lockstep.v1.Examination.OffsetR\x05clock\x120\n" +
 	"\bfindings\x18\x04 \x03(\v2\x14.lockstep.v1.FindingR\bfindings\"\x12\n" +
-	"\x10ReadClockRequest\"U\n" +
+	"\x10ReadClockRequest\"w\n" +
 	"\x11ReadClockResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12,\n" +
-	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now2\xdf\x01\n" +
+	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12 \n" +
+	"\vincarnation\x18\x03 \x01(\x04R\vincarnation2\xdf\x01\n" +
 	"\rDoctorService\x12@\n" +
 	"\bDiagnose\x12\x1c.lockstep.v1.DiagnoseRequest\x1a\x16.lockstep.v1.Diagnosis\x12@\n" +
 	"\aExamine\x12\x1b.lockstep.v1.ExamineRequest\x1a\x18.lockstep.v1.Examination\x12J\n" +
