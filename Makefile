@@ -11,10 +11,17 @@ BULK := Test(AdoptionOfKillrVideo|AnImportEndsWhole|OtherTablesTakeCommits|Catal
 BULK_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(BULK)' .)))
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz
 
-.PHONY: build python test test-real test-simulated lint bench paper mutants oracle soak fuzz generate browser screenshot servers servers-stop
+.PHONY: build dist test-install python test test-real test-simulated lint bench paper mutants oracle soak fuzz generate browser screenshot servers servers-stop
 
 build:
 	go build -o lockstep ./cmd/lockstep
+
+dist:
+	scripts/dist.sh
+
+test-install:
+	PLATFORMS=$${PLATFORMS:-$$(go env GOOS)/$$(go env GOARCH)} scripts/dist.sh
+	scripts/test-install.sh
 
 # What has no clock to race takes the time in which the other tests wait for elections.
 test:
