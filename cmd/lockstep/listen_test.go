@@ -40,7 +40,7 @@ func TestOffLoopbackNeedsTLSAndTokens(t *testing.T) {
 			var log strings.Builder
 			err := c.port.permit(&net.TCPAddr{IP: net.ParseIP(host), Port: 7400}, c.guard, slog.New(slog.NewTextHandler(&log, nil)))
 			if local || c.lacks == "" {
-				assert.NoError(t, err, host)
+				require.NoError(t, err, host)
 			} else {
 				assert.Regexp(t, c.lacks, err, host)
 			}

@@ -33,6 +33,7 @@ func TestStorePasswordsAppearNowhere(t *testing.T) {
 		return r
 	}
 
+	cataloged := false
 	for scheme, fresh := range map[string]func(testing.TB) string{"cassandra": testenv.Cassandra, "postgres": testenv.Postgres, "mysql": testenv.MySQL} {
 		literal := fmt.Sprintf("%s://app:%s@%s/shop", scheme, password, nobody)
 		for _, line := range []string{
@@ -57,6 +58,7 @@ func TestStorePasswordsAppearNowhere(t *testing.T) {
 				for _, line := range []string{"store list", "status --json"} {
 					try(t, "%s", line).require(t, 0, "${LOCKSTEP_SECRET_A}")
 				}
+				cataloged = true
 				try(t, "doctor")
 				try(t, "store remove s").require(t, 0)
 			}
@@ -64,15 +66,20 @@ func TestStorePasswordsAppearNowhere(t *testing.T) {
 	}
 
 	stop()
-	var written strings.Builder
+	found := map[string][]string{}
 	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		data, err := os.ReadFile(path)
-		assert.False(t, strings.Contains(string(data), "hunter2"), path)
-		written.Write(data)
+		for _, text := range []string{"hunter2", "serving", "${LOCKSTEP_SECRET_A}"} {
+			if strings.Contains(string(data), text) {
+				found[text] = append(found[text], filepath.Base(path))
+			}
+		}
 		return err
 	}))
-	require.True(t, strings.Contains(written.String(), "serving"), "the log was not searched")
+	assert.Empty(t, found["hunter2"])
+	assert.Contains(t, found["serving"], "log")
+	assert.Equal(t, cataloged, found["${LOCKSTEP_SECRET_A}"] != nil, "the Raft log was searched")
 }
