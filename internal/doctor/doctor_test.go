@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-tx/lockstep/internal/checkup"
@@ -48,8 +47,9 @@ func TestABusyClusterIsHealthyUntilItsClocksDrift(t *testing.T) {
 	for id := range 8 {
 		clients.Go(func() {
 			for !done.Load() {
-				_, err := put(t.Context(), c, id)
-				assert.NoError(t, err)
+				if _, err := put(t.Context(), c, id); err != nil {
+					t.Error(err)
+				}
 				commits.Add(1)
 			}
 		})

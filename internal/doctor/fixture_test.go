@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"database/sql"
+	"flag"
 	"fmt"
 	"regexp"
 	"strings"
@@ -15,6 +16,14 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
+
+// The tests mostly wait, for a server to start or for a leftover to stay.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 const accounts = "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint);"
 
