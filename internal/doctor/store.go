@@ -104,7 +104,7 @@ func (d *Doctor) sumUp(store string, nodes []node) []*pb.Finding {
 	}
 	return slices.Concat(findings,
 		about(store, checkClock, orPassed(append(skews(visitors), agree(checkClock, visitors)...), "it agrees with the nodes to within %s", mostSkew)),
-		about(store, checkDurability, orPassed(agree(checkDurability, visitors), "a write is on disk before it is acknowledged")),
+		about(store, checkDurability, orPassed(agree(checkDurability, visitors), "no setting puts an acknowledged write at risk")),
 		about(store, checkPrivileges, orPassed(agree(checkPrivileges, visitors), "the user may read and write every table that it sees")),
 		about(store, checkStaging, staging),
 	)
