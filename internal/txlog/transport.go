@@ -91,11 +91,12 @@ func (l *Log) dial(ctx context.Context, member Member) (net.Conn, error) {
 }
 
 // raftLogger passes on Raft's warnings, but for those that repeat several times
-// a second while a peer is down. A failed heartbeat says the same, more slowly.
+// a second while a peer is down. A failed heartbeat says the same, more slowly. And a
+// node that waits for its cluster has a better word for it than Raft.
 func raftLogger(ctx context.Context, logger *slog.Logger) hclog.Logger {
 	repeating := []string{
 		"failed to contact", "failed to make requestVote RPC", "failed to appendEntries to",
-		"Election timeout reached, restarting election",
+		"Election timeout reached, restarting election", "no known peers, aborting election",
 	}
 	return hclog.New(&hclog.LoggerOptions{
 		Name: "raft", Level: hclog.Warn, DisableTime: true,

@@ -109,7 +109,7 @@ func leaderless(status *pb.StatusResponse) error {
 	voters := 0
 	for _, n := range status.GetNodes() {
 		if n.GetRole() == "waiting" && status.GetCluster() == "" {
-			return problem.New(problem.NoLeader, "the node that answered belongs to no cluster yet")
+			return problem.New(problem.NoLeader, "the node that answered belongs to no cluster yet, and its log says why")
 		}
 		if n.GetRole() != "learner" {
 			voters++
@@ -126,7 +126,11 @@ func (c *Client) anyStatus(ctx context.Context) (status *pb.StatusResponse) {
 	var calls sync.WaitGroup
 	for _, node := range c.known() {
 		calls.Go(func() {
-			if response, err := node.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{})); err == nil {
+			response, err := node.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
+			if connect.IsWireError(err) { // it may have lost its leader during the call
+				response, err = node.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
+			}
+			if err == nil {
 				first.Do(func() { status = response.Msg })
 				cancel()
 			}
