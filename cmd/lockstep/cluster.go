@@ -11,8 +11,8 @@ import (
 )
 
 func (a *app) clusterCommand() *cobra.Command {
-	return parent("cluster", "Change the members of the cluster",
-		a.joinCommand(), a.removeCommand(), a.transferCommand(),
+	return parent("cluster", "Change the members of the cluster, back it up and recover it",
+		a.joinCommand(), a.removeCommand(), a.transferCommand(), a.backupCommand(), a.recoverCommand(),
 	)
 }
 

@@ -43,6 +43,8 @@ func judge(outcome *pb.Outcome, err error) (*outcomeJSON, error) {
 	case outcome.GetState() == pb.Outcome_STATE_ABORTED:
 		result.Outcome = "aborted"
 		err = fmt.Errorf("%s\nThe transaction aborted, and changed nothing", result.Error)
+	case result.Reason == "abandoned" || result.Reason == "in_doubt":
+		err = &exitError{errors.New("committed, but " + result.Error), exitUnpromoted}
 	case !result.Promoted:
 		err = notPromoted(result.ID, result.Error)
 	}
@@ -73,5 +75,5 @@ func (a *app) reportOutcome(outcome *pb.Outcome, err error) error {
 }
 
 func notPromoted(id, cause string) error {
-	return &exitError{fmt.Errorf("committed, but not promoted yet: %s\nThe cluster keeps trying; see `lockstep tx show %s`", cause, id), exitUnpromoted}
+	return &exitError{fmt.Errorf("committed, but not promoted yet: %s\nThe cluster keeps trying; see `lockstep tx show %s`, and if it can never succeed `lockstep tx abandon --help`", cause, id), exitUnpromoted}
 }

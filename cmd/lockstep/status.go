@@ -25,6 +25,9 @@ type statusJSON struct {
 	Unfinished uint32      `json:"unfinished"`
 	Blocked    uint32      `json:"blocked"`
 	Locks      uint32      `json:"locks"`
+	// After a recovery, InDoubt counts some of the unfinished, and Unsurveyed names the stores that may hold more.
+	InDoubt    uint32   `json:"in_doubt,omitempty"`
+	Unsurveyed []string `json:"unsurveyed,omitempty"`
 	// Backfills holds those that are unfinished.
 	Backfills []*backfillJSON `json:"backfills,omitempty"`
 }
@@ -65,7 +68,7 @@ func (a *app) status(ctx context.Context, _ []string) error {
 	}
 	status := statusJSON{
 		Cluster: s.GetCluster(), Leader: s.GetLeader(), Epoch: s.GetEpoch(), Stores: each(s.GetStores(), newStoreJSON),
-		Unfinished: s.GetUnfinished(), Blocked: s.GetBlocked(), Locks: s.GetLocks(),
+		Unfinished: s.GetUnfinished(), Blocked: s.GetBlocked(), Locks: s.GetLocks(), InDoubt: s.GetInDoubt(), Unsurveyed: s.GetUnsurveyed(),
 		Nodes: each(s.GetNodes(), func(n *pb.Node) nodeJSON {
 			return nodeJSON{n.GetId(), n.GetAddress(), n.GetRole(), n.GetApplied(), n.GetVersion(), n.GetNote()}
 		}),
@@ -91,6 +94,12 @@ func (a *app) printStatus(s statusJSON) error {
 		summary = "leader: none" // and only a leader knows the rest
 	case s.Blocked > 0:
 		summary += ": see `lockstep tx list`"
+	}
+	if s.InDoubt > 0 {
+		summary += fmt.Sprintf("\nin doubt: %d: see `lockstep tx settle --all --dry-run`", s.InDoubt)
+	}
+	for _, store := range s.Unsurveyed {
+		summary += "\nnot surveyed: store " + inline(store) + " cannot be used until it has answered what the lost cluster left there"
 	}
 	for _, b := range s.Backfills {
 		summary += "\nbackfill: " + b.String()

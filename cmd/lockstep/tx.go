@@ -19,6 +19,7 @@ type transactionJSON struct {
 	ID      string       `json:"id"`
 	State   string       `json:"state"`
 	Reason  string       `json:"reason,omitempty"`
+	Advice  string       `json:"advice,omitempty"`
 	Attempt string       `json:"attempt,omitempty"`
 	Started time.Time    `json:"started,omitzero"`
 	Locks   uint32       `json:"locks,omitempty"`
@@ -34,7 +35,7 @@ type branchJSON struct {
 
 func newTransactionJSON(t *pb.Transaction) transactionJSON {
 	result := transactionJSON{
-		ID: t.GetId(), State: t.GetState(), Reason: t.GetReason(), Attempt: t.GetAttempt(), Locks: t.GetLocks(),
+		ID: t.GetId(), State: t.GetState(), Reason: t.GetReason(), Advice: t.GetAdvice(), Attempt: t.GetAttempt(), Locks: t.GetLocks(),
 		Stores: each(t.GetBranches(), func(b *pb.Transaction_Branch) branchJSON {
 			return branchJSON{b.GetStore(), b.GetState(), b.GetFailures(), b.GetError()}
 		}),
@@ -47,6 +48,23 @@ func newTransactionJSON(t *pb.Transaction) transactionJSON {
 
 func (t transactionJSON) firstError() string {
 	return cmp.Or(each(t.Stores, func(b branchJSON) string { return b.Error })...)
+}
+
+// next returns what the operator can do about a transaction that does not end by itself.
+func (t transactionJSON) next() string {
+	for _, b := range t.Stores {
+		if b.State == "blocked" {
+			return fmt.Sprintf("mend the store, or as a last resort `lockstep tx abandon %s --store %s --dump FILE`", t.ID, b.Name)
+		}
+	}
+	switch t.Advice {
+	case "commit", "discard":
+		return fmt.Sprintf("the evidence says to %s it, which `lockstep tx settle --all` does", t.Advice)
+	case "choose":
+		return fmt.Sprintf("choose with `lockstep tx settle %s commit` or `discard`", t.ID)
+	default:
+		return ""
+	}
 }
 
 func (a *app) txCommand() *cobra.Command {
@@ -82,7 +100,8 @@ The exit status is 4 if it is still blocked.`,
 			Example: "  lockstep tx retry " + exampleID,
 			Args:    takesID,
 			RunE:    a.action(a.retryTransaction),
-		})
+		},
+		a.abandonCommand(), a.settleCommand())
 }
 
 func (a *app) listTransactions(ctx context.Context, _ []string) error {
@@ -98,7 +117,7 @@ func (a *app) listTransactions(ctx context.Context, _ []string) error {
 		rows := [][]string{{"ID", "STATE", "AGE", "STORES"}}
 		for _, t := range transactions {
 			stores := strings.Join(each(t.Stores, func(b branchJSON) string { return b.Name }), ",")
-			rows = append(rows, []string{t.ID, t.State, time.Since(t.Started).Round(time.Second).String(), stores, t.firstError()})
+			rows = append(rows, []string{t.ID, t.State, time.Since(t.Started).Round(time.Second).String(), stores, cmp.Or(t.firstError(), t.Advice)})
 		}
 		return a.table(rows)
 	})
@@ -132,6 +151,8 @@ func (a *app) retryTransaction(ctx context.Context, args []string) error {
 	switch t.State {
 	case "finished":
 		return nil
+	case "in doubt":
+		return fmt.Errorf("transaction %s is in doubt: see `lockstep tx settle --help`", t.ID)
 	case "blocked", "committed":
 		return notPromoted(t.ID, cmp.Or(t.firstError(), "it is under way"))
 	default:
@@ -145,8 +166,9 @@ var stateMeanings = map[string]string{
 	"committed": "it is being promoted",
 	"blocked":   "it is committed, and keeps its locks until every store has promoted it",
 	"finished":  "it is committed and promoted",
+	"abandoned": "it is committed, but an operator gave up its writes in at least one store",
 	"duplicate": "it did nothing, because another had committed under its key",
-	"expired":   "it is older than the outcomes kept, and may have committed",
+	"expired":   "its outcome is no longer kept, and it may have committed",
 }
 
 func (a *app) printTransaction(t transactionJSON) error {
@@ -161,6 +183,9 @@ func (a *app) printTransaction(t transactionJSON) error {
 				b.State += " after " + count(b.Failures, "failure") + ": " + b.Error
 			}
 			rows = append(rows, []string{"store " + b.Name, b.State})
+		}
+		if next := t.next(); next != "" {
+			rows = append(rows, []string{"next", next})
 		}
 		return a.table(rows)
 	})

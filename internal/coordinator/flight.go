@@ -47,6 +47,8 @@ const (
 	staged   branchState = "staged"
 	blocked  branchState = "blocked"
 	promoted branchState = "promoted"
+	// abandoned is final, whatever a promotion under way comes to.
+	abandoned branchState = "abandoned"
 )
 
 // board returns the flight of an id, and whether this call made it.
@@ -56,9 +58,13 @@ func (l *Leader) board(id txid.ID) (f *flight, first bool) {
 	if f = l.flights[id]; f != nil {
 		return f, false
 	}
-	f = &flight{id: id, decided: make(chan struct{}), stuck: make(chan struct{}), landed: make(chan struct{})}
+	f = newFlight(id)
 	l.flights[id] = f
 	return f, true
+}
+
+func newFlight(id txid.ID) *flight {
+	return &flight{id: id, decided: make(chan struct{}), stuck: make(chan struct{}), landed: make(chan struct{})}
 }
 
 func (l *Leader) flight(id txid.ID) *flight {
@@ -70,7 +76,9 @@ func (l *Leader) flight(id txid.ID) *flight {
 // land ends a flight that has been promoted, or has nothing to promote.
 func (l *Leader) land(f *flight) {
 	l.mu.Lock()
-	delete(l.flights, f.id)
+	if l.flights[f.id] == f {
+		delete(l.flights, f.id)
+	}
 	l.mu.Unlock()
 	close(f.landed)
 }
@@ -84,7 +92,11 @@ func (f *flight) track(branches []txlog.Branch) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, b := range branches {
-		f.branches = append(f.branches, &branch{Branch: b, state: staging, hurry: make(chan chan struct{})})
+		state := staging
+		if b.Abandoned {
+			state = abandoned
+		}
+		f.branches = append(f.branches, &branch{Branch: b, state: state, hurry: make(chan chan struct{})})
 	}
 }
 
@@ -114,15 +126,40 @@ func (f *flight) eachBranch(work func(*branch)) {
 func (f *flight) advance(b *branch, state branchState) (wasBlocked bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	wasBlocked = b.state == blocked
-	b.state, b.cause = state, nil
+	if wasBlocked = b.state == blocked; b.state != abandoned {
+		b.state, b.cause = state, nil
+	}
 	return wasBlocked
+}
+
+// abandon ends the promotion in one store, after the try that is under way.
+func (f *flight) abandon(store string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.branches {
+		if b.Store == store {
+			b.state, b.cause = abandoned, nil
+			select {
+			case b.hurry <- make(chan struct{}):
+			default:
+			}
+		}
+	}
+}
+
+func (f *flight) hasAbandoned(b *branch) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return b.state == abandoned
 }
 
 // fail records a failed promotion, and reports whether it is the one that blocks the branch.
 func (f *flight) fail(b *branch, cause *problem.Error, block bool) (newlyBlocked bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if b.state == abandoned {
+		return false
+	}
 	b.cause = cause
 	b.failures++
 	if !block {

@@ -11,8 +11,8 @@ const probeInterval = 2 * time.Second
 
 // figures is how a leader stands at one moment. A node that does not lead has the zero value.
 type figures struct {
-	leading, unfinished, blocked, oldest, locks, waiters, load float64
-	stores                                                     map[string]storeFigures
+	leading, unfinished, blocked, inDoubt, oldest, locks, waiters, load float64
+	stores                                                              map[string]storeFigures
 }
 
 type storeFigures struct{ up, behind, blocked, load float64 }
@@ -20,7 +20,7 @@ type storeFigures struct{ up, behind, blocked, load float64 }
 func (l *Leader) figures() figures {
 	f := figures{
 		leading: 1, locks: float64(l.locks.Len()), waiters: float64(l.waiters.Load()),
-		load: float64(l.load.Load()), stores: map[string]storeFigures{},
+		load: float64(l.load.Load()), inDoubt: float64(l.estate.count()), stores: map[string]storeFigures{},
 	}
 	blockedIn := map[string]float64{}
 	now := l.config.Now()
@@ -66,6 +66,7 @@ func (c *Coordinator) Collect(metrics chan<- prometheus.Metric) {
 	gauge("lockstep_leader", "1 if this node is the leader, and in office.", f.leading)
 	gauge("lockstep_unfinished_transactions", "Transactions that are undecided, or committed and not finished.", f.unfinished)
 	gauge("lockstep_blocked_transactions", "Committed transactions that a store does not take.", f.blocked)
+	gauge("lockstep_in_doubt_transactions", "Transactions that a lost cluster left, and that are not settled.", f.inDoubt)
 	gauge("lockstep_oldest_unfinished_seconds", "The age of the oldest unfinished transaction.", f.oldest)
 	gauge("lockstep_locks", "Locks that are held or awaited.", f.locks)
 	gauge("lockstep_lock_waiters", "Requests that are waiting for locks.", f.waiters)

@@ -142,8 +142,11 @@ func (i *importing) context() txlog.Context {
 
 func (i *importing) stage(c txlog.Context, d *txlog.Decision) error {
 	l, f := i.leader, i.flight
+	label := i.label(c, d)
+	label.Import = true
+	encoded := label.Encode()
 	chunks, err := i.load.Load().Stage(l.ctx, c.Attempt, func(ctx context.Context, store string, chunk participant.Chunk) ([]participant.Violation, error) {
-		return l.prepare(ctx, i.stores.byName[store], chunk)
+		return l.prepare(ctx, i.stores.byName[store], chunk, encoded)
 	})
 	if err = cmp.Or(err, i.closeLoad()); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/problem"
+	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -28,10 +29,14 @@ func (l *Leader) Status(ctx context.Context, status *pb.StatusResponse) error {
 	}
 	status.Epoch, status.Locks, status.Unfinished = l.epoch.Number(), uint32(l.locks.Len()), uint32(len(transactions))
 	for _, t := range transactions {
-		if t.GetState() == string(blocked) {
+		switch t.GetState() {
+		case string(blocked):
 			status.Blocked++
+		case inDoubt:
+			status.InDoubt++
 		}
 	}
+	_, status.Unsurveyed = l.estate.judge(nil)
 
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -58,7 +63,7 @@ func (l *Leader) Transactions() ([]*pb.Transaction, error) {
 	if err := l.epoch.Confirm(); err != nil {
 		return nil, err
 	}
-	return codec.Each(l.config.Log.Unfinished(), l.report), nil
+	return append(l.doubtful(nil), codec.Each(l.config.Log.Unfinished(), l.report)...), nil
 }
 
 func (l *Leader) report(c txlog.Context) *pb.Transaction {
@@ -93,12 +98,21 @@ func (l *Leader) Show(text string) (*pb.Transaction, error) {
 	if err := l.epoch.Confirm(); err != nil {
 		return nil, err
 	}
+	return l.show(id), nil
+}
+
+func (l *Leader) show(id txid.ID) *pb.Transaction {
+	if l.estate.doubts(id) {
+		if attempts := l.doubtful(&id); len(attempts) > 0 {
+			return attempts[len(attempts)-1]
+		}
+	}
 	verdict := l.config.Log.Lookup(id)
 	unfinished := l.config.Log.Unfinished()
 	if i := slices.IndexFunc(unfinished, func(c txlog.Context) bool { return c.ID == id }); i >= 0 {
-		return l.report(unfinished[i]), nil
+		return l.report(unfinished[i])
 	}
-	if verdict.State == txlog.Undecided { // it has ended since
+	if verdict.State == txlog.Undecided || !verdict.Finished() { // it has ended since
 		verdict = l.config.Log.Lookup(id)
 	}
 	t := &pb.Transaction{Id: id.String(), State: map[txlog.State]string{
@@ -107,8 +121,10 @@ func (l *Leader) Show(text string) (*pb.Transaction, error) {
 	}[verdict.State]}
 	if verdict.State == txlog.Aborted {
 		t.Reason = problem.Of(verdict.Reason).Message
+	} else if verdict.Partial {
+		t.State = string(abandoned)
 	}
-	return t, nil
+	return t
 }
 
 // Retry has each blocked branch of a transaction try again now, and reports the

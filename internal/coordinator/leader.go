@@ -38,6 +38,7 @@ type Leader struct {
 	// load is that of all requests, and waiters counts those that wait for locks.
 	load, waiters load
 	spool         *ingest.Spool
+	estate        *estate
 
 	history history.History
 
@@ -59,13 +60,14 @@ func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	l.config.Logger = config.Logger.With("epoch", epoch.Number())
 	config.Trace(StepElected)
 	l.stores.Store(&stores{})
+	unfinished := config.Log.Unfinished()
+	l.estate = l.newEstate()
 	l.followCatalog()
 
-	unfinished := config.Log.Unfinished()
 	l.config.Logger.Info("elected leader", "unfinished", len(unfinished))
 	for _, c := range unfinished {
 		// Opening the epoch aborted the undecided. Any seen here are a later epoch's.
-		if c.Timestamp != 0 && c.Attempt.Epoch < epoch.Number() {
+		if c.Timestamp != 0 && (c.Attempt.Epoch < epoch.Number() || c.Attempt.Cluster != config.Log.Cluster()) {
 			l.recover(c)
 		}
 	}
@@ -198,7 +200,9 @@ func (l *Leader) lockTimeout(blocker string) error {
 		return problem.New(problem.Locked, "waited %s for a lock held by %s", l.config.LockTimeout, blocker)
 	}
 	why := ""
-	if f := l.flight(id); f != nil {
+	if l.estate.doubts(id) {
+		why = ", which is in doubt since its cluster was lost, and waits for `lockstep tx settle`"
+	} else if f := l.flight(id); f != nil {
 		if cause := f.blockage(); cause != nil {
 			why = ", which is blocked (" + cause.Message + ")"
 		}

@@ -16,6 +16,12 @@ func (l *Leader) outcome(ctx context.Context, id txid.ID, verdict txlog.Verdict,
 	outcome := &pb.Outcome{Id: id.String()}
 	switch verdict.State {
 	case txlog.Expired:
+		if cause := l.estate.holdup(id); cause != nil {
+			return nil, cause
+		}
+		if now := l.config.Log.Lookup(id); now.State != txlog.Expired { // it has just been settled
+			return l.outcome(ctx, id, now, nil)
+		}
 		outcome.State = pb.Outcome_STATE_EXPIRED
 		return outcome, nil
 	case txlog.Aborted:
@@ -44,7 +50,14 @@ func (l *Leader) outcome(ctx context.Context, id txid.ID, verdict txlog.Verdict,
 			promoting = append(promoting, id)
 		}
 	}
+	if verdict.Partial && verdict.Finished() {
+		outcome.Promoted, outcome.Problem = false, problem.Of(problem.Abandoned).Encode()
+	}
 	for _, id := range promoting {
+		if l.estate.doubts(id) {
+			outcome.Promoted, outcome.Problem = false, errInDoubt(id).Encode()
+			continue
+		}
 		// A commit of this epoch or an earlier one has a flight until it is promoted.
 		if f := l.flight(id); f != nil {
 			if err := l.wait(ctx, f.landed, f.stuck); err != nil {
@@ -52,7 +65,11 @@ func (l *Leader) outcome(ctx context.Context, id txid.ID, verdict txlog.Verdict,
 			}
 			if cause := f.holdup(); cause != nil {
 				outcome.Promoted, outcome.Problem = false, cause.Encode()
+				continue
 			}
+		}
+		if l.config.Log.Lookup(id).Partial {
+			outcome.Promoted, outcome.Problem = false, problem.Of(problem.Abandoned).Encode()
 		}
 	}
 	if len(promoting) > 0 && l.ctx.Err() != nil {

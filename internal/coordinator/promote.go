@@ -34,9 +34,15 @@ func (l *Leader) promote(f *flight, c txlog.Context, afterChunk Step) bool {
 		}
 		f.advance(b, promoted)
 	})
+	inherited := l.estate.lost && c.Attempt.Cluster != l.config.Log.Cluster()
 	for _, b := range f.progress() {
-		if b.state != promoted {
+		if b.state != promoted && b.state != abandoned {
 			return false
+		}
+		// The record must go before anything newer is written: a late promotion or a later
+		// recovery could apply it.
+		if store := stores.byName[b.Store]; store != nil && (inherited || b.state == abandoned) {
+			store.gate.owe(c.Attempt)
 		}
 	}
 	return true
@@ -46,6 +52,10 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 	began, backOff := time.Now(), firstBackOff
 	tried, restamped := make(chan struct{}), false
 	for try := 1; ; try++ {
+		if f.hasAbandoned(b) {
+			close(tried)
+			return false
+		}
 		result, err := store.promotes.start(l.ctx, *commit).wait()
 		if err = errors.Join(err, result); err == nil {
 			if f.advance(b, staged) {
@@ -85,7 +95,9 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 			}
 		}
 		restamped = false
-		close(tried)
+		if close(tried); f.hasAbandoned(b) {
+			return false
+		}
 
 		select {
 		case <-l.ctx.Done():

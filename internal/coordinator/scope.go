@@ -179,7 +179,10 @@ func (s *scope) enter(ctx context.Context, store *store) (tables *catalog.Tables
 	if err := store.admit(s.weight); err != nil {
 		return nil, err
 	}
-	if tables, err = store.tables(ctx); err != nil {
+	if tables, err = store.tables(ctx); err == nil {
+		err = store.pass(ctx)
+	}
+	if err != nil {
 		store.load.free(s.weight)
 		return nil, err
 	}

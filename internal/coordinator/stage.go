@@ -13,15 +13,16 @@ import (
 )
 
 // stage prepares a transaction in all of its stores side by side. The first no ends it.
-func (t *transaction) stage(c txlog.Context, _ *txlog.Decision) error {
+func (t *transaction) stage(c txlog.Context, d *txlog.Decision) error {
 	l, f := t.leader, t.flight
 	ctx, fail := context.WithCancelCause(l.ctx)
 	defer fail(nil)
+	label := t.label(c, d).Encode()
 	f.eachBranch(func(b *branch) {
 		store := t.stores.byName[b.Store]
 		for index, writes := range t.chunks[b.Store] {
 			chunk := participant.Chunk{Attempt: c.Attempt, Index: index, More: index+1 < b.Chunks, Writes: writes}
-			if violations, err := l.prepare(ctx, store, chunk); err != nil {
+			if violations, err := l.prepare(ctx, store, chunk, label); err != nil {
 				fail(cmp.Or(t.blame(b.Store, writes, violations), err))
 				return
 			}
@@ -30,6 +31,15 @@ func (t *transaction) stage(c txlog.Context, _ *txlog.Decision) error {
 	})
 	t.chunks = nil // the stores have them now
 	return context.Cause(ctx)
+}
+
+// label returns what the stores are to hold of the log, in case that is lost.
+func (s *scope) label(c txlog.Context, d *txlog.Decision) txlog.Label {
+	label := txlog.Label{Context: c, Key: d.Key, WriteTime: max(d.WriteTime, s.leader.config.Log.Timestamp())}
+	for _, b := range c.Branches {
+		label.Identities = append(label.Identities, s.stores.byName[b.Store].identity)
+	}
+	return label
 }
 
 // blame words the first of a store's violations, if it has named any.
@@ -53,7 +63,14 @@ func (t *transaction) blame(store string, writes []participant.Write, violations
 }
 
 // prepare returns a store's vote on a chunk, and with a no the writes at fault, if it tells.
-func (l *Leader) prepare(ctx context.Context, store *store, chunk participant.Chunk) ([]participant.Violation, error) {
+func (l *Leader) prepare(ctx context.Context, store *store, chunk participant.Chunk, label []byte) ([]participant.Violation, error) {
+	// The gate may have shut while the transaction waited for its locks.
+	if err := store.pass(ctx); err != nil {
+		return nil, err
+	}
+	if chunk.Index == 0 {
+		chunk.Label = label
+	}
 	ask := func() error {
 		ctx, cancel := context.WithTimeout(ctx, l.config.StoreTimeout)
 		defer cancel()

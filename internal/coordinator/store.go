@@ -27,8 +27,9 @@ const (
 
 // store is one epoch's connection to a store, with its queues.
 type store struct {
-	leader *Leader
-	name   string
+	leader   *Leader
+	name     string
+	identity txlog.Identity
 	// entry is its entry in the catalog, of which only the URL changes.
 	entry atomic.Pointer[txlog.Store]
 	ctx   context.Context
@@ -47,6 +48,7 @@ type store struct {
 	promotes  *lane[participant.Commit, error]
 	link      atomic.Pointer[link]
 	aborts    aborts
+	gate      gate
 
 	// job is the verification or backfill that has the turn.
 	job  atomic.Pointer[verify.Job]
@@ -63,6 +65,12 @@ type link struct {
 func (l *Leader) newStore(entry txlog.Store) *store {
 	s := &store{leader: l, name: entry.Name, aborts: aborts{fresh: make(chan struct{}, 1)}, turn: make(chan struct{}, 1)}
 	s.entry.Store(&entry)
+	s.identity = entry.Identity()
+	s.gate.owing, s.gate.debts = make(chan struct{}, 1), map[participant.Attempt]bool{}
+	s.gate.change(func() { s.gate.unsurveyed = l.estate.lost })
+	if seq := l.config.Log.Abandoned(); seq != 0 {
+		s.gate.owe(participant.Attempt{Cluster: l.config.Log.Cluster(), Seq: seq})
+	}
 	s.ctx, s.close = context.WithCancel(l.ctx)
 	s.describes = newLane[struct{}, *catalog.Tables](s.ctx, func(struct{}) int { return 0 })
 	s.reads = newLane[participant.Span, participant.Page](s.ctx, func(span participant.Span) int { return span.Limit * rowWeight })
@@ -71,7 +79,7 @@ func (l *Leader) newStore(entry txlog.Store) *store {
 		for i := range chunk.Writes {
 			size += chunk.Writes[i].Size()
 		}
-		return size
+		return size + len(chunk.Label)
 	})
 	return s
 }
@@ -87,6 +95,9 @@ func (s *store) run() {
 	workers.Go(func() { s.prepares.run(timeout, metrics.group("prepare"), linked(s, participant.Participant.Prepare)) })
 	workers.Go(func() { s.promotes.run(timeout, metrics.group("promote"), linked(s, participant.Participant.Promote)) })
 	workers.Go(s.sweepForever)
+	if s.leader.estate.lost {
+		workers.Go(s.inherit)
+	}
 	workers.Wait()
 	if link := s.link.Load(); link != nil {
 		s.leader.closeParticipant(link)

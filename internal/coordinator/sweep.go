@@ -34,7 +34,8 @@ func (s *store) sweepForever() {
 			return
 		}
 		sweep.Aborted = s.aborts.above(sweep.Floor)
-		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) || len(last.Aborted) != len(sweep.Aborted) {
+		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) || len(last.Aborted) != len(sweep.Aborted) ||
+			s.gate.owes(sweep.Cluster) {
 			s.leader.config.Trace(StepSweeping)
 			if err = s.discard(s.ctx, sweep); err == nil {
 				s.leader.config.Trace(StepSwept)
@@ -63,7 +64,10 @@ func (s *store) discard(ctx context.Context, sweep participant.Sweep) error {
 	ctx, cancel := context.WithTimeout(ctx, s.leader.config.StoreTimeout)
 	defer cancel()
 	sweep.Since = s.entry.Load().Since
-	return link.Discard(ctx, sweep)
+	if err = link.Discard(ctx, sweep); err == nil {
+		s.gate.pay(sweep)
+	}
+	return err
 }
 
 // aborts holds the attempts that have aborted in a SQL store, until the floor passes them.

@@ -55,6 +55,9 @@ func (m Mode) conflicts() Mode {
 	return others
 }
 
+// Conflicts reports whether two owners cannot hold m and other on one key.
+func (m Mode) Conflicts(other Mode) bool { return m.conflicts()&other != 0 }
+
 // Lock is a mode on a key.
 type Lock struct {
 	Key  Key

@@ -31,6 +31,10 @@ const (
 
 	Unauthenticated = pb.Reason_REASON_UNAUTHENTICATED
 	Forbidden       = pb.Reason_REASON_FORBIDDEN
+
+	Abandoned = pb.Reason_REASON_ABANDONED
+	InDoubt   = pb.Reason_REASON_IN_DOUBT
+	Discarded = pb.Reason_REASON_DISCARDED
 )
 
 type meaning struct {
@@ -56,6 +60,10 @@ var meanings = map[pb.Reason]meaning{
 
 	Unauthenticated: {connect.CodeUnauthenticated, "the credentials were refused"},
 	Forbidden:       {connect.CodePermissionDenied, "the caller may not do that"},
+
+	Abandoned: {connect.CodeDataLoss, "an operator gave up its writes in at least one store, where they may be missing"},
+	InDoubt:   {connect.CodeFailedPrecondition, "a lost cluster left it, and it is not settled: see `lockstep tx list`"},
+	Discarded: {connect.CodeAborted, "its cluster was lost, and its writes were discarded"},
 }
 
 // meaningOf also answers for a reason that a later release sent or logged.

@@ -82,6 +82,7 @@ func New(config Config) http.Handler {
 	s.monitor(mux)
 	s.routePlain(mux)
 	s.routeDoctor(mux, options)
+	s.routeRecovery(mux, options)
 	s.handleConsole(mux, options)
 	mux.Handle("GET "+raftPath, config.Raft)
 	return mux

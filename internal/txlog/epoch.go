@@ -37,7 +37,9 @@ type Epoch struct {
 	// the monotonic clock.
 	openClock int64
 	openTime  time.Time
-	queue     *group.Queue[proposal]
+	// eras is what ids are ahead of that clock by.
+	eras  uint64
+	queue *group.Queue[proposal]
 
 	// mu makes contexts queue in the order of their attempts.
 	mu  sync.Mutex
@@ -105,7 +107,7 @@ func (l *Log) open(term context.Context) *Epoch {
 		ctx, end := context.WithCancel(term)
 		return &Epoch{
 			log: l, ctx: ctx, end: end, cluster: s.cluster, number: s.epoch,
-			openClock: s.clock, openTime: time.Now(), queue: queue, seq: s.seq,
+			openClock: s.clock, openTime: time.Now(), eras: era * uint64(len(s.legacies)), queue: queue, seq: s.seq,
 		}
 	})
 }
@@ -184,7 +186,7 @@ func (e *Epoch) Context() context.Context { return e.ctx }
 func (e *Epoch) Number() uint64 { return e.number }
 
 // Second reads the replicated clock, by which ids are issued and expire.
-func (e *Epoch) Second() uint64 { return seconds(e.clock()) }
+func (e *Epoch) Second() uint64 { return seconds(e.clock()) + e.eras }
 
 func (e *Epoch) clock() int64 { return e.openClock + time.Since(e.openTime).Microseconds() }
 

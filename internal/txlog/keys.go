@@ -44,7 +44,7 @@ func (k *keys) get(key Key) (txid.ID, bool) {
 
 // put uses a key up. Its retention runs from now, however long ago id was issued.
 func (k *keys) put(key Key, id txid.ID, now uint64) {
-	age := min(now-min(now, id.Second()), math.MaxUint32)
+	age := min(now-min(now, id.Second()%era), math.MaxUint32)
 	record := binary.BigEndian.AppendUint32(slices.Concat([]byte(key), id[:]), uint32(age))
 	if k.shelf(key).put(record, keyBytes) {
 		k.count++
@@ -52,7 +52,7 @@ func (k *keys) put(key Key, id txid.ID, now uint64) {
 }
 
 func (k *keys) expired(record []byte) bool {
-	return txid.ID(record[keyBytes:]).Second()+uint64(binary.BigEndian.Uint32(record[ageOffset:])) < k.horizon
+	return txid.ID(record[keyBytes:]).Second()%era+uint64(binary.BigEndian.Uint32(record[ageOffset:])) < k.horizon
 }
 
 // expire raises the horizon, and tidies the shelves whose turn has come with it.

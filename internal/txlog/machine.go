@@ -55,17 +55,30 @@ func malformed(record *logpb.Record) bool {
 	const idBytes = len(txid.ID{})
 	switch kind := record.GetKind().(type) {
 	case *logpb.Record_Begin:
-		return len(kind.Begin.GetId()) != idBytes || len(kind.Begin.GetLockKeys()) != len(kind.Begin.GetLockModes())
+		return malformedContext(kind.Begin)
 	case *logpb.Record_Decide:
-		key := kind.Decide.GetKey()
-		return len(kind.Decide.GetId()) != idBytes || len(key) != 0 && len(key) != keyBytes
+		return malformedKeyed(kind.Decide.GetId(), kind.Decide.GetKey())
 	case *logpb.Record_Restamp:
 		return len(kind.Restamp) != idBytes
 	case *logpb.Record_Finish:
 		return len(kind.Finish) != idBytes
+	case *logpb.Record_Abandon:
+		return len(kind.Abandon.GetId()) != idBytes
+	case *logpb.Record_Settle:
+		return slices.ContainsFunc(kind.Settle.GetSettlements(), func(s *logpb.Settlement) bool {
+			return malformedKeyed(s.GetId(), s.GetKey()) || s.GetContext() != nil && malformedContext(s.GetContext())
+		})
 	default:
 		return false
 	}
+}
+
+func malformedContext(c *logpb.Context) bool {
+	return len(c.GetId()) != len(txid.ID{}) || len(c.GetLockKeys()) != len(c.GetLockModes())
+}
+
+func malformedKeyed(id, key []byte) bool {
+	return len(id) != len(txid.ID{}) || len(key) != 0 && len(key) != keyBytes
 }
 
 // machine adapts the state to Raft.

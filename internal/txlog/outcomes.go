@@ -14,6 +14,7 @@ const (
 	outcomeBytes  = len(txid.ID{}) - txid.StampBytes + 1
 	codeCommitted = 0x80
 	codeDuplicate = 0x81
+	codePartial   = 0x82
 )
 
 // outcomes remembers how each recent id ended, on one shelf for each second in
@@ -37,7 +38,13 @@ func (o *outcomes) get(id txid.ID) Verdict {
 	if record == nil {
 		return Verdict{State: Unseen}
 	}
-	switch code := record[outcomeBytes-1]; code {
+	return verdictOf(record[outcomeBytes-1])
+}
+
+func verdictOf(code byte) Verdict {
+	switch code {
+	case codePartial:
+		return Verdict{State: Committed, Partial: true}
 	case codeCommitted:
 		return Verdict{State: Committed}
 	case codeDuplicate:

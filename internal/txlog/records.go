@@ -1,6 +1,7 @@
 package txlog
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"time"
 
@@ -30,6 +31,8 @@ type Context struct {
 type Branch struct {
 	Store  string
 	Chunks int
+	// Abandoned says that it is never to be promoted.
+	Abandoned bool
 }
 
 // Decision proposes an outcome. The first for an id stands.
@@ -91,6 +94,8 @@ type Verdict struct {
 	// Timestamp is the write timestamp of a commit that is not finished. For a
 	// duplicate it is the original's.
 	Timestamp int64
+	// Partial says that the commit, or the original, was abandoned in some store.
+	Partial bool
 }
 
 // Finished reports whether a commit, or the original of a duplicate, has finished.
@@ -159,7 +164,7 @@ func (c Context) encode() *logpb.Context {
 func decodeContext(cluster uint64, record *logpb.Context) Context {
 	c := Context{
 		ID:      txid.ID(record.GetId()),
-		Attempt: participant.Attempt{Cluster: cluster, Epoch: record.GetEpoch(), Seq: record.GetSeq()},
+		Attempt: participant.Attempt{Cluster: cmp.Or(record.GetCluster(), cluster), Epoch: record.GetEpoch(), Seq: record.GetSeq()},
 		Locks:   make([]lock.Lock, len(record.GetLockKeys())),
 		Catalog: record.GetCatalog(), Started: time.UnixMicro(record.GetStarted()), Timestamp: record.GetTimestamp(),
 		Branches: codec.Each(record.GetBranches(), decodeBranch),
@@ -178,11 +183,11 @@ func (d Decision) encode() *logpb.Decision {
 }
 
 func (b Branch) encode() *logpb.Context_Branch {
-	return &logpb.Context_Branch{Store: b.Store, Chunks: uint32(b.Chunks)}
+	return &logpb.Context_Branch{Store: b.Store, Chunks: uint32(b.Chunks), Abandoned: b.Abandoned}
 }
 
 func decodeBranch(record *logpb.Context_Branch) Branch {
-	return Branch{Store: record.GetStore(), Chunks: int(record.GetChunks())}
+	return Branch{Store: record.GetStore(), Chunks: int(record.GetChunks()), Abandoned: record.GetAbandoned()}
 }
 
 func (s Sharding) encode() *logpb.Sharding {

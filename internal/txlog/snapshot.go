@@ -23,7 +23,7 @@ type image struct {
 
 func (s *state) contexts() []Context {
 	return slices.SortedFunc(maps.Values(s.unfinished), func(a, b Context) int {
-		return cmp.Compare(a.Attempt.Seq, b.Attempt.Seq)
+		return cmp.Or(cmp.Compare(a.Attempt.Seq, b.Attempt.Seq), cmp.Compare(a.Attempt.Cluster, b.Attempt.Cluster))
 	})
 }
 
@@ -32,13 +32,18 @@ func (s *state) image() *image {
 		Cluster: s.cluster, Epoch: s.epoch, Seq: s.seq, Clock: s.clock, Timestamp: s.timestamp, Retention: s.retention,
 		OutcomeHorizon: s.outcomes.horizon, KeyHorizon: s.keys.horizon, Catalog: s.catalog.Version,
 		Shardings: codec.Each(s.catalog.Shardings, Sharding.encode),
+		Legacies:  codec.Each(s.legacies, (*Legacy).encode), Abandoned: s.abandoned,
 	}, imports: s.ledger.all()}
 	img.head.Imports = uint32(len(img.imports))
 	for _, store := range s.catalog.Stores {
 		img.head.Stores = append(img.head.Stores, store.encode())
 	}
 	for _, c := range s.contexts() {
-		img.head.Unfinished = append(img.head.Unfinished, c.encode())
+		record := c.encode()
+		if c.Attempt.Cluster != s.cluster {
+			record.Cluster = c.Attempt.Cluster
+		}
+		img.head.Unfinished = append(img.head.Unfinished, record)
 	}
 	for _, second := range slices.Sorted(maps.Keys(s.outcomes.shelves)) {
 		img.shelves = append(img.shelves, &logpb.Shelf{Label: second, Records: s.outcomes.shelves[second].share()})
@@ -94,6 +99,7 @@ func readState(from io.Reader) (*state, error) {
 	s.clock, s.timestamp, s.retention = head.GetClock(), head.GetTimestamp(), head.GetRetention()
 	s.outcomes.horizon, s.keys.horizon = head.GetOutcomeHorizon(), head.GetKeyHorizon()
 	s.catalog.Version, s.catalog.Shardings = head.GetCatalog(), codec.Each(head.GetShardings(), decodeSharding)
+	s.legacies, s.abandoned = codec.Each(head.GetLegacies(), decodeLegacy), head.GetAbandoned()
 	for _, store := range head.GetStores() {
 		s.catalog.Stores = append(s.catalog.Stores, decodeStore(store))
 	}

@@ -36,6 +36,11 @@ type state struct {
 	outcomes   outcomes
 	keys       keys
 	ledger     ledger
+
+	// abandoned is the last attempt that finished with a store abandoned.
+	abandoned uint64
+	// legacies holds the lost clusters that this one descends from, oldest first.
+	legacies []*Legacy
 }
 
 // result answers one record.
@@ -79,6 +84,12 @@ func (s *state) apply(entry *logpb.Entry) ([]result, error) {
 			results[i].err = s.setModel(kind.SetModel)
 		case *logpb.Record_SetShardings:
 			results[i].err = s.setShardings(kind.SetShardings)
+		case *logpb.Record_Abandon:
+			results[i].err = s.abandon(txid.ID(kind.Abandon.GetId()), kind.Abandon.GetStore())
+		case *logpb.Record_Survey:
+			s.survey(kind.Survey)
+		case *logpb.Record_Settle:
+			results[i].err = s.settle(kind.Settle, entry.GetWall())
 		}
 	}
 	return results, nil
@@ -105,7 +116,7 @@ func (s *state) open(open *logpb.Open, wall int64) {
 func (s *state) advance(clock int64) {
 	s.clock = max(s.clock, clock)
 	now := seconds(s.clock)
-	s.outcomes.expire(now-min(now, s.retention.GetOutcomes()), now, limits.Outcomes)
+	s.outcomes.expire(s.idSecond(now-min(now, s.retention.GetOutcomes())), s.idSecond(now), limits.Outcomes)
 	s.keys.expire(now - min(now, s.retention.GetKeys()))
 	s.ledger.expire(now - min(now, s.retention.GetImports()))
 }
@@ -164,7 +175,8 @@ func (s *state) decide(d *logpb.Decision, wall int64) Verdict {
 		s.ledger.add(entry)
 	}
 	if verdict.State == Duplicate && used {
-		verdict.Original, verdict.Timestamp = original, s.unfinished[original].Timestamp
+		first := s.lookup(original)
+		verdict.Original, verdict.Timestamp, verdict.Partial = original, first.Timestamp, first.Partial
 	}
 	return verdict
 }
@@ -193,7 +205,10 @@ func (s *state) restamp(id txid.ID, wall int64) Verdict {
 }
 
 func (s *state) finish(id txid.ID) {
-	if s.unfinished[id].Timestamp != 0 {
+	if c := s.unfinished[id]; c.Timestamp != 0 {
+		if c.partial() && c.Attempt.Cluster == s.cluster {
+			s.abandoned = max(s.abandoned, c.Attempt.Seq)
+		}
 		delete(s.unfinished, id)
 	}
 }
@@ -201,12 +216,14 @@ func (s *state) finish(id txid.ID) {
 func (s *state) lookup(id txid.ID) Verdict {
 	c, begun := s.unfinished[id]
 	switch {
+	case !begun && s.inherited(id):
+		return s.lookupInherited(id)
 	case !begun:
 		return s.outcomes.get(id)
 	case c.Timestamp == 0:
 		return Verdict{State: Undecided}
 	default:
-		return Verdict{State: Committed, Timestamp: c.Timestamp}
+		return Verdict{State: Committed, Timestamp: c.Timestamp, Partial: c.partial()}
 	}
 }
 
@@ -217,12 +234,13 @@ func (s *state) sweep() participant.Sweep {
 	for _, c := range s.unfinished {
 		if c.Timestamp == 0 {
 			sweep.Floor = min(sweep.Floor, c.Attempt.Seq-1)
-		} else {
+		} else if c.Attempt.Cluster == s.cluster {
 			sweep.Keep = append(sweep.Keep, c.Attempt.Seq)
 		}
 	}
 	sweep.Keep = slices.DeleteFunc(sweep.Keep, func(seq uint64) bool { return seq > sweep.Floor })
 	slices.Sort(sweep.Keep)
+	sweep.Note = Note{Floor: sweep.Floor, Keep: sweep.Keep, Timestamp: s.timestamp, Catalog: s.catalog.Version}.Encode()
 	return sweep
 }
 

@@ -57,6 +57,7 @@ type node struct {
 	transactions lockstepv1connect.TransactionServiceClient
 	admin        lockstepv1connect.AdminServiceClient
 	imports      lockstepv1connect.ImportServiceClient
+	recovery     lockstepv1connect.RecoveryServiceClient
 	doctor       lockstepv1connect.DoctorServiceClient
 }
 
@@ -104,6 +105,7 @@ func (c *Client) newNode(addr string) node {
 		transactions: lockstepv1connect.NewTransactionServiceClient(web, "http://"+addr, plain),
 		admin:        lockstepv1connect.NewAdminServiceClient(web, "http://"+addr, plain),
 		imports:      lockstepv1connect.NewImportServiceClient(web, "http://"+addr, plain),
+		recovery:     lockstepv1connect.NewRecoveryServiceClient(web, "http://"+addr, plain),
 		doctor:       lockstepv1connect.NewDoctorServiceClient(web, "http://"+addr, plain),
 		members:      lockstepv1connect.NewClusterServiceClient(web, "http://"+addr, plain),
 	}

@@ -230,6 +230,9 @@ type Record struct {
 	//	*Record_RemoveStore
 	//	*Record_SetModel
 	//	*Record_SetShardings
+	//	*Record_Abandon
+	//	*Record_Survey
+	//	*Record_Settle
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -344,6 +347,33 @@ func (x *Record) GetSetShardings() *SetShardings {
 	return nil
 }
 
+func (x *Record) GetAbandon() *Abandon {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Abandon); ok {
+			return x.Abandon
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetSurvey() *Survey {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Survey); ok {
+			return x.Survey
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetSettle() *Settle {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Settle); ok {
+			return x.Settle
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -382,6 +412,18 @@ type Record_SetShardings struct {
 	SetShardings *SetShardings `protobuf:"bytes,8,opt,name=set_shardings,json=setShardings,proto3,oneof"`
 }
 
+type Record_Abandon struct {
+	Abandon *Abandon `protobuf:"bytes,20,opt,name=abandon,proto3,oneof"`
+}
+
+type Record_Survey struct {
+	Survey *Survey `protobuf:"bytes,21,opt,name=survey,proto3,oneof"`
+}
+
+type Record_Settle struct {
+	Settle *Settle `protobuf:"bytes,22,opt,name=settle,proto3,oneof"`
+}
+
 func (*Record_Begin) isRecord_Kind() {}
 
 func (*Record_Decide) isRecord_Kind() {}
@@ -398,6 +440,12 @@ func (*Record_SetModel) isRecord_Kind() {}
 
 func (*Record_SetShardings) isRecord_Kind() {}
 
+func (*Record_Abandon) isRecord_Kind() {}
+
+func (*Record_Survey) isRecord_Kind() {}
+
+func (*Record_Settle) isRecord_Kind() {}
+
 // Context is what a new leader needs to finish a transaction. It holds no user data.
 type Context struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -412,7 +460,9 @@ type Context struct {
 	// The leader's wall clock, in microseconds.
 	Started int64 `protobuf:"varint,8,opt,name=started,proto3" json:"started,omitempty"`
 	// The write timestamp. It is zero until the transaction commits.
-	Timestamp     int64 `protobuf:"varint,9,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Timestamp int64 `protobuf:"varint,9,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	// Set if a lost cluster staged it.
+	Cluster       uint64 `protobuf:"fixed64,10,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,6 +560,476 @@ func (x *Context) GetTimestamp() int64 {
 	return 0
 }
 
+func (x *Context) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+// Label is what the first chunk in each store says of its attempt. It is stored
+// behind the format version.
+type Label struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Context *Context               `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	// For each branch, the hash of its store's id.
+	Identities []uint64 `protobuf:"fixed64,2,rep,packed,name=identities,proto3" json:"identities,omitempty"`
+	Key        []byte   `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// The latest write timestamp that the attempt knew of.
+	WriteTime     int64 `protobuf:"varint,4,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	Import        bool  `protobuf:"varint,5,opt,name=import,proto3" json:"import,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Label) Reset() {
+	*x = Label{}
+	mi := &file_log_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Label) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Label) ProtoMessage() {}
+
+func (x *Label) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Label.ProtoReflect.Descriptor instead.
+func (*Label) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Label) GetContext() *Context {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+func (x *Label) GetIdentities() []uint64 {
+	if x != nil {
+		return x.Identities
+	}
+	return nil
+}
+
+func (x *Label) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Label) GetWriteTime() int64 {
+	if x != nil {
+		return x.WriteTime
+	}
+	return 0
+}
+
+func (x *Label) GetImport() bool {
+	if x != nil {
+		return x.Import
+	}
+	return false
+}
+
+// Abandon gives up a committed transaction's writes in one store.
+type Abandon struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Store         string                 `protobuf:"bytes,2,opt,name=store,proto3" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Abandon) Reset() {
+	*x = Abandon{}
+	mi := &file_log_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abandon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abandon) ProtoMessage() {}
+
+func (x *Abandon) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abandon.ProtoReflect.Descriptor instead.
+func (*Abandon) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Abandon) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Abandon) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+// Legacy is what is known of a lost cluster.
+type Legacy struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// The last attempt in its log, and the version of its catalog.
+	Seq     uint64 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	Catalog uint64 `protobuf:"varint,3,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	// The second of the replicated clock at which it was recovered.
+	Second uint64 `protobuf:"varint,4,opt,name=second,proto3" json:"second,omitempty"`
+	// What its log had unfinished, and is not settled.
+	Open []*Label `protobuf:"bytes,5,rep,name=open,proto3" json:"open,omitempty"`
+	// The attempts whose commit or abort is in an entry that may have been overruled.
+	ProposedCommits []uint64      `protobuf:"varint,6,rep,packed,name=proposed_commits,json=proposedCommits,proto3" json:"proposed_commits,omitempty"`
+	ProposedAborts  []uint64      `protobuf:"varint,7,rep,packed,name=proposed_aborts,json=proposedAborts,proto3" json:"proposed_aborts,omitempty"`
+	Surveys         []*Survey     `protobuf:"bytes,8,rep,name=surveys,proto3" json:"surveys,omitempty"`
+	Settled         []*Settlement `protobuf:"bytes,9,rep,name=settled,proto3" json:"settled,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Legacy) Reset() {
+	*x = Legacy{}
+	mi := &file_log_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Legacy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Legacy) ProtoMessage() {}
+
+func (x *Legacy) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Legacy.ProtoReflect.Descriptor instead.
+func (*Legacy) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Legacy) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Legacy) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Legacy) GetCatalog() uint64 {
+	if x != nil {
+		return x.Catalog
+	}
+	return 0
+}
+
+func (x *Legacy) GetSecond() uint64 {
+	if x != nil {
+		return x.Second
+	}
+	return 0
+}
+
+func (x *Legacy) GetOpen() []*Label {
+	if x != nil {
+		return x.Open
+	}
+	return nil
+}
+
+func (x *Legacy) GetProposedCommits() []uint64 {
+	if x != nil {
+		return x.ProposedCommits
+	}
+	return nil
+}
+
+func (x *Legacy) GetProposedAborts() []uint64 {
+	if x != nil {
+		return x.ProposedAborts
+	}
+	return nil
+}
+
+func (x *Legacy) GetSurveys() []*Survey {
+	if x != nil {
+		return x.Surveys
+	}
+	return nil
+}
+
+func (x *Legacy) GetSettled() []*Settlement {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
+// Survey is what a store knew of a lost cluster. The first for a store stands, but for cleared.
+type Survey struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Cluster  uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Identity uint64                 `protobuf:"fixed64,2,opt,name=identity,proto3" json:"identity,omitempty"`
+	Note     []byte                 `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	Fenced   bool                   `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Cleared  bool                   `protobuf:"varint,5,opt,name=cleared,proto3" json:"cleared,omitempty"`
+	// Later commits are stamped above it.
+	Timestamp     int64 `protobuf:"varint,6,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Survey) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Survey) GetIdentity() uint64 {
+	if x != nil {
+		return x.Identity
+	}
+	return 0
+}
+
+func (x *Survey) GetNote() []byte {
+	if x != nil {
+		return x.Note
+	}
+	return nil
+}
+
+func (x *Survey) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
+}
+
+func (x *Survey) GetCleared() bool {
+	if x != nil {
+		return x.Cleared
+	}
+	return false
+}
+
+func (x *Survey) GetTimestamp() int64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
+// Settle ends the doubt about attempts of a lost cluster. The first for an attempt stands.
+type Settle struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Settlements   []*Settlement          `protobuf:"bytes,2,rep,name=settlements,proto3" json:"settlements,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settle) Reset() {
+	*x = Settle{}
+	mi := &file_log_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settle) ProtoMessage() {}
+
+func (x *Settle) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settle.ProtoReflect.Descriptor instead.
+func (*Settle) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Settle) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Settle) GetSettlements() []*Settlement {
+	if x != nil {
+		return x.Settlements
+	}
+	return nil
+}
+
+type Settlement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Id    []byte                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The outcome as on a shelf, or zero if this attempt tells none.
+	Code uint32 `protobuf:"varint,3,opt,name=code,proto3" json:"code,omitempty"`
+	Key  []byte `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	// Set if it has yet to be promoted.
+	Context       *Context `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settlement) Reset() {
+	*x = Settlement{}
+	mi := &file_log_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settlement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settlement) ProtoMessage() {}
+
+func (x *Settlement) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
+func (*Settlement) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Settlement) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Settlement) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Settlement) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *Settlement) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Settlement) GetContext() *Context {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
 // Decision proposes an outcome. The first for an id stands.
 type Decision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -533,7 +1053,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_log_proto_msgTypes[5]
+	mi := &file_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +1065,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[5]
+	mi := &file_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +1078,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{5}
+	return file_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Decision) GetId() []byte {
@@ -637,7 +1157,7 @@ type Import struct {
 
 func (x *Import) Reset() {
 	*x = Import{}
-	mi := &file_log_proto_msgTypes[6]
+	mi := &file_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +1169,7 @@ func (x *Import) String() string {
 func (*Import) ProtoMessage() {}
 
 func (x *Import) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[6]
+	mi := &file_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +1182,7 @@ func (x *Import) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Import.ProtoReflect.Descriptor instead.
 func (*Import) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{6}
+	return file_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Import) GetKey() string {
@@ -736,7 +1256,7 @@ type Sharding struct {
 
 func (x *Sharding) Reset() {
 	*x = Sharding{}
-	mi := &file_log_proto_msgTypes[7]
+	mi := &file_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +1268,7 @@ func (x *Sharding) String() string {
 func (*Sharding) ProtoMessage() {}
 
 func (x *Sharding) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[7]
+	mi := &file_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +1281,7 @@ func (x *Sharding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharding.ProtoReflect.Descriptor instead.
 func (*Sharding) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{7}
+	return file_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Sharding) GetTable() string {
@@ -818,7 +1338,7 @@ type SetShardings struct {
 
 func (x *SetShardings) Reset() {
 	*x = SetShardings{}
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +1350,7 @@ func (x *SetShardings) String() string {
 func (*SetShardings) ProtoMessage() {}
 
 func (x *SetShardings) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +1363,7 @@ func (x *SetShardings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetShardings.ProtoReflect.Descriptor instead.
 func (*SetShardings) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{8}
+	return file_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SetShardings) GetShardings() []*Sharding {
@@ -876,7 +1396,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +1408,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +1421,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{9}
+	return file_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Store) GetName() string {
@@ -955,7 +1475,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_log_proto_msgTypes[10]
+	mi := &file_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1487,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[10]
+	mi := &file_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1500,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{10}
+	return file_log_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Model) GetSource() string {
@@ -1029,7 +1549,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1561,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1574,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{11}
+	return file_log_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Gap) GetTable() string {
@@ -1084,7 +1604,7 @@ type SetModel struct {
 
 func (x *SetModel) Reset() {
 	*x = SetModel{}
-	mi := &file_log_proto_msgTypes[12]
+	mi := &file_log_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1616,7 @@ func (x *SetModel) String() string {
 func (*SetModel) ProtoMessage() {}
 
 func (x *SetModel) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[12]
+	mi := &file_log_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1629,7 @@ func (x *SetModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModel.ProtoReflect.Descriptor instead.
 func (*SetModel) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{12}
+	return file_log_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetModel) GetStore() string {
@@ -1153,13 +1673,16 @@ type Snapshot struct {
 	KeyShelves     uint32      `protobuf:"varint,13,opt,name=key_shelves,json=keyShelves,proto3" json:"key_shelves,omitempty"`
 	Shardings      []*Sharding `protobuf:"bytes,14,rep,name=shardings,proto3" json:"shardings,omitempty"`
 	Imports        uint32      `protobuf:"varint,15,opt,name=imports,proto3" json:"imports,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Legacies       []*Legacy   `protobuf:"bytes,20,rep,name=legacies,proto3" json:"legacies,omitempty"`
+	// The last attempt that finished with a store abandoned.
+	Abandoned     uint64 `protobuf:"varint,21,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_log_proto_msgTypes[13]
+	mi := &file_log_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1694,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[13]
+	mi := &file_log_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1707,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{13}
+	return file_log_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Snapshot) GetCluster() uint64 {
@@ -1292,6 +1815,20 @@ func (x *Snapshot) GetImports() uint32 {
 	return 0
 }
 
+func (x *Snapshot) GetLegacies() []*Legacy {
+	if x != nil {
+		return x.Legacies
+	}
+	return nil
+}
+
+func (x *Snapshot) GetAbandoned() uint64 {
+	if x != nil {
+		return x.Abandoned
+	}
+	return 0
+}
+
 // Shelf is a sorted run of fixed-width records: the outcomes of the ids issued
 // in one second, or the idempotency keys whose hashes start alike.
 type Shelf struct {
@@ -1304,7 +1841,7 @@ type Shelf struct {
 
 func (x *Shelf) Reset() {
 	*x = Shelf{}
-	mi := &file_log_proto_msgTypes[14]
+	mi := &file_log_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1853,7 @@ func (x *Shelf) String() string {
 func (*Shelf) ProtoMessage() {}
 
 func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[14]
+	mi := &file_log_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1866,7 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
 func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{14}
+	return file_log_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Shelf) GetLabel() uint64 {
@@ -1350,13 +1887,14 @@ type Context_Branch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
 	Chunks        uint32                 `protobuf:"varint,2,opt,name=chunks,proto3" json:"chunks,omitempty"`
+	Abandoned     bool                   `protobuf:"varint,3,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Context_Branch) Reset() {
 	*x = Context_Branch{}
-	mi := &file_log_proto_msgTypes[15]
+	mi := &file_log_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1906,7 @@ func (x *Context_Branch) String() string {
 func (*Context_Branch) ProtoMessage() {}
 
 func (x *Context_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[15]
+	mi := &file_log_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,6 +1936,13 @@ func (x *Context_Branch) GetChunks() uint32 {
 	return 0
 }
 
+func (x *Context_Branch) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
 type Import_Part struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1409,7 +1954,7 @@ type Import_Part struct {
 
 func (x *Import_Part) Reset() {
 	*x = Import_Part{}
-	mi := &file_log_proto_msgTypes[16]
+	mi := &file_log_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1966,7 @@ func (x *Import_Part) String() string {
 func (*Import_Part) ProtoMessage() {}
 
 func (x *Import_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[16]
+	mi := &file_log_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1979,7 @@ func (x *Import_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Import_Part.ProtoReflect.Descriptor instead.
 func (*Import_Part) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{6, 0}
+	return file_log_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Import_Part) GetTable() string {
@@ -1475,7 +2020,7 @@ const file_log_proto_rawDesc = "" +
 	"\tRetention\x12\x1a\n" +
 	"\boutcomes\x18\x01 \x01(\x04R\boutcomes\x12\x12\n" +
 	"\x04keys\x18\x02 \x01(\x04R\x04keys\x12\x18\n" +
-	"\aimports\x18\x03 \x01(\x04R\aimports\"\xfa\x02\n" +
+	"\aimports\x18\x03 \x01(\x04R\aimports\"\x8d\x04\n" +
 	"\x06Record\x12-\n" +
 	"\x05begin\x18\x01 \x01(\v2\x15.lockstep.log.ContextH\x00R\x05begin\x120\n" +
 	"\x06decide\x18\x02 \x01(\v2\x16.lockstep.log.DecisionH\x00R\x06decide\x12\x1a\n" +
@@ -1484,8 +2029,11 @@ const file_log_proto_rawDesc = "" +
 	"\tput_store\x18\x05 \x01(\v2\x13.lockstep.log.StoreH\x00R\bputStore\x12#\n" +
 	"\fremove_store\x18\x06 \x01(\tH\x00R\vremoveStore\x125\n" +
 	"\tset_model\x18\a \x01(\v2\x16.lockstep.log.SetModelH\x00R\bsetModel\x12A\n" +
-	"\rset_shardings\x18\b \x01(\v2\x1a.lockstep.log.SetShardingsH\x00R\fsetShardingsB\x06\n" +
-	"\x04kind\"\xc1\x02\n" +
+	"\rset_shardings\x18\b \x01(\v2\x1a.lockstep.log.SetShardingsH\x00R\fsetShardings\x121\n" +
+	"\aabandon\x18\x14 \x01(\v2\x15.lockstep.log.AbandonH\x00R\aabandon\x12.\n" +
+	"\x06survey\x18\x15 \x01(\v2\x14.lockstep.log.SurveyH\x00R\x06survey\x12.\n" +
+	"\x06settle\x18\x16 \x01(\v2\x14.lockstep.log.SettleH\x00R\x06settleB\x06\n" +
+	"\x04kind\"\xf9\x02\n" +
 	"\aContext\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -1496,10 +2044,52 @@ const file_log_proto_rawDesc = "" +
 	"lock_modes\x18\x06 \x01(\fR\tlockModes\x12\x18\n" +
 	"\acatalog\x18\a \x01(\x04R\acatalog\x12\x18\n" +
 	"\astarted\x18\b \x01(\x03R\astarted\x12\x1c\n" +
-	"\ttimestamp\x18\t \x01(\x03R\ttimestamp\x1a6\n" +
+	"\ttimestamp\x18\t \x01(\x03R\ttimestamp\x12\x18\n" +
+	"\acluster\x18\n" +
+	" \x01(\x06R\acluster\x1aT\n" +
 	"\x06Branch\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x16\n" +
-	"\x06chunks\x18\x02 \x01(\rR\x06chunks\"\xfa\x01\n" +
+	"\x06chunks\x18\x02 \x01(\rR\x06chunks\x12\x1c\n" +
+	"\tabandoned\x18\x03 \x01(\bR\tabandoned\"\xa1\x01\n" +
+	"\x05Label\x12/\n" +
+	"\acontext\x18\x01 \x01(\v2\x15.lockstep.log.ContextR\acontext\x12\x1e\n" +
+	"\n" +
+	"identities\x18\x02 \x03(\x06R\n" +
+	"identities\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x1d\n" +
+	"\n" +
+	"write_time\x18\x04 \x01(\x03R\twriteTime\x12\x16\n" +
+	"\x06import\x18\x05 \x01(\bR\x06import\"/\n" +
+	"\aAbandon\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
+	"\x05store\x18\x02 \x01(\tR\x05store\"\xc7\x02\n" +
+	"\x06Legacy\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x10\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x18\n" +
+	"\acatalog\x18\x03 \x01(\x04R\acatalog\x12\x16\n" +
+	"\x06second\x18\x04 \x01(\x04R\x06second\x12'\n" +
+	"\x04open\x18\x05 \x03(\v2\x13.lockstep.log.LabelR\x04open\x12)\n" +
+	"\x10proposed_commits\x18\x06 \x03(\x04R\x0fproposedCommits\x12'\n" +
+	"\x0fproposed_aborts\x18\a \x03(\x04R\x0eproposedAborts\x12.\n" +
+	"\asurveys\x18\b \x03(\v2\x14.lockstep.log.SurveyR\asurveys\x122\n" +
+	"\asettled\x18\t \x03(\v2\x18.lockstep.log.SettlementR\asettled\"\xa2\x01\n" +
+	"\x06Survey\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x1a\n" +
+	"\bidentity\x18\x02 \x01(\x06R\bidentity\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\fR\x04note\x12\x16\n" +
+	"\x06fenced\x18\x04 \x01(\bR\x06fenced\x12\x18\n" +
+	"\acleared\x18\x05 \x01(\bR\acleared\x12\x1c\n" +
+	"\ttimestamp\x18\x06 \x01(\x03R\ttimestamp\"^\n" +
+	"\x06Settle\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12:\n" +
+	"\vsettlements\x18\x02 \x03(\v2\x18.lockstep.log.SettlementR\vsettlements\"\x85\x01\n" +
+	"\n" +
+	"Settlement\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\fR\x02id\x12\x12\n" +
+	"\x04code\x18\x03 \x01(\rR\x04code\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\fR\x03key\x12/\n" +
+	"\acontext\x18\x05 \x01(\v2\x15.lockstep.log.ContextR\acontext\"\xfa\x01\n" +
 	"\bDecision\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
@@ -1551,7 +2141,7 @@ const file_log_proto_rawDesc = "" +
 	"\bSetModel\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12)\n" +
 	"\x05model\x18\x02 \x01(\v2\x13.lockstep.log.ModelR\x05model\x12\x18\n" +
-	"\acatalog\x18\x03 \x01(\x04R\acatalog\"\x99\x04\n" +
+	"\acatalog\x18\x03 \x01(\x04R\acatalog\"\xe9\x04\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -1572,7 +2162,9 @@ const file_log_proto_rawDesc = "" +
 	"\vkey_shelves\x18\r \x01(\rR\n" +
 	"keyShelves\x124\n" +
 	"\tshardings\x18\x0e \x03(\v2\x16.lockstep.log.ShardingR\tshardings\x12\x18\n" +
-	"\aimports\x18\x0f \x01(\rR\aimports\"7\n" +
+	"\aimports\x18\x0f \x01(\rR\aimports\x120\n" +
+	"\blegacies\x18\x14 \x03(\v2\x14.lockstep.log.LegacyR\blegacies\x12\x1c\n" +
+	"\tabandoned\x18\x15 \x01(\x04R\tabandoned\"7\n" +
 	"\x05Shelf\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\x04R\x05label\x12\x18\n" +
 	"\arecords\x18\x02 \x01(\fR\arecordsB6Z4github.com/lockstep-tx/lockstep/internal/txlog/logpbb\x06proto3"
@@ -1589,52 +2181,68 @@ func file_log_proto_rawDescGZIP() []byte {
 	return file_log_proto_rawDescData
 }
 
-var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_log_proto_goTypes = []any{
 	(*Entry)(nil),          // 0: lockstep.log.Entry
 	(*Open)(nil),           // 1: lockstep.log.Open
 	(*Retention)(nil),      // 2: lockstep.log.Retention
 	(*Record)(nil),         // 3: lockstep.log.Record
 	(*Context)(nil),        // 4: lockstep.log.Context
-	(*Decision)(nil),       // 5: lockstep.log.Decision
-	(*Import)(nil),         // 6: lockstep.log.Import
-	(*Sharding)(nil),       // 7: lockstep.log.Sharding
-	(*SetShardings)(nil),   // 8: lockstep.log.SetShardings
-	(*Store)(nil),          // 9: lockstep.log.Store
-	(*Model)(nil),          // 10: lockstep.log.Model
-	(*Gap)(nil),            // 11: lockstep.log.Gap
-	(*SetModel)(nil),       // 12: lockstep.log.SetModel
-	(*Snapshot)(nil),       // 13: lockstep.log.Snapshot
-	(*Shelf)(nil),          // 14: lockstep.log.Shelf
-	(*Context_Branch)(nil), // 15: lockstep.log.Context.Branch
-	(*Import_Part)(nil),    // 16: lockstep.log.Import.Part
+	(*Label)(nil),          // 5: lockstep.log.Label
+	(*Abandon)(nil),        // 6: lockstep.log.Abandon
+	(*Legacy)(nil),         // 7: lockstep.log.Legacy
+	(*Survey)(nil),         // 8: lockstep.log.Survey
+	(*Settle)(nil),         // 9: lockstep.log.Settle
+	(*Settlement)(nil),     // 10: lockstep.log.Settlement
+	(*Decision)(nil),       // 11: lockstep.log.Decision
+	(*Import)(nil),         // 12: lockstep.log.Import
+	(*Sharding)(nil),       // 13: lockstep.log.Sharding
+	(*SetShardings)(nil),   // 14: lockstep.log.SetShardings
+	(*Store)(nil),          // 15: lockstep.log.Store
+	(*Model)(nil),          // 16: lockstep.log.Model
+	(*Gap)(nil),            // 17: lockstep.log.Gap
+	(*SetModel)(nil),       // 18: lockstep.log.SetModel
+	(*Snapshot)(nil),       // 19: lockstep.log.Snapshot
+	(*Shelf)(nil),          // 20: lockstep.log.Shelf
+	(*Context_Branch)(nil), // 21: lockstep.log.Context.Branch
+	(*Import_Part)(nil),    // 22: lockstep.log.Import.Part
 }
 var file_log_proto_depIdxs = []int32{
 	1,  // 0: lockstep.log.Entry.open:type_name -> lockstep.log.Open
 	3,  // 1: lockstep.log.Entry.records:type_name -> lockstep.log.Record
 	2,  // 2: lockstep.log.Open.retention:type_name -> lockstep.log.Retention
 	4,  // 3: lockstep.log.Record.begin:type_name -> lockstep.log.Context
-	5,  // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
-	9,  // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
-	12, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
-	8,  // 7: lockstep.log.Record.set_shardings:type_name -> lockstep.log.SetShardings
-	15, // 8: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
-	15, // 9: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
-	6,  // 10: lockstep.log.Decision.import:type_name -> lockstep.log.Import
-	16, // 11: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
-	7,  // 12: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
-	10, // 13: lockstep.log.Store.model:type_name -> lockstep.log.Model
-	11, // 14: lockstep.log.Model.gaps:type_name -> lockstep.log.Gap
-	10, // 15: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
-	2,  // 16: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
-	9,  // 17: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
-	4,  // 18: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
-	7,  // 19: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	11, // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
+	15, // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
+	18, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
+	14, // 7: lockstep.log.Record.set_shardings:type_name -> lockstep.log.SetShardings
+	6,  // 8: lockstep.log.Record.abandon:type_name -> lockstep.log.Abandon
+	8,  // 9: lockstep.log.Record.survey:type_name -> lockstep.log.Survey
+	9,  // 10: lockstep.log.Record.settle:type_name -> lockstep.log.Settle
+	21, // 11: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
+	4,  // 12: lockstep.log.Label.context:type_name -> lockstep.log.Context
+	5,  // 13: lockstep.log.Legacy.open:type_name -> lockstep.log.Label
+	8,  // 14: lockstep.log.Legacy.surveys:type_name -> lockstep.log.Survey
+	10, // 15: lockstep.log.Legacy.settled:type_name -> lockstep.log.Settlement
+	10, // 16: lockstep.log.Settle.settlements:type_name -> lockstep.log.Settlement
+	4,  // 17: lockstep.log.Settlement.context:type_name -> lockstep.log.Context
+	21, // 18: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
+	12, // 19: lockstep.log.Decision.import:type_name -> lockstep.log.Import
+	22, // 20: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
+	13, // 21: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
+	16, // 22: lockstep.log.Store.model:type_name -> lockstep.log.Model
+	17, // 23: lockstep.log.Model.gaps:type_name -> lockstep.log.Gap
+	16, // 24: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
+	2,  // 25: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
+	15, // 26: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
+	4,  // 27: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
+	13, // 28: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
+	7,  // 29: lockstep.log.Snapshot.legacies:type_name -> lockstep.log.Legacy
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }
@@ -1651,6 +2259,9 @@ func file_log_proto_init() {
 		(*Record_RemoveStore)(nil),
 		(*Record_SetModel)(nil),
 		(*Record_SetShardings)(nil),
+		(*Record_Abandon)(nil),
+		(*Record_Survey)(nil),
+		(*Record_Settle)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1658,7 +2269,7 @@ func file_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_log_proto_rawDesc), len(file_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

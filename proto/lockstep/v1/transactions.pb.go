@@ -59,6 +59,12 @@ const (
 	Reason_REASON_UNAUTHENTICATED Reason = 15
 	// The token's role is too low, or the route is not for this caller.
 	Reason_REASON_FORBIDDEN Reason = 16
+	// It committed, and an operator has given up its writes in some store.
+	Reason_REASON_ABANDONED Reason = 17
+	// A lost cluster left it, and an operator has yet to settle it.
+	Reason_REASON_IN_DOUBT Reason = 18
+	// A lost cluster left it, and it was settled by discarding its writes.
+	Reason_REASON_DISCARDED Reason = 19
 )
 
 // Enum value maps for Reason.
@@ -81,6 +87,9 @@ var (
 		14: "REASON_FULL",
 		15: "REASON_UNAUTHENTICATED",
 		16: "REASON_FORBIDDEN",
+		17: "REASON_ABANDONED",
+		18: "REASON_IN_DOUBT",
+		19: "REASON_DISCARDED",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":     0,
@@ -100,6 +109,9 @@ var (
 		"REASON_FULL":            14,
 		"REASON_UNAUTHENTICATED": 15,
 		"REASON_FORBIDDEN":       16,
+		"REASON_ABANDONED":       17,
+		"REASON_IN_DOUBT":        18,
+		"REASON_DISCARDED":       19,
 	}
 )
 
@@ -1682,7 +1694,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\bresponse\x1aA\n" +
 	"\aMembers\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x1c\n" +
-	"\taddresses\x18\x02 \x03(\tR\taddresses*\xfc\x02\n" +
+	"\taddresses\x18\x02 \x03(\tR\taddresses*\xbd\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -1701,7 +1713,10 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x13REASON_NOT_UPLOADED\x10\r\x12\x0f\n" +
 	"\vREASON_FULL\x10\x0e\x12\x1a\n" +
 	"\x16REASON_UNAUTHENTICATED\x10\x0f\x12\x14\n" +
-	"\x10REASON_FORBIDDEN\x10\x102\xd5\x02\n" +
+	"\x10REASON_FORBIDDEN\x10\x10\x12\x14\n" +
+	"\x10REASON_ABANDONED\x10\x11\x12\x13\n" +
+	"\x0fREASON_IN_DOUBT\x10\x12\x12\x14\n" +
+	"\x10REASON_DISCARDED\x10\x132\xd5\x02\n" +
 	"\x12TransactionService\x12>\n" +
 	"\x05Begin\x12\x19.lockstep.v1.BeginRequest\x1a\x1a.lockstep.v1.BeginResponse\x12;\n" +
 	"\x04Read\x12\x18.lockstep.v1.ReadRequest\x1a\x19.lockstep.v1.ReadResponse\x12:\n" +

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+)
+
+// remainsJSON describes a backup or a survivor.
+type remainsJSON struct {
+	Cluster    string    `json:"cluster"`
+	AsOf       time.Time `json:"as_of,omitzero"`
+	Stores     []string  `json:"stores"`
+	Unfinished int       `json:"unfinished"`
+}
+
+func newRemainsJSON(r *txlog.Remains) remainsJSON {
+	stores := each(r.Catalog().Stores, func(s txlog.Store) string { return s.Name })
+	return remainsJSON{fmt.Sprintf("%016x", r.Cluster()), r.AsOf.UTC().Truncate(time.Second), stores, r.Unfinished()}
+}
+
+func (r remainsJSON) String() string {
+	text := "cluster " + r.Cluster
+	if !r.AsOf.IsZero() {
+		text += " as of " + r.AsOf.Format(time.RFC3339)
+	}
+	return text + ", with " + count(len(r.Stores), "store") + " and " + count(r.Unfinished, "unfinished transaction")
+}
+
+// saveNew has write fill a file, which appears whole and synced or not at all, and replaces none.
+func saveNew(path string, write func(*os.File) error) (err error) {
+	taken := fmt.Errorf("%s exists, and is never overwritten: choose another name", path)
+	if _, err := os.Lstat(path); err == nil {
+		return taken
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".lockstep-*")
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("create %s: %w", path, failure.Err)
+	}
+	defer func() { err = errors.Join(err, os.Remove(file.Name())) }()
+	if err := cmp.Or(write(file), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(file.Name(), path); errors.Is(err, fs.ErrExist) {
+		return taken
+	} else if err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (a *app) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the catalog and the log's state to a new file",
+		Long: `Save the catalog, the outcomes, the idempotency keys and the ledger of imports to a new
+file, for "cluster recover". It holds no row and no password: your databases need
+backups of their own.`,
+		Example: "  lockstep cluster backup lockstep.backup",
+		Args:    takes("FILE"),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			client, err := a.cluster()
+			if err != nil {
+				return err
+			}
+			var saved *txlog.Remains
+			err = saveNew(args[0], func(file *os.File) (err error) {
+				if err = client.Backup(ctx, file); err == nil {
+					saved, err = txlog.ReadBackup(file.Name())
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			result := newRemainsJSON(saved)
+			return report(a, result, func() error { return a.say("saved %s", result) })
+		}),
+	}
+}
+
+const recoveryLosses = `Lost is what the cluster logged after that: changes to stores, models and shards,
+idempotency keys, and entries in the ledger of imports. Rows are not: they are in the stores.`
+
+func (a *app) recoverCommand() *cobra.Command {
+	var from, dir, node string
+	var dryRun bool
+	command := &cobra.Command{
+		Use:   "recover --from BACKUP|DIR --dir DIR --node ID=ADDR",
+		Short: "Found a new cluster from a backup or from one surviving node",
+		Long: `Found a new cluster of one node, when most nodes of the old one are lost for good. It
+reads a backup, or the data directory of a stopped survivor, and writes a new directory.
+It contacts nothing, and overwrites nothing.
+
+Stop every old node first, for good. Once the new node runs it bars the old cluster
+from the stores, so never rehearse this against stores that are in use. What the old
+cluster had staged is then in doubt, until "tx settle" has ended it.`,
+		Example: "  lockstep cluster recover --from /var/lib/lockstep --dir /var/lib/lockstep-new --node n1=db1:7400\n" +
+			"  lockstep cluster recover --from lockstep.backup --dir /var/lib/lockstep --node n1=db1:7400 --dry-run",
+		Args: takes(),
+		RunE: a.action(func(context.Context, []string) error {
+			id, _, _ := strings.Cut(strings.TrimSpace(node), "=")
+			peers, self, err := parsePeers(node, id)
+			if err != nil || len(peers) != 1 {
+				return usagef("--node is %q, which is not ID=HOST:PORT", node)
+			}
+			return a.recoverCluster(from, dir, self, dryRun)
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&from, "from", "", "a backup file, or the data directory of a survivor")
+	flags.StringVar(&dir, "dir", "", "a new directory for the new node's log")
+	flags.StringVar(&node, "node", "", "the new node, as ID=HOST:PORT")
+	flags.BoolVar(&dryRun, "dry-run", false, "only check, and show what would be recovered")
+	requireFlags(command, "from", "dir", "node")
+	return command
+}
+
+func (a *app) recoverCluster(from, dir string, self txlog.Member, dryRun bool) error {
+	source, err := os.Stat(from)
+	if err != nil {
+		return fmt.Errorf("--from must name a backup or a survivor's data directory: %w", err)
+	}
+	read := txlog.ReadBackup
+	if source.IsDir() {
+		read = txlog.ReadSurvivor
+	}
+	remains, err := read(from)
+	if err == nil {
+		err = txlog.CheckVacant(dir)
+	}
+	if err != nil {
+		return err
+	}
+	result := struct {
+		Cluster string      `json:"cluster,omitempty"`
+		From    remainsJSON `json:"from"`
+		DryRun  bool        `json:"dry_run"`
+	}{From: newRemainsJSON(remains), DryRun: dryRun}
+	if dryRun {
+		defer a.note(recoveryLosses)
+		return report(a, result, func() error { return a.say("would recover %s; nothing was changed", result.From) })
+	}
+	cluster, err := remains.Found(dir, self)
+	if err != nil {
+		return err
+	}
+	result.Cluster = fmt.Sprintf("%016x", cluster)
+	defer a.note(`%s
+
+Next, with every old node stopped for good:
+  1. lockstep serve --id %s --dir %s --peers %[2]s=%[4]s
+     with the secrets, certificates and settings that the old nodes had
+  2. lockstep store add, model apply and shard add, for whatever came later
+  3. lockstep tx settle --all
+  4. lockstep cluster join, for two more nodes on empty directories
+  5. lockstep cluster backup, since older backups must not be used again`,
+		recoveryLosses, shellWord(self.ID), shellWord(dir), shellWord(self.Address))
+	return report(a, result, func() error { return a.say("recovered %s\nthe new cluster is %s", result.From, result.Cluster) })
+}
+
+// shellWord quotes text for a command that is to be pasted.
+func shellWord(text string) string {
+	if text = inline(text); !strings.ContainsAny(text, " !\"#$&'()*;<>?[\\]^`{|}~") {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+func (a *app) abandonCommand() *cobra.Command {
+	var store, dump string
+	var yes bool
+	command := &cobra.Command{
+		Use:   "abandon ID --store STORE --dump FILE",
+		Short: "Give up the writes of a blocked transaction in one store",
+		Long: `Give up the writes of a committed transaction in a store that can never take them. It
+first saves them to a new file, which "exec" can replay, and then asks. The other stores
+still get their writes, and the locks are freed. The transaction stays committed, and is
+no longer atomic: prefer to mend the store.`,
+		Example: "  lockstep tx abandon " + exampleID + " --store orders --dump orders.jsonl",
+		Args:    takesID,
+		RunE:    a.action(func(ctx context.Context, args []string) error { return a.abandon(ctx, args[0], store, dump, yes) }),
+	}
+	flags := command.Flags()
+	flags.StringVar(&store, "store", "", "the store in which it is blocked")
+	flags.StringVar(&dump, "dump", "", "a new file for the writes")
+	flags.BoolVar(&yes, "yes", false, "do not ask")
+	requireFlags(command, "store", "dump")
+	return command
+}
+
+func (a *app) abandon(ctx context.Context, id, store, dump string, yes bool) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	var saved *pb.DumpResponse
+	err = saveNew(dump, func(file *os.File) (err error) {
+		saved, err = client.Dump(ctx, id, store, file)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	a.note("Saved %s to %s.", count(saved.GetWrites(), "write"), inline(dump))
+	for _, warning := range saved.GetWarnings() {
+		a.note("warning: %s", inline(warning))
+	}
+	if !yes {
+		a.note("Transaction %s is committed, and store %s will never get its writes. Type yes to go on:", id, inline(store))
+		answers := make(chan string, 1)
+		go func() {
+			answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is a no
+			answers <- answer
+		}()
+		select {
+		case answer := <-answers:
+			yes = strings.EqualFold(strings.TrimSpace(answer), "yes")
+		case <-ctx.Done():
+		}
+	}
+	if !yes {
+		return errors.New("nothing was abandoned: the answer was not yes; a script gives --yes")
+	}
+	t, err := client.Abandon(ctx, id, store)
+	if err != nil {
+		return fmt.Errorf("%w\nThe writes are still in %s", err, dump)
+	}
+	result := struct {
+		transactionJSON
+		Saved    uint32   `json:"saved"`
+		Warnings []string `json:"warnings,omitempty"`
+	}{newTransactionJSON(t), saved.GetWrites(), saved.GetWarnings()}
+	err = report(a, result, func() error { return a.printTransaction(result.transactionJSON) })
+	if result.State == "blocked" {
+		return cmp.Or(err, notPromoted(id, result.firstError()))
+	}
+	return err
+}

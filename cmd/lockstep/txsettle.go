@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+)
+
+func (a *app) settleCommand() *cobra.Command {
+	var all bool
+	request := &pb.SettleRequest{}
+	command := &cobra.Command{
+		Use:   "settle --all | ID [commit|discard]",
+		Short: "Commit or discard what a lost cluster left in doubt",
+		Long: `After "cluster recover", commit or discard the transactions that are in doubt. With --all
+it settles each that the evidence decides. The rest need your choice, one by one. A choice
+that goes against the evidence is refused.
+
+The exit status of --all is 3 while anything stays in doubt or a store is not surveyed.
+It is 4 if a commit is blocked.`,
+		Example: "  lockstep tx settle --all --dry-run\n  lockstep tx settle --all\n  lockstep tx settle " + exampleID + " commit",
+		Args: func(command *cobra.Command, args []string) error {
+			switch {
+			case all && len(args) > 0:
+				return errors.New("--all takes no id, and no choice")
+			case all:
+				return nil
+			case len(args) == 0:
+				return errors.New("give --all, or the id of a transaction")
+			case len(args) == 2 && args[1] != "commit" && args[1] != "discard":
+				return fmt.Errorf("the choice is commit or discard, and not %.80q", args[1])
+			case len(args) == 2:
+				args = args[:1]
+			}
+			return takesID(command, args)
+		},
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			args = append(args, "", "")
+			request.Id, request.Choice = args[0], args[1]
+			return a.settle(ctx, request)
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVar(&all, "all", false, "settle all that the evidence decides")
+	flags.StringSliceVar(&request.Without, "without", nil, "a store that is gone for good: do without its evidence, and give up its writes")
+	flags.BoolVar(&request.DryRun, "dry-run", false, "only show what would be done")
+	return command
+}
+
+func (a *app) settle(ctx context.Context, request *pb.SettleRequest) error {
+	client, err := a.cluster()
+	if err != nil {
+		return err
+	}
+	response, err := client.Settle(ctx, request)
+	if err != nil {
+		return err
+	}
+	result := struct {
+		Settled    []transactionJSON `json:"settled"`
+		Left       []transactionJSON `json:"left"`
+		Unsurveyed []string          `json:"unsurveyed,omitempty"`
+		Warnings   []string          `json:"warnings,omitempty"`
+		DryRun     bool              `json:"dry_run"`
+	}{
+		each(response.GetSettled(), newTransactionJSON), each(response.GetLeft(), newTransactionJSON),
+		response.GetUnsurveyed(), response.GetWarnings(), request.GetDryRun(),
+	}
+	for _, warning := range result.Warnings {
+		a.note("warning: %s", inline(warning))
+	}
+	err = report(a, result, func() error {
+		rows := [][]string{{"ID", "ACTION", "WHY"}}
+		for _, t := range append(result.Settled, result.Left...) {
+			rows = append(rows, []string{t.ID, t.Advice, t.Reason})
+		}
+		switch {
+		case len(rows) == 1:
+			return a.say("no transactions in doubt")
+		case result.DryRun:
+			return cmp.Or(a.table(rows), a.say("would settle %s; nothing was changed", count(len(result.Settled), "transaction")))
+		default:
+			return cmp.Or(a.table(rows), a.say("settled %s", count(len(result.Settled), "transaction")))
+		}
+	})
+	for _, t := range result.Settled {
+		if t.State == "blocked" {
+			err = cmp.Or(err, notPromoted(t.ID, t.firstError()))
+		}
+	}
+	switch {
+	case err != nil || request.GetId() != "":
+		return err
+	case len(result.Left) > 0:
+		return &exitError{fmt.Errorf("%s still in doubt: see `lockstep tx show ID`, and choose with `lockstep tx settle ID commit` or `discard`",
+			count(len(result.Left), "transaction")), exitUnknown}
+	case len(result.Unsurveyed) > 0:
+		return &exitError{fmt.Errorf("not surveyed yet: %s; see `lockstep status`, and then run this again", strings.Join(result.Unsurveyed, ", ")), exitUnknown}
+	default:
+		return nil
+	}
+}
