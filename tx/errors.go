@@ -96,7 +96,7 @@ func kinds(reason pb.Reason) []error {
 		return []error{ErrDenied}
 	case problem.Overloaded:
 		return []error{ErrUnavailable, errOverloaded}
-	case problem.Resolved:
+	case problem.Resolved, problem.Discarded:
 		return nil
 	default:
 		return []error{ErrUnavailable}

@@ -46,6 +46,7 @@ const (
 	Prepare Call = "prepare"
 	Promote Call = "promote"
 	Discard Call = "discard"
+	Swept   Call = "swept"
 )
 
 // Fault stands in for each call to a store, which it makes by calling proceed.
@@ -167,6 +168,13 @@ func (f faulty) Discard(ctx context.Context, sweep participant.Sweep) (result er
 		f.store.tape.Load().add(Calls{Sweeps: []participant.Sweep{sweep}})
 	}
 	return result
+}
+
+func (f faulty) Swept(ctx context.Context, cluster uint64) (swept participant.Swept, result error) {
+	if err := f.do(ctx, Swept, func() { swept, result = f.Participant.Swept(ctx, cluster) }); err != nil {
+		return swept, err
+	}
+	return swept, result
 }
 
 // Rows reads a whole table straight from a store.

@@ -1,0 +1,40 @@
+package clustertest
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-tx/lockstep/internal/txlog"
+)
+
+// Backup returns the path of a fresh backup.
+func (c *Cluster) Backup() string {
+	file, err := os.Create(filepath.Join(c.t.TempDir(), "backup"))
+	require.NoError(c.t, err)
+	require.NoError(c.t, c.Wire.Backup(c.t.Context(), file))
+	require.NoError(c.t, file.Close())
+	return file.Name()
+}
+
+// Recover stops every node, and founds a cluster of one at the first one's address.
+func (c *Cluster) Recover(read func(string) (*txlog.Remains, error), path string) {
+	for _, n := range c.Nodes {
+		n.Stop()
+	}
+	remains, err := read(path)
+	require.NoError(c.t, err)
+	n := c.Nodes[0]
+	self := txlog.Member{ID: n.ID, Address: n.Addr}
+	n.dir, c.Nodes, c.peers = c.t.TempDir(), c.Nodes[:1], []txlog.Member{self}
+	c.settings.ElectionTimeout = 20 * time.Millisecond // it waits for no other
+	_, err = remains.Found(n.dir, self)
+	require.NoError(c.t, err)
+	n.Start()
+}
+
+// Context ends when the running node's log stops.
+func (n *Node) Context() context.Context { return n.running.Context() }
