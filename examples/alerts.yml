@@ -58,6 +58,13 @@ groups:
           summary: "Store {{ $labels.store }} does not take {{ $value }} committed transactions, which keep their locks."
           command: lockstep tx list
 
+      - alert: LockstepTransactionInDoubt
+        expr: max by (job) (lockstep_in_doubt_transactions) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A lost cluster has left {{ $value }} transactions in doubt, which keep their locks until they are settled."
+          command: lockstep tx settle --all --dry-run
+
       - alert: LockstepOldTransaction
         expr: max by (job) (lockstep_oldest_unfinished_seconds) > 600
         labels: {severity: warning}

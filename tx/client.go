@@ -108,6 +108,7 @@ type Receipt struct {
 	// Promoted says that every write has reached its table. If it is false, a store
 	// is down or refuses: the transaction is committed all the same, and reads
 	// through Lockstep wait for it, but a direct reader may not see all of it yet.
+	// It stays false if an operator has abandoned the writes in a store.
 	Promoted bool
 	// Duplicate says that an earlier transaction had committed under the same
 	// idempotency key, and this one did nothing. The receipt is the earlier one's.

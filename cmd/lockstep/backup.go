@@ -113,9 +113,8 @@ cluster had staged is then in doubt, until "tx settle" has ended it.`,
 			"  lockstep cluster recover --from lockstep.backup --dir /var/lib/lockstep --node n1=db1:7400 --dry-run",
 		Args: takes(),
 		RunE: a.action(func(context.Context, []string) error {
-			id, _, _ := strings.Cut(strings.TrimSpace(node), "=")
-			peers, self, err := parsePeers(node, id)
-			if err != nil || len(peers) != 1 {
+			self, ok := parsePeer(node)
+			if !ok || strings.Contains(node, ",") {
 				return usagef("--node is %q, which is not ID=HOST:PORT", node)
 			}
 			return a.recoverCluster(from, dir, self, dryRun)
@@ -168,7 +167,7 @@ Next, with every old node stopped for good:
   2. lockstep store add, model apply and shard add, for whatever came later
   3. lockstep tx settle --all
   4. lockstep cluster join, for two more nodes on empty directories
-  5. lockstep cluster backup, since older backups must not be used again`,
+  5. lockstep cluster backup`,
 		recoveryLosses, shellWord(self.ID), shellWord(dir), shellWord(self.Address))
 	return report(a, result, func() error { return a.say("recovered %s\nthe new cluster is %s", result.From, result.Cluster) })
 }

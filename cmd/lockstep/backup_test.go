@@ -39,7 +39,7 @@ func TestAbandonSavesAndAsks(t *testing.T) {
 		return lockstep(t.Context(), answer, "tx", "abandon", id, "--store", "local", "--dump", filepath.Join(dir, file))
 	}
 	abandon("", "silent").require(t, exitFailed, "nothing was abandoned")
-	abandon("no\n", "refused").require(t, exitFailed, "Saved 2 writes", "nothing was abandoned")
+	abandon("no\n", "refused").require(t, exitFailed, "Saved 3 writes", "nothing was abandoned")
 	abandon("yes\n", "refused").require(t, exitFailed, "never overwritten")
 	abandon("yes\n", "missing/dump").require(t, exitFailed, "missing/dump: no such file")
 	command(t, "tx show %s", id).require(t, 0, "tx abandon "+id+" --store local")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
@@ -70,9 +72,10 @@ type manual struct {
 	t     *testing.T
 	env   []string
 	names []string
+	nodes []*exec.Cmd
 }
 
-func (m manual) command(line string, names ...string) *exec.Cmd {
+func (m *manual) command(line string, names ...string) *exec.Cmd {
 	page, err := os.ReadFile("../../docs/recovery.md")
 	require.NoError(m.t, err)
 	require.Regexp(m.t, "(?m)^ *"+regexp.QuoteMeta(line)+"$", string(page))
@@ -85,23 +88,27 @@ func (m manual) command(line string, names ...string) *exec.Cmd {
 	return command
 }
 
-func (m manual) run(line string, names ...string) []byte {
+func (m *manual) run(line string, names ...string) []byte {
 	output, err := m.command(line, names...).Output()
 	require.NoError(m.t, err, line)
 	return output
 }
 
-func (m manual) start(line string) {
+func (m *manual) start(line string) {
 	command := m.command(line)
 	require.NoError(m.t, command.Start())
-	m.t.Cleanup(func() {
-		require.NoError(m.t, command.Process.Kill())
-		require.ErrorContains(m.t, command.Wait(), "killed", "it has stopped by itself")
-	})
+	m.nodes = append(m.nodes, command)
+}
+
+func (m *manual) stop() {
+	for _, node := range m.nodes {
+		assert.NoError(m.t, node.Process.Kill())
+		assert.ErrorContains(m.t, node.Wait(), "killed", "a node has stopped by itself")
+	}
 }
 
 // settle commits every transaction that the evidence leaves open, and returns how many were in doubt.
-func (m manual) settle() int {
+func (m *manual) settle() int {
 	var result struct{ Settled, Left []struct{ ID string } }
 	for _, line := range []string{"lockstep tx settle --all --dry-run", "lockstep tx settle --all"} {
 		command := m.command(line)
@@ -121,8 +128,10 @@ func TestTwoNodesAreDestroyedMidCommit(t *testing.T) {
 	for source, step := range map[string]coordinator.Step{"a lagging survivor": coordinator.StepDecided, "an old backup": coordinator.StepPromoting} {
 		t.Run("from "+source, func(t *testing.T) {
 			stores := []devcluster.Store{{Name: "file"}, {Name: "ring", URL: testenv.Cassandra(t)}, {Name: "sql", URL: testenv.Postgres(t)}}
+			m, dir := &manual{t: t}, t.TempDir()
+			t.Cleanup(m.stop) // once the cluster has been found clean
 			c := start(t, "", stores...)
-			m := manual{t: t, env: []string{"LOCKSTEP_ADDR=" + strings.Join(c.Addrs(), ","), "LOCKSTEP_TIMEOUT=1m", "LOCKSTEP_JSON=true"}}
+			m.env = []string{"LOCKSTEP_ADDR=" + strings.Join(c.Addrs(), ","), "LOCKSTEP_TIMEOUT=1m", "LOCKSTEP_JSON=true"}
 			for i, store := range stores {
 				_, err := c.Client.ApplyCQL(t.Context(), store.Name, tillDDL)
 				require.NoError(t, err)
@@ -152,7 +161,7 @@ func TestTwoNodesAreDestroyedMidCommit(t *testing.T) {
 			}
 
 			trade()
-			backup := filepath.Join(t.TempDir(), "backup")
+			backup := filepath.Join(dir, "backup")
 			m.run("lockstep cluster backup lockstep.backup", "lockstep.backup", backup)
 			leader, err := c.Leader(t.Context())
 			require.NoError(t, err)
@@ -174,10 +183,16 @@ func TestTwoNodesAreDestroyedMidCommit(t *testing.T) {
 			selling.Wait()
 
 			from := map[bool]string{true: backup, false: survivor.Dir}[source == "an old backup"]
-			m.names = []string{"/var/lib/lockstep-new", filepath.Join(t.TempDir(), "new"), "/var/lib/lockstep", from, "db1:7400", survivor.Addr}
+			m.names = []string{"/var/lib/lockstep-", dir + "/", "/var/lib/lockstep", from, "db1:7400", survivor.Addr, "db2:7400", leader.Addr}
 			m.run("lockstep cluster recover --from /var/lib/lockstep --dir /var/lib/lockstep-new --node n1=db1:7400")
 			m.start("lockstep serve --id n1 --dir /var/lib/lockstep-new --peers n1=db1:7400")
 			require.Positive(t, m.settle())
+			m.start("lockstep serve --id n2 --dir /var/lib/lockstep-n2 --peers n1=db1:7400,n2=db2:7400")
+			require.Eventually(t, func() bool {
+				conn, err := net.Dial("tcp", leader.Addr)
+				return err == nil && conn.Close() == nil
+			}, clustertest.Patience, 10*time.Millisecond)
+			m.run("lockstep cluster join n2=db2:7400")
 
 			for _, w := range tills {
 				acknowledged, found := w.sold.Load(), w.sales(t, c)
@@ -192,7 +207,6 @@ func TestTwoNodesAreDestroyedMidCommit(t *testing.T) {
 				require.NoError(t, w.sell(t.Context(), c))
 				require.Equal(t, found+1, w.sales(t, c))
 			}
-			clustertest.AwaitClean(t, c.Client, c.direct["file"], c.direct["ring"], c.direct["sql"])
 		})
 	}
 }

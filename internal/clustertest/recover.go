@@ -1,7 +1,6 @@
 package clustertest
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"time"
@@ -29,12 +28,9 @@ func (c *Cluster) Recover(read func(string) (*txlog.Remains, error), path string
 	require.NoError(c.t, err)
 	n := c.Nodes[0]
 	self := txlog.Member{ID: n.ID, Address: n.Addr}
-	n.dir, c.Nodes, c.peers = c.t.TempDir(), c.Nodes[:1], []txlog.Member{self}
+	n.dir, n.Peers, c.Nodes = n.dir+"+", txlog.Members{self}, c.Nodes[:1]
 	c.settings.ElectionTimeout = 20 * time.Millisecond // it waits for no other
 	_, err = remains.Found(n.dir, self)
 	require.NoError(c.t, err)
 	n.Start()
 }
-
-// Context ends when the running node's log stops.
-func (n *Node) Context() context.Context { return n.running.Context() }

@@ -41,7 +41,7 @@ func lose(t *testing.T, c *clustertest.Cluster, transaction *tx.Tx, step coordin
 
 	// The node waits for the transaction, which goes on once it can no longer log or store anything.
 	injectAll(c, func(context.Context, clustertest.Call, func()) error { return errDown })
-	context.AfterFunc(leader.Context(), release)
+	context.AfterFunc(leader.Running().Context(), release)
 	leader.Stop()
 	for _, n := range c.Nodes {
 		n.Stop()
@@ -248,6 +248,25 @@ func TestCommitInAStaleBackupIsNotReplayed(t *testing.T) {
 	}
 }
 
+func TestOneBackupIsRecoveredTwice(t *testing.T) {
+	t.Parallel()
+	c := start(t, node.Settings{})
+	backup := c.Backup()
+	c.Recover(txlog.ReadBackup, backup)
+	finished := commit(t, both(c.Client, 1, 10))
+	awaitClean(t, c)
+	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))
+	half, _ := lose(t, c, both(c.Client, 1, 11), coordinator.StepPromoting)
+	c.Recover(txlog.ReadBackup, backup)
+
+	require.Equal(t, "commit", advice(t, c, half))
+	settleAll(t, c)
+	requireBoth(t, c, map[string]string{"1": "11"})
+	_, err := c.Client.Resolve(t.Context(), finished.ID)
+	require.ErrorIs(t, err, tx.ErrExpired)
+	commit(t, both(c.Client, 1, 12))
+}
+
 func cluster(t *testing.T, backup string) uint64 {
 	remains, err := txlog.ReadBackup(backup)
 	require.NoError(t, err)
@@ -303,6 +322,8 @@ func TestSettlingWithoutAStoreThatIsGone(t *testing.T) {
 	refuseToSettle(t, c, id, "commit", "store b has not been surveyed")
 	_, err := c.Wire.Settle(t.Context(), &pb.SettleRequest{Without: []string{"a"}})
 	require.ErrorContains(t, err, "its evidence stands")
+	_, err = c.Wire.Settle(t.Context(), &pb.SettleRequest{Without: []string{"bb"}})
+	require.ErrorContains(t, err, `has a store "bb"`)
 	require.Equal(t, "abandoned", settle(t, c, &pb.SettleRequest{Without: []string{"b"}}).GetSettled()[0].GetState())
 
 	c.Stores["b"].Inject(nil)
@@ -320,8 +341,8 @@ func TestNativeBranchesOfALostCluster(t *testing.T) {
 	for _, choice := range []string{"discard", "commit"} {
 		id, dir := lose(t, c, deposit(c.Client, 1), coordinator.StepStaged)
 		c.Recover(txlog.ReadSurvivor, dir)
+		require.Len(t, settle(t, c, &pb.SettleRequest{}).GetLeft(), 1)
 		settle(t, c, &pb.SettleRequest{Id: id, Choice: choice})
-		settleAll(t, c)
 		commit(t, deposit(c.Client, 1)) // for which the servers must have let go of the row
 	}
 	requireBoth(t, c, map[string]string{"1": "3"})

@@ -32,10 +32,10 @@ func (l *Leader) Settle(ctx context.Context, request *pb.SettleRequest) (*pb.Set
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	l.awaitSurveys(ctx, request.GetWithout())
 	if err := l.epoch.Confirm(); err != nil {
 		return nil, err
 	}
-	l.awaitSurveys(ctx, request.GetWithout())
 	findings, unsurveyed, err := l.pick(ctx, request)
 	if err != nil {
 		return nil, err
@@ -85,6 +85,8 @@ func (l *Leader) awaitSurveys(ctx context.Context, without []string) {
 			select {
 			case <-ctx.Done():
 				return
+			case <-l.ctx.Done():
+				return
 			case <-time.After(tickInterval / 10):
 			}
 		}
@@ -95,8 +97,15 @@ func (l *Leader) awaitSurveys(ctx context.Context, without []string) {
 func (l *Leader) pick(ctx context.Context, request *pb.SettleRequest) (_ []*doubt.Finding, unsurveyed []string, _ error) {
 	findings, unsurveyed := l.estate.judge(request.GetWithout())
 	for _, name := range request.GetWithout() {
-		if l.stores.Load().byName[name] != nil && !slices.Contains(unsurveyed, name) {
+		named := func(f *doubt.Finding) bool {
+			return slices.ContainsFunc(f.Witnesses, func(w doubt.Witness) bool { return w.Store == name })
+		}
+		switch {
+		case slices.Contains(unsurveyed, name):
+		case l.stores.Load().byName[name] != nil:
 			return nil, nil, problem.New(problem.Invalid, "store %s is not waiting for a survey, so its evidence stands: leave it out of --without", name)
+		case !slices.ContainsFunc(findings, named):
+			return nil, nil, problem.New(problem.NotFound, "no transaction in doubt has a store %.80q: see `lockstep tx list`", name)
 		}
 	}
 	if request.GetId() == "" {
@@ -141,7 +150,7 @@ func (l *Leader) settle(ctx context.Context, settlements []txlog.Settlement) err
 			return err
 		}
 		for _, s := range settlements[:n] {
-			l.config.Logger.Info("settled a transaction of a lost cluster", "tx", s.ID.String(), "committed", s.Outcome == txlog.Committed)
+			l.config.Logger.Info("settled a transaction of a lost cluster", "tx", s.ID.String(), "promotes", s.Promote)
 			if s.Promote {
 				flights = append(flights, l.resume(s))
 			} else {

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -93,9 +94,37 @@ func (s *store) inspect(ctx context.Context, attempt participant.Attempt, index 
 	})
 }
 
+func (s *store) swept(cluster uint64) (participant.Swept, error) {
+	return ask(s.ctx, s, func(ctx context.Context, link *link) (participant.Swept, error) { return link.Swept(ctx, cluster) })
+}
+
+// register lists this cluster in the store as an heir to a lost one. An earlier heir that the log
+// does not know was recovered after the backup was taken, and may have staged writes of its own.
+func (s *store) register(cluster uint64) error {
+	swept, err := s.swept(txlog.Register(cluster))
+	if err != nil {
+		return err
+	}
+	heirs, err := txlog.DecodeHeirs(swept.Note)
+	log := s.leader.config.Log
+	if err != nil || slices.Contains(heirs, log.Cluster()) {
+		return err
+	}
+	for _, heir := range heirs {
+		if !slices.ContainsFunc(log.Legacies(), func(l *txlog.Legacy) bool { return l.Cluster == heir }) {
+			s.leader.config.Logger.Warn("the lost cluster was recovered before, so this one takes over from that one too", "cluster", fmt.Sprintf("%016x", heir))
+			return s.leader.epoch.Adopt(cluster, heir)
+		}
+	}
+	return s.discard(s.ctx, participant.Sweep{Cluster: txlog.Register(cluster), Note: txlog.EncodeHeirs(append(heirs, log.Cluster()))})
+}
+
 // survey enters a lost cluster's attempts as cases, and returns their numbers.
 func (s *store) survey(cluster uint64) (seqs []uint64, _ error) {
-	swept, err := ask(s.ctx, s, func(ctx context.Context, link *link) (participant.Swept, error) { return link.Swept(ctx, cluster) })
+	if err := s.register(cluster); err != nil {
+		return nil, err
+	}
+	swept, err := s.swept(cluster)
 	if err != nil {
 		return nil, err
 	}

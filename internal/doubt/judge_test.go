@@ -63,15 +63,17 @@ func result(f *Finding, choice Advice) string {
 
 func TestEvidence(t *testing.T) {
 	facts := map[string]func(*Docket, *Case){
-		"begun in a":      func(_ *Docket, c *Case) { c.Traces[a] = Trace{1, true, participant.Begun} },
-		"promoted in b":   func(_ *Docket, c *Case) { c.Traces[b] = Trace{1, true, participant.Promoted} },
-		"part in b":       func(_ *Docket, c *Case) { c.Traces[b] = Trace{Chunks: 2} },
-		"nothing in b":    func(_ *Docket, c *Case) { delete(c.Traces, b) },
-		"b down":          func(d *Docket, c *Case) { d.Stores[b] = Store{Name: "b"}; delete(c.Traces, b) },
-		"b unknown":       func(d *Docket, c *Case) { delete(d.Stores, b); delete(c.Traces, b) },
-		"other down":      func(d *Docket, _ *Case) { d.Stores[other] = Store{Name: "other"} },
-		"without b":       func(d *Docket, _ *Case) { d.Without = []string{"b"} },
-		"kept elsewhere":  func(d *Docket, _ *Case) { d.Legacy.Surveys[other] = txlog.Survey{Note: txlog.Note{Floor: 6, Keep: []uint64{5}}} },
+		"begun in a":    func(_ *Docket, c *Case) { c.Traces[a] = Trace{1, true, participant.Begun} },
+		"promoted in b": func(_ *Docket, c *Case) { c.Traces[b] = Trace{1, true, participant.Promoted} },
+		"part in b":     func(_ *Docket, c *Case) { c.Traces[b] = Trace{Chunks: 2} },
+		"nothing in b":  func(_ *Docket, c *Case) { delete(c.Traces, b) },
+		"b down":        func(d *Docket, c *Case) { d.Stores[b] = Store{Name: "b"}; delete(c.Traces, b) },
+		"b unknown":     func(d *Docket, c *Case) { delete(d.Stores, b); delete(c.Traces, b) },
+		"other down":    func(d *Docket, _ *Case) { d.Stores[other] = Store{Name: "other"} },
+		"without b":     func(d *Docket, _ *Case) { d.Without = []string{"b"} },
+		"kept elsewhere": func(d *Docket, _ *Case) {
+			d.Legacy.Surveys[other] = txlog.Survey{Note: txlog.Note{Floor: 6, Keep: []uint64{5}}}
+		},
 		"covered in b":    func(d *Docket, _ *Case) { d.Legacy.Surveys[b] = txlog.Survey{Note: txlog.Note{Floor: 5}} },
 		"floor below":     func(d *Docket, _ *Case) { d.Legacy.Surveys[b] = txlog.Survey{Note: txlog.Note{Floor: 4}} },
 		"b fenced":        func(d *Docket, _ *Case) { d.Legacy.Surveys[b] = txlog.Survey{Fenced: true} },

@@ -62,7 +62,7 @@ var meanings = map[pb.Reason]meaning{
 	Forbidden:       {connect.CodePermissionDenied, "the caller may not do that"},
 
 	Abandoned: {connect.CodeDataLoss, "an operator gave up its writes in at least one store, where they may be missing"},
-	InDoubt:   {connect.CodeFailedPrecondition, "a lost cluster left it, and it is not settled: see `lockstep tx list`"},
+	InDoubt:   {connect.CodeUnavailable, "a lost cluster left it, and it is not settled: see `lockstep tx list`"},
 	Discarded: {connect.CodeAborted, "its cluster was lost, and its writes were discarded"},
 }
 

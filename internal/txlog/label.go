@@ -119,3 +119,16 @@ func DecodeNote(data []byte) (Note, error) {
 	}
 	return Note{Floor: numbers[0], Timestamp: int64(numbers[2]), Catalog: numbers[3], Keep: numbers[noteHead:]}, nil
 }
+
+// Register returns the id under which a store lists the clusters that were recovered from
+// one, as a note. Ids of clusters are odd.
+func Register(cluster uint64) uint64 { return cluster &^ 1 }
+
+// EncodeHeirs returns that note, which sorts after any that lists fewer.
+func EncodeHeirs(heirs []uint64) []byte { return Note{Floor: uint64(len(heirs)), Keep: heirs}.Encode() }
+
+// DecodeHeirs is the inverse of [EncodeHeirs].
+func DecodeHeirs(data []byte) ([]uint64, error) {
+	note, err := DecodeNote(data)
+	return note.Keep, err
+}

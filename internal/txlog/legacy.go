@@ -109,15 +109,24 @@ func (s *state) lookupInherited(id txid.ID) Verdict {
 	return Verdict{State: Expired}
 }
 
+// addLegacy starts a new era.
+func (s *state) addLegacy(l *Legacy) {
+	l.second, l.Surveys, l.settled, l.codes = seconds(s.clock), map[Identity]Survey{}, map[uint64]txid.ID{}, map[txid.ID]byte{}
+	s.legacies = append(s.legacies, l)
+}
+
+func (s *state) adopt(cluster, heir uint64) {
+	if parent := s.legacy(cluster); parent != nil && heir != s.cluster && s.legacy(heir) == nil {
+		s.addLegacy(&Legacy{Cluster: heir, Catalog: parent.Catalog})
+	}
+}
+
 // inherit turns the state of a lost cluster into that of a new one. Nothing stays
 // unfinished: even a commit may have finished since, and its rows have been written again.
 func (s *state) inherit(cluster uint64, proposedCommits, proposedAborts []uint64) {
-	s.legacies = append(s.legacies, &Legacy{
-		Cluster: s.cluster, Seq: s.seq, Catalog: s.catalog.Version, ProposedCommits: proposedCommits, ProposedAborts: proposedAborts,
-		second: seconds(s.clock), settled: map[uint64]txid.ID{}, codes: map[txid.ID]byte{},
-	})
+	s.addLegacy(&Legacy{Cluster: s.cluster, Seq: s.seq, Catalog: s.catalog.Version, ProposedCommits: proposedCommits, ProposedAborts: proposedAborts})
 	for _, legacy := range s.legacies {
-		legacy.Surveys = map[Identity]Survey{}
+		clear(legacy.Surveys)
 	}
 	for _, c := range s.contexts() {
 		label := Label{Context: c}
@@ -203,6 +212,14 @@ func (e *Epoch) Survey(cluster uint64, store Identity, survey Survey, timestamp 
 	record.Cluster, record.Timestamp = cluster, timestamp
 	_, err := e.propose(&logpb.Record{Kind: &logpb.Record_Survey{Survey: record}})
 	return err
+}
+
+// Adopt records that an earlier heir to a lost cluster is lost too. It ends the epoch, whose
+// ids may be that heir's, and whose leader has not surveyed the stores for it.
+func (e *Epoch) Adopt(cluster, heir uint64) error {
+	defer e.end()
+	_, err := e.propose(&logpb.Record{Kind: &logpb.Record_Adopt{Adopt: &logpb.Adopt{Cluster: cluster, Heir: heir}}})
+	return cmp.Or[error](err, ErrDeposed)
 }
 
 // Settle records settlements of a lost cluster's attempts. Those to promote become unfinished commits.

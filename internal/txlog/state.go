@@ -88,6 +88,8 @@ func (s *state) apply(entry *logpb.Entry) ([]result, error) {
 			results[i].err = s.abandon(txid.ID(kind.Abandon.GetId()), kind.Abandon.GetStore())
 		case *logpb.Record_Survey:
 			s.survey(kind.Survey)
+		case *logpb.Record_Adopt:
+			s.adopt(kind.Adopt.GetCluster(), kind.Adopt.GetHeir())
 		case *logpb.Record_Settle:
 			results[i].err = s.settle(kind.Settle, entry.GetWall())
 		}

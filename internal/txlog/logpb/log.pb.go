@@ -233,6 +233,7 @@ type Record struct {
 	//	*Record_Abandon
 	//	*Record_Survey
 	//	*Record_Settle
+	//	*Record_Adopt
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -374,6 +375,15 @@ func (x *Record) GetSettle() *Settle {
 	return nil
 }
 
+func (x *Record) GetAdopt() *Adopt {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Adopt); ok {
+			return x.Adopt
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -424,6 +434,10 @@ type Record_Settle struct {
 	Settle *Settle `protobuf:"bytes,22,opt,name=settle,proto3,oneof"`
 }
 
+type Record_Adopt struct {
+	Adopt *Adopt `protobuf:"bytes,23,opt,name=adopt,proto3,oneof"`
+}
+
 func (*Record_Begin) isRecord_Kind() {}
 
 func (*Record_Decide) isRecord_Kind() {}
@@ -445,6 +459,8 @@ func (*Record_Abandon) isRecord_Kind() {}
 func (*Record_Survey) isRecord_Kind() {}
 
 func (*Record_Settle) isRecord_Kind() {}
+
+func (*Record_Adopt) isRecord_Kind() {}
 
 // Context is what a new leader needs to finish a transaction. It holds no user data.
 type Context struct {
@@ -813,6 +829,59 @@ func (x *Legacy) GetSettled() []*Settlement {
 	return nil
 }
 
+// Adopt adds a lost cluster of which no log is left: an earlier heir to a known one.
+type Adopt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Heir          uint64                 `protobuf:"fixed64,2,opt,name=heir,proto3" json:"heir,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adopt) Reset() {
+	*x = Adopt{}
+	mi := &file_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adopt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adopt) ProtoMessage() {}
+
+func (x *Adopt) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
+func (*Adopt) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Adopt) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Adopt) GetHeir() uint64 {
+	if x != nil {
+		return x.Heir
+	}
+	return 0
+}
+
 // Survey is what a store knew of a lost cluster. The first for a store stands, but for cleared.
 type Survey struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -829,7 +898,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +910,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[8]
+	mi := &file_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +923,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{8}
+	return file_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Survey) GetCluster() uint64 {
@@ -910,7 +979,7 @@ type Settle struct {
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +991,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[9]
+	mi := &file_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1004,7 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{9}
+	return file_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Settle) GetCluster() uint64 {
@@ -967,7 +1036,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_log_proto_msgTypes[10]
+	mi := &file_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1048,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[10]
+	mi := &file_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1061,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{10}
+	return file_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Settlement) GetSeq() uint64 {
@@ -1053,7 +1122,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1134,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[11]
+	mi := &file_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1147,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{11}
+	return file_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Decision) GetId() []byte {
@@ -1157,7 +1226,7 @@ type Import struct {
 
 func (x *Import) Reset() {
 	*x = Import{}
-	mi := &file_log_proto_msgTypes[12]
+	mi := &file_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1238,7 @@ func (x *Import) String() string {
 func (*Import) ProtoMessage() {}
 
 func (x *Import) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[12]
+	mi := &file_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1251,7 @@ func (x *Import) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Import.ProtoReflect.Descriptor instead.
 func (*Import) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{12}
+	return file_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Import) GetKey() string {
@@ -1256,7 +1325,7 @@ type Sharding struct {
 
 func (x *Sharding) Reset() {
 	*x = Sharding{}
-	mi := &file_log_proto_msgTypes[13]
+	mi := &file_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1337,7 @@ func (x *Sharding) String() string {
 func (*Sharding) ProtoMessage() {}
 
 func (x *Sharding) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[13]
+	mi := &file_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1350,7 @@ func (x *Sharding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharding.ProtoReflect.Descriptor instead.
 func (*Sharding) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{13}
+	return file_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Sharding) GetTable() string {
@@ -1338,7 +1407,7 @@ type SetShardings struct {
 
 func (x *SetShardings) Reset() {
 	*x = SetShardings{}
-	mi := &file_log_proto_msgTypes[14]
+	mi := &file_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1419,7 @@ func (x *SetShardings) String() string {
 func (*SetShardings) ProtoMessage() {}
 
 func (x *SetShardings) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[14]
+	mi := &file_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1432,7 @@ func (x *SetShardings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetShardings.ProtoReflect.Descriptor instead.
 func (*SetShardings) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{14}
+	return file_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SetShardings) GetShardings() []*Sharding {
@@ -1396,7 +1465,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_log_proto_msgTypes[15]
+	mi := &file_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +1477,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[15]
+	mi := &file_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +1490,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{15}
+	return file_log_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Store) GetName() string {
@@ -1475,7 +1544,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_log_proto_msgTypes[16]
+	mi := &file_log_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1556,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[16]
+	mi := &file_log_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1569,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{16}
+	return file_log_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Model) GetSource() string {
@@ -1549,7 +1618,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_log_proto_msgTypes[17]
+	mi := &file_log_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1630,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[17]
+	mi := &file_log_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1643,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{17}
+	return file_log_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Gap) GetTable() string {
@@ -1604,7 +1673,7 @@ type SetModel struct {
 
 func (x *SetModel) Reset() {
 	*x = SetModel{}
-	mi := &file_log_proto_msgTypes[18]
+	mi := &file_log_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +1685,7 @@ func (x *SetModel) String() string {
 func (*SetModel) ProtoMessage() {}
 
 func (x *SetModel) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[18]
+	mi := &file_log_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +1698,7 @@ func (x *SetModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModel.ProtoReflect.Descriptor instead.
 func (*SetModel) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{18}
+	return file_log_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetModel) GetStore() string {
@@ -1682,7 +1751,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_log_proto_msgTypes[19]
+	mi := &file_log_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +1763,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[19]
+	mi := &file_log_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +1776,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{19}
+	return file_log_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Snapshot) GetCluster() uint64 {
@@ -1841,7 +1910,7 @@ type Shelf struct {
 
 func (x *Shelf) Reset() {
 	*x = Shelf{}
-	mi := &file_log_proto_msgTypes[20]
+	mi := &file_log_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +1922,7 @@ func (x *Shelf) String() string {
 func (*Shelf) ProtoMessage() {}
 
 func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[20]
+	mi := &file_log_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +1935,7 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
 func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{20}
+	return file_log_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Shelf) GetLabel() uint64 {
@@ -1894,7 +1963,7 @@ type Context_Branch struct {
 
 func (x *Context_Branch) Reset() {
 	*x = Context_Branch{}
-	mi := &file_log_proto_msgTypes[21]
+	mi := &file_log_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1906,7 +1975,7 @@ func (x *Context_Branch) String() string {
 func (*Context_Branch) ProtoMessage() {}
 
 func (x *Context_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[21]
+	mi := &file_log_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2023,7 @@ type Import_Part struct {
 
 func (x *Import_Part) Reset() {
 	*x = Import_Part{}
-	mi := &file_log_proto_msgTypes[22]
+	mi := &file_log_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2035,7 @@ func (x *Import_Part) String() string {
 func (*Import_Part) ProtoMessage() {}
 
 func (x *Import_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[22]
+	mi := &file_log_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2048,7 @@ func (x *Import_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Import_Part.ProtoReflect.Descriptor instead.
 func (*Import_Part) Descriptor() ([]byte, []int) {
-	return file_log_proto_rawDescGZIP(), []int{12, 0}
+	return file_log_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Import_Part) GetTable() string {
@@ -2020,7 +2089,7 @@ const file_log_proto_rawDesc = "" +
 	"\tRetention\x12\x1a\n" +
 	"\boutcomes\x18\x01 \x01(\x04R\boutcomes\x12\x12\n" +
 	"\x04keys\x18\x02 \x01(\x04R\x04keys\x12\x18\n" +
-	"\aimports\x18\x03 \x01(\x04R\aimports\"\x8d\x04\n" +
+	"\aimports\x18\x03 \x01(\x04R\aimports\"\xba\x04\n" +
 	"\x06Record\x12-\n" +
 	"\x05begin\x18\x01 \x01(\v2\x15.lockstep.log.ContextH\x00R\x05begin\x120\n" +
 	"\x06decide\x18\x02 \x01(\v2\x16.lockstep.log.DecisionH\x00R\x06decide\x12\x1a\n" +
@@ -2032,7 +2101,8 @@ const file_log_proto_rawDesc = "" +
 	"\rset_shardings\x18\b \x01(\v2\x1a.lockstep.log.SetShardingsH\x00R\fsetShardings\x121\n" +
 	"\aabandon\x18\x14 \x01(\v2\x15.lockstep.log.AbandonH\x00R\aabandon\x12.\n" +
 	"\x06survey\x18\x15 \x01(\v2\x14.lockstep.log.SurveyH\x00R\x06survey\x12.\n" +
-	"\x06settle\x18\x16 \x01(\v2\x14.lockstep.log.SettleH\x00R\x06settleB\x06\n" +
+	"\x06settle\x18\x16 \x01(\v2\x14.lockstep.log.SettleH\x00R\x06settle\x12+\n" +
+	"\x05adopt\x18\x17 \x01(\v2\x13.lockstep.log.AdoptH\x00R\x05adoptB\x06\n" +
 	"\x04kind\"\xf9\x02\n" +
 	"\aContext\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
@@ -2072,7 +2142,10 @@ const file_log_proto_rawDesc = "" +
 	"\x10proposed_commits\x18\x06 \x03(\x04R\x0fproposedCommits\x12'\n" +
 	"\x0fproposed_aborts\x18\a \x03(\x04R\x0eproposedAborts\x12.\n" +
 	"\asurveys\x18\b \x03(\v2\x14.lockstep.log.SurveyR\asurveys\x122\n" +
-	"\asettled\x18\t \x03(\v2\x18.lockstep.log.SettlementR\asettled\"\xa2\x01\n" +
+	"\asettled\x18\t \x03(\v2\x18.lockstep.log.SettlementR\asettled\"5\n" +
+	"\x05Adopt\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x12\n" +
+	"\x04heir\x18\x02 \x01(\x06R\x04heir\"\xa2\x01\n" +
 	"\x06Survey\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\x06R\bidentity\x12\x12\n" +
@@ -2181,7 +2254,7 @@ func file_log_proto_rawDescGZIP() []byte {
 	return file_log_proto_rawDescData
 }
 
-var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_log_proto_goTypes = []any{
 	(*Entry)(nil),          // 0: lockstep.log.Entry
 	(*Open)(nil),           // 1: lockstep.log.Open
@@ -2191,58 +2264,60 @@ var file_log_proto_goTypes = []any{
 	(*Label)(nil),          // 5: lockstep.log.Label
 	(*Abandon)(nil),        // 6: lockstep.log.Abandon
 	(*Legacy)(nil),         // 7: lockstep.log.Legacy
-	(*Survey)(nil),         // 8: lockstep.log.Survey
-	(*Settle)(nil),         // 9: lockstep.log.Settle
-	(*Settlement)(nil),     // 10: lockstep.log.Settlement
-	(*Decision)(nil),       // 11: lockstep.log.Decision
-	(*Import)(nil),         // 12: lockstep.log.Import
-	(*Sharding)(nil),       // 13: lockstep.log.Sharding
-	(*SetShardings)(nil),   // 14: lockstep.log.SetShardings
-	(*Store)(nil),          // 15: lockstep.log.Store
-	(*Model)(nil),          // 16: lockstep.log.Model
-	(*Gap)(nil),            // 17: lockstep.log.Gap
-	(*SetModel)(nil),       // 18: lockstep.log.SetModel
-	(*Snapshot)(nil),       // 19: lockstep.log.Snapshot
-	(*Shelf)(nil),          // 20: lockstep.log.Shelf
-	(*Context_Branch)(nil), // 21: lockstep.log.Context.Branch
-	(*Import_Part)(nil),    // 22: lockstep.log.Import.Part
+	(*Adopt)(nil),          // 8: lockstep.log.Adopt
+	(*Survey)(nil),         // 9: lockstep.log.Survey
+	(*Settle)(nil),         // 10: lockstep.log.Settle
+	(*Settlement)(nil),     // 11: lockstep.log.Settlement
+	(*Decision)(nil),       // 12: lockstep.log.Decision
+	(*Import)(nil),         // 13: lockstep.log.Import
+	(*Sharding)(nil),       // 14: lockstep.log.Sharding
+	(*SetShardings)(nil),   // 15: lockstep.log.SetShardings
+	(*Store)(nil),          // 16: lockstep.log.Store
+	(*Model)(nil),          // 17: lockstep.log.Model
+	(*Gap)(nil),            // 18: lockstep.log.Gap
+	(*SetModel)(nil),       // 19: lockstep.log.SetModel
+	(*Snapshot)(nil),       // 20: lockstep.log.Snapshot
+	(*Shelf)(nil),          // 21: lockstep.log.Shelf
+	(*Context_Branch)(nil), // 22: lockstep.log.Context.Branch
+	(*Import_Part)(nil),    // 23: lockstep.log.Import.Part
 }
 var file_log_proto_depIdxs = []int32{
 	1,  // 0: lockstep.log.Entry.open:type_name -> lockstep.log.Open
 	3,  // 1: lockstep.log.Entry.records:type_name -> lockstep.log.Record
 	2,  // 2: lockstep.log.Open.retention:type_name -> lockstep.log.Retention
 	4,  // 3: lockstep.log.Record.begin:type_name -> lockstep.log.Context
-	11, // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
-	15, // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
-	18, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
-	14, // 7: lockstep.log.Record.set_shardings:type_name -> lockstep.log.SetShardings
+	12, // 4: lockstep.log.Record.decide:type_name -> lockstep.log.Decision
+	16, // 5: lockstep.log.Record.put_store:type_name -> lockstep.log.Store
+	19, // 6: lockstep.log.Record.set_model:type_name -> lockstep.log.SetModel
+	15, // 7: lockstep.log.Record.set_shardings:type_name -> lockstep.log.SetShardings
 	6,  // 8: lockstep.log.Record.abandon:type_name -> lockstep.log.Abandon
-	8,  // 9: lockstep.log.Record.survey:type_name -> lockstep.log.Survey
-	9,  // 10: lockstep.log.Record.settle:type_name -> lockstep.log.Settle
-	21, // 11: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
-	4,  // 12: lockstep.log.Label.context:type_name -> lockstep.log.Context
-	5,  // 13: lockstep.log.Legacy.open:type_name -> lockstep.log.Label
-	8,  // 14: lockstep.log.Legacy.surveys:type_name -> lockstep.log.Survey
-	10, // 15: lockstep.log.Legacy.settled:type_name -> lockstep.log.Settlement
-	10, // 16: lockstep.log.Settle.settlements:type_name -> lockstep.log.Settlement
-	4,  // 17: lockstep.log.Settlement.context:type_name -> lockstep.log.Context
-	21, // 18: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
-	12, // 19: lockstep.log.Decision.import:type_name -> lockstep.log.Import
-	22, // 20: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
-	13, // 21: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
-	16, // 22: lockstep.log.Store.model:type_name -> lockstep.log.Model
-	17, // 23: lockstep.log.Model.gaps:type_name -> lockstep.log.Gap
-	16, // 24: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
-	2,  // 25: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
-	15, // 26: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
-	4,  // 27: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
-	13, // 28: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
-	7,  // 29: lockstep.log.Snapshot.legacies:type_name -> lockstep.log.Legacy
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	9,  // 9: lockstep.log.Record.survey:type_name -> lockstep.log.Survey
+	10, // 10: lockstep.log.Record.settle:type_name -> lockstep.log.Settle
+	8,  // 11: lockstep.log.Record.adopt:type_name -> lockstep.log.Adopt
+	22, // 12: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
+	4,  // 13: lockstep.log.Label.context:type_name -> lockstep.log.Context
+	5,  // 14: lockstep.log.Legacy.open:type_name -> lockstep.log.Label
+	9,  // 15: lockstep.log.Legacy.surveys:type_name -> lockstep.log.Survey
+	11, // 16: lockstep.log.Legacy.settled:type_name -> lockstep.log.Settlement
+	11, // 17: lockstep.log.Settle.settlements:type_name -> lockstep.log.Settlement
+	4,  // 18: lockstep.log.Settlement.context:type_name -> lockstep.log.Context
+	22, // 19: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
+	13, // 20: lockstep.log.Decision.import:type_name -> lockstep.log.Import
+	23, // 21: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
+	14, // 22: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
+	17, // 23: lockstep.log.Store.model:type_name -> lockstep.log.Model
+	18, // 24: lockstep.log.Model.gaps:type_name -> lockstep.log.Gap
+	17, // 25: lockstep.log.SetModel.model:type_name -> lockstep.log.Model
+	2,  // 26: lockstep.log.Snapshot.retention:type_name -> lockstep.log.Retention
+	16, // 27: lockstep.log.Snapshot.stores:type_name -> lockstep.log.Store
+	4,  // 28: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
+	14, // 29: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
+	7,  // 30: lockstep.log.Snapshot.legacies:type_name -> lockstep.log.Legacy
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }
@@ -2262,6 +2337,7 @@ func file_log_proto_init() {
 		(*Record_Abandon)(nil),
 		(*Record_Survey)(nil),
 		(*Record_Settle)(nil),
+		(*Record_Adopt)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2269,7 +2345,7 @@ func file_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_log_proto_rawDesc), len(file_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
