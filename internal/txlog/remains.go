@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -40,14 +41,30 @@ func (r *Remains) Unfinished() int { return len(r.state.unfinished) }
 // ReadSurvivor reads the data directory of a node that is stopped, and changes nothing in it.
 func ReadSurvivor(dir string) (_ *Remains, err error) {
 	path := filepath.Join(dir, "raft.db")
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is not a node's data directory: it has no raft.db", dir)
+	damaged := func(cause error) error {
+		return fmt.Errorf("data directory %s is damaged (%w): use another survivor, or a backup", dir, cause)
 	}
+	switch file, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s is not a node's data directory: it has no raft.db", dir)
+	case err == nil && file.Size() == 0:
+		return nil, damaged(errors.New("raft.db is empty"))
+	}
+	// bbolt maps the file and trusts it, so one that is cut short or overwritten ends in a panic.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(fmt.Errorf("raft.db cannot be read: %v", cause))
+		}
+	}()
 	storage, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
-	if errors.Is(err, bolterrors.ErrTimeout) {
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("data directory %s is in use: stop its node first, and leave it stopped", dir)
-	} else if err != nil {
+	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("open data directory %s: %w", dir, err)
+	case err != nil:
+		return nil, damaged(err)
 	}
 	defer func() { err = errors.Join(err, storage.Close()) }()
 	version, err := storage.GetUint64(formatKey)
@@ -64,7 +81,7 @@ func ReadSurvivor(dir string) (_ *Remains, err error) {
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("data directory %s is damaged (%w): use another survivor, or a backup", dir, err)
+		return nil, damaged(err)
 	case r.state.cluster == 0:
 		return nil, fmt.Errorf("data directory %s has never been part of a working cluster: use another survivor, or a backup", dir)
 	}

@@ -93,6 +93,13 @@ func TestSurvivorIsReadFromItsSnapshotAndItsLog(t *testing.T) {
 	after, err := os.ReadFile(filepath.Join(dir, "raft.db"))
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(before, after), "the survivor has been changed")
+
+	for _, size := range []int{0, 5000, 4 * os.Getpagesize()} {
+		cut := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(cut, "raft.db"), before[:size], 0o600))
+		_, err := ReadSurvivor(cut)
+		require.ErrorContains(t, err, cut+" is damaged", size)
+	}
 }
 
 func TestRecoveredState(t *testing.T) {
