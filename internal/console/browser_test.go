@@ -49,7 +49,7 @@ type message struct {
 func browse(t *testing.T, origin string) *browser {
 	chromium := exec.Command(testenv.Chromium(t), "--headless", "--remote-debugging-pipe", "--user-data-dir="+t.TempDir(),
 		"--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--no-proxy-server", "--hide-scrollbars")
+		"--disable-sync", "--no-proxy-server", "--hide-scrollbars", "--disable-lcd-text")
 	if os.Geteuid() == 0 {
 		chromium.Args = append(chromium.Args, "--no-sandbox") // or it refuses to start
 	}

@@ -60,19 +60,19 @@ func TestAFollowerShowsAnOutageAsItUnfolds(t *testing.T) {
 	id := s.block(markup)
 	b.hasten("h1", "^1 transaction is blocked on store billing$")
 	assert.Equal(t, "1 transaction is blocked on store billing · Lockstep", evaluate[string](b, "document.title"))
-	assert.Equal(t, "lockstep tx show "+id+" lockstep tx retry "+id, b.text("#health code"))
+	assert.Equal(t, "lockstep tx show "+id+" lockstep tx retry "+id, b.text("#health .command code"))
 	assert.Contains(t, b.text("#health .error"), markup)
 	assert.Regexp(t, id+` blocked \d+ s \d+ billing blocked \d+ failures? store billing: .*`+regexp.QuoteMeta(markup)+`.* library promoted`, b.text("#transactions"))
 	assert.Empty(t, evaluate[[]object](b, `[...document.querySelectorAll('main img')]`))
 	b.look("blocked")
 
 	// The transaction outlives its leader, and so does the chart. A refresh leaves the focus alone.
-	evaluate[object](b, `document.querySelector('#transactions .scroller').focus()`)
+	evaluate[object](b, `document.querySelector('#nodes .scroller').focus()`)
 	leader.Stop()
 	b.hasten("#health", "^1 transaction is blocked .* Node "+leader.ID+" is unreachable Commits go on, but")
-	assert.NotZero(t, evaluate[int](b, `document.querySelectorAll('#throughput .line').length`))
+	assert.NotZero(t, evaluate[int](b, `document.querySelectorAll('#latency .line').length`), "only the old leader has timed a commit")
 	assert.Empty(t, b.text(".stale"))
-	assert.Equal(t, "Unfinished transactions", evaluate[string](b, `document.activeElement.ariaLabel`))
+	assert.Equal(t, "Nodes", evaluate[string](b, `document.activeElement.ariaLabel`))
 	b.look("degraded")
 
 	followers[1].Stop()

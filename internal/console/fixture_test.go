@@ -3,7 +3,9 @@ package console_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,6 +23,8 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a directory for a picture of each state of the page")
 
+const accounts = "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint);"
+
 // site is a cluster with the example library in bbolt, and accounts there and in PostgreSQL.
 type site struct {
 	*clustertest.Cluster
@@ -33,8 +37,7 @@ func start(t *testing.T, tokens bool) *site {
 	testenv.Chromium(t) // it may have to be installed
 	url := testenv.Postgres(t)
 	s := &site{t: t, billing: testenv.SQL(t, url), Cluster: clustertest.New(t, clustertest.Config{
-		Stores: map[string]string{"library": "", "billing": url}, DDL: "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint);",
-		Tokens: tokens,
+		Stores: map[string]string{"library": "", "billing": url}, DDL: accounts, Tokens: tokens,
 	})}
 	_, err := s.Wire.ApplyCQL(t.Context(), "library", read(t, "../../examples/library/schema.cql"))
 	require.NoError(t, err)
@@ -73,10 +76,13 @@ func (s *site) load(clients int, pause time.Duration) (stop func()) {
 	for id := range clients {
 		running.Go(func() {
 			for ctx.Err() == nil {
-				t := tx.Begin(s.Client)
-				t.Put("Reader", tx.Row{"id": id, "email": time.Now().String() + strings.Repeat("+", id)})
-				_, err := t.Commit(context.Background())
-				assert.NoError(s.t, err)
+				_, err := tx.Run(context.Background(), s.Client, func(_ context.Context, t *tx.Tx) error {
+					t.Put("Reader", tx.Row{"id": id, "email": fmt.Sprintf("%d.%d@example.com", id, time.Now().UnixNano())})
+					return nil
+				})
+				if !assert.NoError(s.t, err) {
+					return
+				}
 				time.Sleep(pause)
 			}
 		})
@@ -102,6 +108,16 @@ func (s *site) block(constraint string) string {
 	require.False(s.t, receipt.Promoted)
 	s.t.Cleanup(func() { s.sql(`ALTER TABLE accounts DROP CONSTRAINT "` + constraint + `"`) })
 	return receipt.ID
+}
+
+func (s *site) failPromotions(store string) {
+	s.Stores[store].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
+		if call == clustertest.Promote {
+			return errors.New("the disk is full")
+		}
+		proceed()
+		return nil
+	})
 }
 
 func (s *site) importRows(key, table string, first, n int) {

@@ -1,8 +1,6 @@
 package console_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -53,13 +51,7 @@ func TestModelsImportsAndLongLists(t *testing.T) {
 	b.look("imports")
 	require.NoError(t, s.Wire.RemoveModel(t.Context(), "billing"))
 
-	s.Stores["library"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
-		if call == clustertest.Promote {
-			return errors.New("the disk is full")
-		}
-		proceed()
-		return nil
-	})
+	s.failPromotions("library")
 	var payers sync.WaitGroup
 	for id := range limits.ConsoleTransactions + 1 {
 		payers.Go(func() {

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -15,6 +16,10 @@ import (
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
+// youth is the age up to which a transaction is only counted. Under load, hundreds come
+// and go between two looks.
+const youth = 2 * time.Second
+
 func (l *Leader) recordHistory() {
 	m := l.config.Metrics
 	l.history.Record(l.ctx, history.Meters{Committed: m.outcomes[resultCommitted], Aborted: m.outcomes[resultAborted], Seconds: m.commits})
@@ -22,44 +27,14 @@ func (l *Leader) recordHistory() {
 
 // Activity reports what is going on. It costs one log entry, and asks no store.
 func (l *Leader) Activity() (*pb.ActivityResponse, error) {
-	if err := l.epoch.Confirm(); err != nil {
+	unfinished, err := l.Transactions()
+	if err != nil {
 		return nil, err
 	}
-	unfinished := l.config.Log.Unfinished()
-	activity := &pb.ActivityResponse{
-		Epoch: l.epoch.Number(), Now: timestamppb.New(l.config.Now()), Samples: l.history.Samples(),
-		Unfinished: uint32(len(unfinished)), BlockedByStore: map[string]uint32{},
-	}
-
-	var stuck, moving []*pb.Transaction
-	open := map[txid.ID]bool{}
-	for _, c := range unfinished {
-		open[c.ID] = true
-		t := l.report(c)
-		if t.GetState() != string(blocked) {
-			moving = append(moving, t)
-			continue
-		}
-		stuck = append(stuck, t)
-		for _, b := range t.GetBranches() {
-			if b.GetState() == string(blocked) {
-				activity.BlockedByStore[b.GetStore()]++
-			}
-		}
-	}
-	activity.Blocked, activity.Transactions = uint32(len(stuck)), firstOf(limits.ConsoleTransactions, stuck, moving)
-
-	entries, skipped := l.ledger(func(i *txlog.Import, later int) bool { return later < limits.ConsoleImports || open[i.ID] })
-	var going, ended []*ledgerEntry
-	for _, entry := range slices.Backward(entries) {
-		if entry.GetState() == "finished" || entry.GetState() == "aborted" {
-			ended = append(ended, entry)
-		} else {
-			going = append(going, entry)
-		}
-	}
-	activity.Imports, activity.LatestImports = uint32(len(entries)+skipped), firstOf(limits.ConsoleImports, going, ended)
-
+	activity := &pb.ActivityResponse{Epoch: l.epoch.Number(), Now: timestamppb.New(l.config.Now()), Samples: l.history.Samples()}
+	activity.Members = uint32(len(l.config.Log.Members()))
+	triage(activity, unfinished)
+	activity.LatestImports, activity.Imports = l.latestImports()
 	stores := l.stores.Load()
 	for _, name := range stores.names() {
 		if m := stores.models[name]; m != nil {
@@ -71,6 +46,49 @@ func (l *Leader) Activity() (*pb.ActivityResponse, error) {
 		}
 	}
 	return activity, nil
+}
+
+// triage counts the unfinished transactions, and lists those that most need a look.
+func triage(activity *pb.ActivityResponse, unfinished []*pb.Transaction) {
+	activity.Unfinished, activity.BlockedByStore = uint32(len(unfinished)), map[string]uint32{}
+	var stuck, doubted, slow []*pb.Transaction
+	for _, t := range unfinished {
+		switch {
+		case t.GetState() == string(blocked):
+			stuck = append(stuck, t)
+		case t.GetState() == inDoubt:
+			doubted = append(doubted, t)
+		case activity.GetNow().AsTime().Sub(t.GetStarted().AsTime()) > youth:
+			slow = append(slow, t)
+		default:
+			activity.Young++
+		}
+		for _, b := range t.GetBranches() {
+			if b.GetState() == string(blocked) {
+				activity.BlockedByStore[b.GetStore()]++
+			}
+		}
+	}
+	activity.Blocked, activity.InDoubt = uint32(len(stuck)), uint32(len(doubted))
+	activity.Transactions = firstOf(limits.ConsoleTransactions, stuck, doubted, slow)
+}
+
+// latestImports returns those that have not ended and the newest, and the number of all.
+func (l *Leader) latestImports() (latest []*ledgerEntry, all uint32) {
+	open := map[txid.ID]bool{}
+	for _, c := range l.config.Log.Unfinished() {
+		open[c.ID] = true
+	}
+	entries, skipped := l.ledger(func(i *txlog.Import, later int) bool { return later < limits.ConsoleImports || open[i.ID] })
+	var going, ended []*ledgerEntry
+	for _, entry := range slices.Backward(entries) {
+		if slices.Contains([]string{"running", "committed", string(blocked)}, entry.GetState()) {
+			going = append(going, entry)
+		} else {
+			ended = append(ended, entry)
+		}
+	}
+	return firstOf(limits.ConsoleImports, going, ended), uint32(len(entries) + skipped)
 }
 
 func firstOf[T any](most int, lists ...[]T) []T {

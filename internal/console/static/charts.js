@@ -51,7 +51,7 @@ export function chart({ title, note, spell, least, lines }, cluster, staleSince,
   const distance = (s) => Math.abs(x(s.time) - pointer);
   const pointed = pointer !== null && samples.length > 0 && samples.reduce((a, b) => (distance(b) < distance(a) ? b : a));
   const last = samples.at(-1);
-  const shown = pointed || (!staleSince && last?.epoch === cluster.activity?.epoch && last) || {};
+  const shown = pointed || (!staleSince && last?.epoch === cluster.epoch && last) || {};
   const reading = (field) => shown[field] !== undefined && spell(shown[field]);
 
   const draw = ({ field, kind }) => runs(samples, field).map((run) => {

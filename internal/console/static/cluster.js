@@ -4,7 +4,8 @@ import { call, CallError } from './api.js';
 
 export const pollEvery = 2000;
 export const historySpan = 600_000;
-// Status has every store describe its tables, so it is asked less often while nothing changes.
+// Status has every store describe its tables, so it is asked less often while these stay the same.
+const omens = ['epoch', 'members', 'blocked', 'inDoubt'];
 const statusEvery = 3 * pollEvery;
 
 export class Cluster {
@@ -18,6 +19,7 @@ export class Cluster {
   activityAt = 0;
   // Of every leader that the page has heard, each with its time and epoch.
   samples = [];
+  epoch = '';
   // By store: the outline of its model, or why there is none.
   outlines = new Map();
 
@@ -39,7 +41,7 @@ export class Cluster {
       if (error.code !== 'unavailable') throw error;
     }
     let heard = Date.now();
-    const changed = this.contact !== 'live' || activity?.epoch !== this.status.epoch || activity.blocked !== this.activity.blocked;
+    const changed = this.contact !== 'live' || omens.some((field) => activity?.[field] !== this.activity[field]);
     if (changed || heard - this.statusAt >= statusEvery) {
       this.status = await call('AdminService/Status');
       this.statusAt = Date.now();
@@ -59,7 +61,8 @@ export class Cluster {
 
   // A leader knows only its own epoch. Ages need no two clocks to agree.
   #remember(activity, now) {
-    const { epoch } = activity;
+    const epoch = `${this.status.cluster} ${activity.epoch}`; // a recovered cluster may use a number again
+    this.epoch = epoch;
     const earlier = this.samples.filter((s) => s.epoch !== epoch && now - s.time < historySpan);
     this.samples = [...earlier, ...activity.samples.map((s) => ({ ...s, epoch, time: now - s.age * 1000 }))];
     this.activity = activity;

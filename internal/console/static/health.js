@@ -52,10 +52,26 @@ function* blockages({ activity }) {
       text: [
         oldest && `${n === 1 ? 'It' : 'The oldest'} began ${duration(age(activity, oldest.started))} ago. `,
         'A blocked transaction is committed, and holds its locks until the store takes its writes. ',
-        'Mend the cause, and Lockstep finishes it.',
+        'Mend the cause, and Lockstep finishes it. If that cannot be done, see ', html('code', {}, 'lockstep tx abandon --help'), '.',
       ],
       error: oldest?.branches.find(stuck).error,
       commands: oldest ? [['tx', 'show', oldest.id], ['tx', 'retry', oldest.id]] : [['tx', 'list']],
+    };
+  }
+}
+
+function* doubts({ activity: { inDoubt }, status: { unsurveyed } }) {
+  if (inDoubt > 0) {
+    yield {
+      tone: 'bad', title: `${count(inDoubt, 'transaction')} ${are(inDoubt)} in doubt`,
+      text: 'The cluster was recovered, and its log lacks the outcome. What is in doubt holds its locks until you settle it. The evidence of each store is below.',
+      commands: [['tx', 'settle', '--all', '--dry-run'], ['tx', 'settle', '--all']],
+    };
+  }
+  if (unsurveyed.length > 0) {
+    yield {
+      tone: 'bad', title: `${unsurveyed.length === 1 ? 'Store' : 'Stores'} ${list(unsurveyed)} ${are(unsurveyed.length)} not surveyed yet`,
+      text: 'After a recovery, a store takes no request until it has been searched for what the lost cluster left there.', commands: [['status']],
     };
   }
 }
@@ -91,7 +107,7 @@ function* delays({ activity }) {
       text: 'It is tried again. Until it ends, the tables that it fills lack rows.',
     };
   }
-  const slow = activity.transactions.find((t) => t.state !== 'blocked' && age(activity, t.started) > slowAfter);
+  const slow = activity.transactions.find((t) => ['undecided', 'committed'].includes(t.state) && age(activity, t.started) > slowAfter);
   if (slow) {
     yield {
       tone: 'warn', title: `A transaction has been running for ${duration(age(activity, slow.started))}`,
@@ -118,7 +134,7 @@ export function findings(cluster) {
     case 'leaderless':
       return [noLeader(cluster)];
     case 'live': {
-      const found = [...blockages(cluster), ...outages(cluster), ...delays(cluster)];
+      const found = [...blockages(cluster), ...doubts(cluster), ...outages(cluster), ...delays(cluster)];
       return found.length > 0 ? found : [allWell(cluster)];
     }
     default:

@@ -20,12 +20,22 @@ export function transactions({ activity }, staleSince) {
     badge(t.state),
     html('span', { class: 'figure' }, duration(age(activity, t.started))),
     number(t.locks),
-    html('div', { class: 'branches' }, t.branches.map((b) => branch(b.store, b, b.failures > 0 && count(b.failures, 'failure')))),
+    [
+      html('div', { class: 'branches' }, t.branches.map((b) => branch(b.store, b, b.failures > 0 && count(b.failures, 'failure')))),
+      t.advice && html('p', { class: 'advice' }, html('b', {}, `Advice: ${t.advice}`), ` (${t.reason})`),
+    ],
   ]);
+  const totals = [
+    `${number(activity.unfinished)} unfinished`,
+    `${number(activity.blocked)} blocked`,
+    activity.inDoubt > 0 && `${number(activity.inDoubt)} in doubt`,
+    activity.young > 0 && `${number(activity.young)} just begun`,
+  ];
   return [
-    heading('Transactions', `${number(activity.unfinished)} unfinished, ${number(activity.blocked)} blocked`, staleSince),
-    rows.length === 0 ? empty('Nothing is unfinished.') : table('Unfinished transactions', ['Id', 'State', 'Age', 'Locks', 'Stores'], rows),
-    rest(rows.length, activity.unfinished, 'lockstep tx list'),
+    heading('Transactions', totals.filter(Boolean).join(', '), staleSince),
+    rows.length === 0 ? empty('None has been running for more than two seconds.')
+      : table('Unfinished transactions', ['Id', 'State', 'Age', 'Locks', 'Stores'], rows),
+    rest(rows.length, activity.unfinished - activity.young, 'lockstep tx list'),
   ];
 }
 

@@ -6,7 +6,7 @@ import { clock, commandLine } from './format.js';
 const tones = {
   good: ['leader', 'up', 'promoted', 'finished'],
   busy: ['staging', 'staged', 'undecided', 'committed', 'running', 'filling'],
-  warn: ['candidate', 'learner', 'waiting'],
+  warn: ['candidate', 'learner', 'waiting', 'abandoned'],
   bad: ['unreachable', 'down', 'blocked', 'in doubt'],
 };
 
@@ -21,14 +21,13 @@ export const heading = (title, note, staleSince) => html('div', { class: 'headin
 export const empty = (...text) => html('p', { class: 'empty' }, text);
 
 // It takes the focus, so that the keyboard can scroll it.
-export const scroller = (label, content, kind = '') =>
-  html('div', { class: `scroller ${kind}`, tabindex: 0, role: 'group', 'aria-label': label }, content);
+export const scroller = (label, content) => html('div', { class: 'scroller', tabindex: 0, role: 'group', 'aria-label': label }, content);
 
 // On a narrow screen each row becomes a block, and each cell shows its label.
 export const table = (label, columns, rows) => scroller(label, html('table', {},
   html('thead', {}, html('tr', {}, columns.map((column) => html('th', { scope: 'col' }, column)))),
   html('tbody', {}, rows.map((cells) => html('tr', {},
-    cells.map((cell, i) => html('td', { 'data-label': columns[i] }, html('div', {}, cell))))))), 'rows');
+    cells.map((cell, i) => html('td', { 'data-label': columns[i] }, html('div', {}, cell))))))));
 
 export const errorText = (text) => text && html('samp', { class: 'error' }, text);
 

@@ -67,7 +67,8 @@ type ActivityResponse struct {
 	Samples    []*Sample `protobuf:"bytes,3,rep,name=samples,proto3" json:"samples,omitempty"`
 	Unfinished uint32    `protobuf:"varint,4,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	Blocked    uint32    `protobuf:"varint,5,opt,name=blocked,proto3" json:"blocked,omitempty"`
-	// The blocked, and then the other unfinished ones, each oldest first. At most 100.
+	// Those that are blocked, in doubt, or older than two seconds, in that order, and each
+	// oldest first. At most 100.
 	Transactions []*Transaction `protobuf:"bytes,6,rep,name=transactions,proto3" json:"transactions,omitempty"`
 	// The number in the ledger or under way.
 	Imports uint32 `protobuf:"varint,7,opt,name=imports,proto3" json:"imports,omitempty"`
@@ -76,8 +77,12 @@ type ActivityResponse struct {
 	Models        []*ActivityResponse_Model    `protobuf:"bytes,9,rep,name=models,proto3" json:"models,omitempty"`
 	// The number of blocked transactions that each store holds up.
 	BlockedByStore map[string]uint32 `protobuf:"bytes,10,rep,name=blocked_by_store,json=blockedByStore,proto3" json:"blocked_by_store,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	InDoubt        uint32            `protobuf:"varint,11,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
+	// The unfinished transactions that are too young to be listed.
+	Young         uint32 `protobuf:"varint,12,opt,name=young,proto3" json:"young,omitempty"`
+	Members       uint32 `protobuf:"varint,13,opt,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActivityResponse) Reset() {
@@ -178,6 +183,27 @@ func (x *ActivityResponse) GetBlockedByStore() map[string]uint32 {
 		return x.BlockedByStore
 	}
 	return nil
+}
+
+func (x *ActivityResponse) GetInDoubt() uint32 {
+	if x != nil {
+		return x.InDoubt
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetYoung() uint32 {
+	if x != nil {
+		return x.Young
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetMembers() uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
 }
 
 // Sample is what the leader did in about two seconds.
@@ -797,7 +823,7 @@ var File_lockstep_v1_console_proto protoreflect.FileDescriptor
 const file_lockstep_v1_console_proto_rawDesc = "" +
 	"\n" +
 	"\x19lockstep/v1/console.proto\x12\vlockstep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17lockstep/v1/admin.proto\x1a\x19lockstep/v1/imports.proto\x1a\x18lockstep/v1/models.proto\"\x11\n" +
-	"\x0fActivityRequest\"\xb1\x05\n" +
+	"\x0fActivityRequest\"\xfc\x05\n" +
 	"\x10ActivityResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12,\n" +
 	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12-\n" +
@@ -811,7 +837,10 @@ const file_lockstep_v1_console_proto_rawDesc = "" +
 	"\x0elatest_imports\x18\b \x03(\v2&.lockstep.v1.ListImportsResponse.EntryR\rlatestImports\x12;\n" +
 	"\x06models\x18\t \x03(\v2#.lockstep.v1.ActivityResponse.ModelR\x06models\x12[\n" +
 	"\x10blocked_by_store\x18\n" +
-	" \x03(\v21.lockstep.v1.ActivityResponse.BlockedByStoreEntryR\x0eblockedByStore\x1al\n" +
+	" \x03(\v21.lockstep.v1.ActivityResponse.BlockedByStoreEntryR\x0eblockedByStore\x12\x19\n" +
+	"\bin_doubt\x18\v \x01(\rR\ainDoubt\x12\x14\n" +
+	"\x05young\x18\f \x01(\rR\x05young\x12\x18\n" +
+	"\amembers\x18\r \x01(\rR\amembers\x1al\n" +
 	"\x05Model\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\tR\brevision\x121\n" +
