@@ -13,6 +13,7 @@ import (
 
 	"connectrpc.com/connect"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
@@ -38,10 +39,10 @@ func TestTheLastPlaceIsTakenAndNoMore(t *testing.T) {
 	served := in.admit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	last := in.admit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		for _, procedure := range []string{rpc.TransactionServiceCommitProcedure, rpc.ImportServiceUploadProcedure} {
-			require.Equal(t, http.StatusTooManyRequests, call(served, procedure, nil).Code)
+			assert.Equal(t, http.StatusTooManyRequests, call(served, procedure, nil).Code)
 		}
-		require.Equal(t, http.StatusServiceUnavailable, call(served, strings.TrimPrefix(commitRoute, "POST "), nil).Code)
-		require.Equal(t, http.StatusOK, call(served, rpc.AdminServiceStatusProcedure, nil).Code)
+		assert.Equal(t, http.StatusServiceUnavailable, call(served, strings.TrimPrefix(commitRoute, "POST "), nil).Code)
+		assert.Equal(t, http.StatusOK, call(served, rpc.AdminServiceStatusProcedure, nil).Code)
 	}))
 	require.Equal(t, http.StatusOK, call(last, rpc.TransactionServiceSessionProcedure, nil).Code)
 	require.EqualValues(t, limits.Requests-1, in.requests.used.Load())
@@ -88,22 +89,22 @@ func TestASessionHoldsOnlyWhatIsOnItsWay(t *testing.T) {
 	call(in.meter(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		tab := tabOf(r.Context())
 		_, err := io.Copy(io.Discard, r.Body)
-		require.NoError(t, err)
-		require.EqualValues(t, 10, in.bytes.used.Load())
+		assert.NoError(t, err)
+		assert.EqualValues(t, 10, in.bytes.used.Load())
 		tab.handOver()
 
 		hold := func() error { _, err := tab.hold(page, nil); return err }
 		for range 64 {
-			require.NoError(t, hold())
+			assert.NoError(t, hold())
 		}
-		require.True(t, problem.Is(hold(), problem.Overloaded), "for the session")
+		assert.True(t, problem.Is(hold(), problem.Overloaded), "for the session")
 		tab.sent([]*pb.SessionResponse_Reply{{Response: &pb.SessionResponse_Reply_Read{Read: page}}, {}})
 
 		const others = limits.BufferBytes - limits.ReplyBytes + 1
-		require.NoError(t, in.bytes.take(others))
-		require.True(t, problem.Is(hold(), problem.Overloaded), "for the node")
+		assert.NoError(t, in.bytes.take(others))
+		assert.True(t, problem.Is(hold(), problem.Overloaded), "for the node")
 		in.bytes.free(others)
-		require.NoError(t, hold())
+		assert.NoError(t, hold())
 	})), rpc.TransactionServiceSessionProcedure, make([]byte, 10))
 	require.Zero(t, in.bytes.used.Load())
 }
