@@ -48,7 +48,8 @@ func (k *Keeper) greet(ctx context.Context, node txlog.Member) answer {
 	}
 	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
-	response, err := lockstepv1connect.NewClusterServiceClient(k.web, "http://"+node.Address).Greet(ctx, connect.NewRequest(k.card()))
+	plain := connect.WithAcceptCompression("gzip", nil, nil) // which would cost more than all the rest
+	response, err := lockstepv1connect.NewClusterServiceClient(k.web, "http://"+node.Address, plain).Greet(ctx, connect.NewRequest(k.card()))
 	switch {
 	case err == nil:
 		return answer{asked: node, card: decodeCard(response.Msg)}
