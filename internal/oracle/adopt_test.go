@@ -61,7 +61,7 @@ func runAdoptions(t *testing.T, count int, start func(*testing.T) cluster) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			a := &adoption{T: t, cluster: start(t), author: author{dice: newDice(seed, 2)}, met: met}
-			a.dice.sql = a.cluster.sql
+			a.dice.sql = a.sql
 			a.design = a.dice.design()
 			sourced := seed%2 == 1
 			if sourced {
