@@ -28,8 +28,9 @@ test:
 	$(MAKE) --no-print-directory --jobs 3 --keep-going browser test-real test-simulated
 
 # Packages run two at a time: each starts clusters, whose elections need a free core.
+# The race detector would have each sleep for a second after its last test.
 test-real: servers python
-	CI=true go test -race -vet=off -count=1 -p 2 -timeout 15m -skip '^$(BULK)' ./...
+	CI=true GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 2 -timeout 15m -skip '^$(BULK)' ./...
 	CI=true go test -vet=off -count=1 -p 2 -run '^$(BULK)' $(filter-out $(SIMULATION)/,$(BULK_PACKAGES))
 
 test-simulated:

@@ -22,8 +22,9 @@ var build = sync.OnceValues(func() (path string, err error) {
 	path = filepath.Join(binaryDir, "lockstep")
 	args := []string{"build", "-o", path}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		// A child that only logged its race would let the test pass.
-		if err := os.Setenv("GORACE", "halt_on_error=1"); err != nil {
+		// A child that only logged its race would let the test pass. By default, each
+		// would also sleep for a second before it exits.
+		if err := os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0"); err != nil {
 			return "", err
 		}
 		args = append(args, "-race")
