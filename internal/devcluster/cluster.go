@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/storeurl"
@@ -249,6 +250,9 @@ func isFree(port int) bool {
 	return err == nil && listener.Close() == nil
 }
 
+// drawn holds the ports that FreePorts has tried. One whose node is down looks free.
+var drawn sync.Map
+
 // FreePorts returns the first of n free ports in a row. They lie below those that
 // the system gives to outgoing connections, which could take one while its
 // process is down.
@@ -257,7 +261,8 @@ func FreePorts(n int) (int, error) {
 	for range tries {
 		first, free := low+rand.N(high-low), true
 		for i := range n {
-			free = free && isFree(first+i)
+			_, taken := drawn.LoadOrStore(first+i, true)
+			free = free && !taken && isFree(first+i)
 		}
 		if free {
 			return first, nil
