@@ -80,7 +80,8 @@ func (s *site) load(clients int, pause time.Duration) (stop func()) {
 					t.Put("Reader", tx.Row{"id": id, "email": fmt.Sprintf("%d.%d@example.com", id, time.Now().UnixNano())})
 					return nil
 				})
-				if !assert.NoError(s.t, err) {
+				if err != nil {
+					s.t.Error(err)
 					return
 				}
 				time.Sleep(pause)
