@@ -79,7 +79,7 @@ func judgeStaged(cluster uint64, own bool, first, stayed int) []checkup.Finding 
 		return nil // the sweep is getting on
 	case stayed == first:
 		return finding(checkup.Problem,
-			"start that cluster if it still exists; if this one was recovered from it, see `lockstep tx settle --all --dry-run`",
+			"if this cluster was recovered from that one, see `lockstep tx settle --all --dry-run`; only if it was not, start that one again",
 			"cluster %016x has left %s staged, which may have committed and be half applied", cluster, count(stayed, "attempt"))
 	default:
 		return finding(checkup.Warning, "let no table be written through both clusters, which do not share their locks",
