@@ -102,7 +102,7 @@ func (m *manual) start(line string) {
 
 func (m *manual) stop() {
 	for _, node := range m.nodes {
-		assert.NoError(m.t, node.Process.Kill())
+		_ = node.Process.Kill() // Wait tells how it ended
 		assert.ErrorContains(m.t, node.Wait(), "killed", "a node has stopped by itself")
 	}
 }

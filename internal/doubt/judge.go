@@ -14,6 +14,7 @@ import (
 // Advice is what is to be done with a case.
 type Advice string
 
+// The kinds of advice.
 const (
 	// Commit and Discard are what the evidence decides.
 	Commit  Advice = "commit"
