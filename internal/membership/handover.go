@@ -13,6 +13,8 @@ const (
 	transferTries = 3
 	// electionPatience bounds the wait to hear who has taken over.
 	electionPatience = 2 * time.Second
+	// successorPatience bounds the wait for a voter to get to where the leader was.
+	successorPatience = 2 * time.Second
 )
 
 // Gate returns the gate through which the leader's requests must pass.
@@ -31,9 +33,10 @@ func (k *Keeper) Drain() {
 	k.draining.Store(true)
 	k.handing <- struct{}{}
 	defer func() { <-k.handing }()
+	goal := k.log.Last()
 	k.quiesce()
 	if k.log.Leads() && len(k.log.Members()) > 1 {
-		if _, err := k.handOver(""); err != nil {
+		if _, err := k.handOver("", goal); err != nil {
 			k.config.Logger.Warn("stopping without a handover", "error", err)
 		}
 	}
@@ -52,12 +55,13 @@ func (k *Keeper) Transfer(request *pb.TransferRequest) (*pb.TransferResponse, er
 		return &pb.TransferResponse{Leader: self}, nil
 	}
 	// A handover that cannot succeed should hold up nobody.
-	if _, err := k.successor(request.GetTo()); err != nil {
+	goal := k.log.Last()
+	if _, err := k.successor(request.GetTo(), goal); err != nil {
 		return nil, err
 	}
 	defer k.gate.open()
 	k.quiesce()
-	leader, err := k.handOver(request.GetTo())
+	leader, err := k.handOver(request.GetTo(), goal)
 	return &pb.TransferResponse{Leader: leader}, err
 }
 
@@ -72,11 +76,11 @@ func (k *Keeper) quiesce() {
 	k.config.Flush()
 }
 
-// handOver returns the id of the next leader.
-func (k *Keeper) handOver(to string) (string, error) {
+// handOver returns the id of the next leader, who must have applied the log up to goal.
+func (k *Keeper) handOver(to string, goal uint64) (string, error) {
 	for try := 1; k.log.Leads(); try++ {
 		// It is asked afresh each time, since Raft takes no entries while it waits for a node that hangs.
-		next, err := k.successor(to)
+		next, err := k.successor(to, goal)
 		if err != nil {
 			return "", err
 		}
@@ -86,6 +90,7 @@ func (k *Keeper) handOver(to string) (string, error) {
 		if try == transferTries {
 			return "", refuse("%s did not take over (%v): see in `lockstep status` whether it lags", next.ID, err)
 		}
+		goal = k.log.Last()
 	}
 	for patience := time.After(electionPatience); ; {
 		leader, known, changed := k.log.Leader()
@@ -107,7 +112,7 @@ func (k *Keeper) handOver(to string) (string, error) {
 }
 
 // successor returns the voter with an id if it can lead, or without an id the one that is furthest along.
-func (k *Keeper) successor(id string) (txlog.Member, error) {
+func (k *Keeper) successor(id string, goal uint64) (txlog.Member, error) {
 	members := k.log.Members()
 	candidates := members.Voters().Without(k.log.Self().ID)
 	if id != "" {
@@ -125,21 +130,43 @@ func (k *Keeper) successor(id string) (txlog.Member, error) {
 	defer cancel()
 	answers := make(chan answer, len(candidates))
 	for _, candidate := range candidates {
-		go func() { answers <- k.greet(ctx, candidate) }()
+		go func() { answers <- k.await(ctx, candidate, goal) }()
 	}
 	var best answer
 	for range candidates {
 		if a := <-answers; a.present() && !a.draining && a.applied >= best.applied {
-			best = a
-			time.AfterFunc(pollInterval, cancel) // the gate may be shut, so one that hangs is not waited for
+			if best = a; a.applied >= goal {
+				time.AfterFunc(pollInterval, cancel) // the gate may be shut, so one that hangs is not waited for
+			}
 		}
 	}
 	switch {
-	case best.present():
+	case best.present() && best.applied >= goal:
 		return best.asked, nil
+	case !k.log.Leads():
+		return best.asked, txlog.ErrDeposed
+	case best.present():
+		return best.asked, refuse("%s lags behind the leader, and cannot take over yet: see `lockstep status`", best.asked.ID)
 	case id != "":
 		return best.asked, refuse("%s does not answer, or is stopping: see `lockstep status`", id)
 	default:
 		return best.asked, refuse("no other voter is there to take over: see `lockstep status`")
+	}
+}
+
+// await greets a voter until it has applied the log up to goal, for as long as that is worth waiting for.
+func (k *Keeper) await(ctx context.Context, voter txlog.Member, goal uint64) answer {
+	for patience := time.After(successorPatience); ; {
+		a := k.greet(ctx, voter)
+		if !a.present() || a.draining || a.applied >= goal {
+			return a
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-patience:
+			return a
+		case <-ctx.Done():
+			return a
+		}
 	}
 }

@@ -22,10 +22,14 @@ func (l *Log) Remove(roster Roster, member Member) error {
 }
 
 // Transfer has a voter stand for election at once. No entry can be added meanwhile, so it
-// may end the epoch even if it fails.
+// may end the epoch even if it fails. The voter must have caught up since any earlier try:
+// Raft takes no entries for as long as a second try waits behind the first.
 func (l *Log) Transfer(to Member) error {
 	return l.change(func() raft.Future { return l.raft.LeadershipTransferToServer(to.name(), to.target()) })
 }
+
+// Last returns the index of the last entry that this replica holds, committed or not.
+func (l *Log) Last() uint64 { return l.raft.LastIndex() }
 
 // Leads reports whether Raft holds this node to be the leader.
 func (l *Log) Leads() bool { return l.raft.State() == raft.Leader }

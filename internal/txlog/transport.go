@@ -21,7 +21,7 @@ const (
 	connsPerPeer     = 3
 )
 
-// transport is Raft's own, without two shortcuts that are not safe.
+// transport is Raft's own, without the shortcuts that are not safe.
 type transport struct{ *raft.NetworkTransport }
 
 func newTransport(stream streams, logger hclog.Logger) transport {
@@ -35,6 +35,27 @@ func newTransport(stream streams, logger hclog.Logger) transport {
 
 // EncodePeer has Raft record a vote by the candidate's name, which outlasts a move and is never reused.
 func (transport) EncodePeer(id raft.ServerID, _ raft.ServerAddress) []byte { return []byte(id) }
+
+// RequestVote leaves out the id by which Raft would refuse a candidate that it does not know
+// as a voter. A member that missed a join could then never elect the newcomer, and the two may
+// be all that is left of the quorum. It is the candidate's log that makes a vote safe.
+func (t transport) RequestVote(id raft.ServerID, target raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
+	nameless := *request
+	nameless.ID = nil
+	return t.NetworkTransport.RequestVote(id, target, &nameless, response)
+}
+
+// RequestPreVote has the same end, but must name a voter that the other knows. So it names
+// that node itself, and then this one, in case it has missed its own promotion. A node that
+// was removed lacks the entry that removed it, and so still gets no majority.
+func (t transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
+	renamed := *request
+	renamed.ID = []byte(id)
+	if err := t.NetworkTransport.RequestPreVote(id, target, &renamed, response); err != nil || response.Granted {
+		return err
+	}
+	return t.NetworkTransport.RequestPreVote(id, target, request, response)
+}
 
 // SetHeartbeatHandler leaves heartbeats to Raft's main loop. Handled beside it, one
 // could change the term under a leader that is stamping an entry, or write the term

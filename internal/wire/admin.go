@@ -130,7 +130,7 @@ func (c *Client) anyStatus(ctx context.Context) (status *pb.StatusResponse) {
 			if connect.IsWireError(err) { // it may have lost its leader during the call
 				response, err = node.admin.Status(ctx, connect.NewRequest(&pb.StatusRequest{}))
 			}
-			if err == nil {
+			if err == nil && node.speaksFor(response.Msg.GetCluster()) {
 				first.Do(func() { status = response.Msg })
 				cancel()
 			}

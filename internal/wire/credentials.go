@@ -97,8 +97,12 @@ func explainHandshake(err error) error {
 // serve it: during a rotation, a node that waits for a leader may know a newer token.
 func refusal(nodes []node, failures []error) (refused error) {
 	for i, err := range failures {
-		if _, down := errors.AsType[*DialError](err); !problem.Denied(err) && !down {
+		_, down := errors.AsType[*DialError](err)
+		if !problem.Denied(err) && !down {
 			return nil
+		}
+		if down && nodes[i].cluster != 0 {
+			continue // a learnt address may lead elsewhere, or to a name that the client does not expect
 		}
 		if cause := problem.From(err); refused == nil && problem.Denied(err) {
 			refused = problem.New(cause.Reason, "%s: %s", nodes[i].addr, cause.Message)

@@ -13,10 +13,14 @@ import (
 func (c *Client) Diagnose(ctx context.Context) (diagnosis *pb.Diagnosis, _ error) {
 	ask := func(n node) error {
 		response, err := n.doctor.Diagnose(ctx, connect.NewRequest(&pb.DiagnoseRequest{}))
-		if err == nil {
-			diagnosis = response.Msg
+		if err != nil {
+			return err
 		}
-		return err
+		if !n.speaksFor(response.Msg.GetCluster()) {
+			return errOtherCluster
+		}
+		diagnosis = response.Msg
+		return nil
 	}
 	err := c.onLeader(ctx, ask)
 	for _, n := range c.known() {

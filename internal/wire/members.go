@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -68,6 +69,11 @@ func (c *Client) known() []node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Concat(c.nodes, c.learnt)
+}
+
+// speaksFor reports whether a report that names a cluster may be taken from the node.
+func (n node) speaksFor(cluster string) bool {
+	return n.cluster == 0 || cluster == fmt.Sprintf("%016x", n.cluster)
 }
 
 // learn replaces the addresses that the cluster has told of.
