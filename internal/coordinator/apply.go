@@ -66,6 +66,10 @@ func (a *application) changesRate() bool {
 }
 
 func (a *application) install(ctx context.Context, ddl string) error {
+	// What a lost cluster has staged holds no lock until the survey, and may yet fill tables that seem empty.
+	if err := a.stores.byName[a.spec.Store].pass(ctx); err != nil {
+		return err
+	}
 	// A helper that is made anew must never be taken for full.
 	if a.bereaved != nil {
 		if err := a.log(a.bereaved); err != nil {

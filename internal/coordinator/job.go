@@ -72,7 +72,9 @@ func (s *site) Settle(ctx context.Context, tables []*catalog.Table) error {
 			return err
 		}
 	}
-	return nil
+	// The locks of an abandoned transaction are free while a late promotion may still land.
+	s.releaseLocks()
+	return s.of.store.pass(ctx)
 }
 
 // Commit sends a repair down the commit path, and waits for its promotion.

@@ -62,14 +62,18 @@ func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	l.stores.Store(&stores{})
 	unfinished := config.Log.Unfinished()
 	l.estate = l.newEstate()
-	l.followCatalog()
-
-	l.config.Logger.Info("elected leader", "unfinished", len(unfinished))
+	var promotions []func()
 	for _, c := range unfinished {
 		// Opening the epoch aborted the undecided. Any seen here are a later epoch's.
 		if c.Timestamp != 0 && (c.Attempt.Epoch < epoch.Number() || c.Attempt.Cluster != config.Log.Cluster()) {
-			l.recover(c)
+			promotions = append(promotions, l.recover(c))
 		}
+	}
+	// The locks come first, since the catalog starts the backfills, which wait for no client.
+	l.followCatalog()
+	l.config.Logger.Info("elected leader", "unfinished", len(unfinished))
+	for _, promote := range promotions {
+		l.spawn(promote)
 	}
 	config.Trace(StepRelocked)
 	l.spawn(l.tick)
@@ -80,16 +84,16 @@ func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 
 // recover takes over a commit of an earlier epoch. Its locks are granted at once,
 // because any two transactions with conflicting locks are finished in turn.
-func (l *Leader) recover(c txlog.Context) {
+func (l *Leader) recover(c txlog.Context) (promote func()) {
 	f, _ := l.board(c.ID)
 	f.track(c.Branches)
 	f.decide(txlog.Verdict{State: txlog.Committed, Timestamp: c.Timestamp}, nil)
 	locks := l.locks.Request(c.ID.String(), c.Locks)
-	l.spawn(func() {
+	return func() {
 		if l.complete(f, c, locks.Release, recoveredEnding) {
 			l.config.Logger.Info("finished a transaction of an earlier leader", "tx", c.ID.String())
 		}
-	})
+	}
 }
 
 func (l *Leader) tick() {

@@ -43,6 +43,10 @@ func (l *Leader) promote(f *flight, c txlog.Context, afterChunk Step) bool {
 		// recovery could apply it.
 		if store := stores.byName[b.Store]; store != nil && (inherited || b.state == abandoned) {
 			store.gate.owe(c.Attempt)
+			// A journal has taken all of an abandoned transaction's writes for made.
+			if job := store.job.Load(); job != nil && b.state == abandoned {
+				job.Journal.NoteLocks(c.Locks)
+			}
 		}
 	}
 	return true

@@ -131,6 +131,10 @@ func (w *writer) existence(r *row) (was, is bool) {
 	}
 	old := w.stored(t.Support, r.key)[t.SupportColumn].VarInt().Int64()
 	matches := old + int64(r.entered) - int64(r.left)
+	// While the count may be too low, a row goes only if the backfill could make all of it again.
+	if t.Unfilled && matches <= 0 && !w.missed() && slices.ContainsFunc(t.Unmapped, func(column int) bool { return w.stored(t.Table, r.key)[column] != nil }) {
+		w.stop = cmp.Or(w.stop, model.ErrUnfilled(t.Table))
+	}
 	if t.Support != t.Table {
 		write := participant.Write{Table: t.Support.Name, Version: t.Support.Version, Key: r.key, Clear: matches <= 0}
 		if matches > 0 {

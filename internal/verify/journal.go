@@ -14,7 +14,7 @@ import (
 	"github.com/lockstep-tx/lockstep/schema/value"
 )
 
-var errSpoiled = problem.New(problem.Interrupted, "imports, or inserts whose keys the store chose, kept changing the tables: try again")
+var errSpoiled = problem.New(problem.Interrupted, "imports, abandoned transactions, or inserts whose keys the store chose, kept changing the tables: try again")
 
 // Journal learns of the writes that commit during a job. Until a scan ends it keeps them, and
 // from then on only marks what they touch. Its calls are quick, and touch no disk.
@@ -61,7 +61,7 @@ func (j *Journal) Note(writes []participant.Write) {
 	}
 }
 
-// NoteLocks is [Journal.Note] for a commit whose writes are not in memory.
+// NoteLocks is [Journal.Note] for a commit whose writes are not in memory, or may not all be made.
 func (j *Journal) NoteLocks(locks []lock.Lock) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
