@@ -35,6 +35,7 @@ type Participant interface {
 	// the floor of any [Sweep] is never staged. A store with constraints judges a
 	// chunk after the attempt's earlier ones, and deferred constraints at its last.
 	// The attempts of one call hold their locks together, so none depends on another.
+	// An attempt's only chunk may have no writes.
 	Prepare(ctx context.Context, chunks []Chunk) []error
 
 	// Promote applies each staged chunk to the tables. Nil says that its writes

@@ -56,6 +56,9 @@ func (l *Leader) commit(f *flight, request *pb.CommitRequest, w weight, t pipeli
 	failure := l.screen(request, decision)
 	if failure == nil {
 		if failure = t.evaluate(l.ctx, &decision); failure == nil {
+			failure = l.estate.checkKey(decision.Key) // only now are its stores sure to be surveyed
+		}
+		if failure == nil {
 			logged = t.context()
 		}
 		watch.lap(phaseEvaluate)

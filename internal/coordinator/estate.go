@@ -80,15 +80,19 @@ func (e *estate) enter(s *store, finds []find) {
 	defer e.mu.Unlock()
 	legacies := e.leader.config.Log.Legacies()
 	for _, f := range finds {
+		// Locks go by the store's name, which it may not have had then.
+		locked := f.label != nil && f.label.Names(s.identity, s.name)
 		if slices.ContainsFunc(legacies, func(l *txlog.Legacy) bool { return l.Cluster == f.attempt.Cluster && l.Settled(f.attempt.Seq) }) {
+			if !locked {
+				s.gate.owe(f.attempt) // it may have yet to be promoted
+			}
 			continue
 		}
 		c := e.open(f.attempt)
 		if c.Traces[s.identity] = f.trace; f.label != nil {
 			e.name(c, *f.label)
 		}
-		// Locks go by the store's name, which it may not have had then.
-		if i := slices.Index(c.Identities, s.identity); i < 0 || c.Branches[i].Store != s.name {
+		if !locked {
 			e.claim(c, []lock.Lock{{Key: catalog.StoreLock(s.name), Mode: lock.Exclusive}})
 		}
 	}
@@ -161,6 +165,22 @@ func (e *estate) doubts(id txid.ID) bool {
 		}
 	}
 	return false
+}
+
+// checkKey refuses an idempotency key that a case may turn out to have used.
+func (e *estate) checkKey(key txlog.Key) error {
+	if !e.lost || len(key) == 0 {
+		return nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, c := range e.cases {
+		if slices.Equal(c.Key, key) {
+			return problem.New(problem.Locked,
+				"the idempotency key is that of transaction %s, which is in doubt since its cluster was lost, and waits for `lockstep tx settle`", c.ID)
+		}
+	}
+	return nil
 }
 
 // count returns the number of cases.

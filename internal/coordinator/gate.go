@@ -54,18 +54,21 @@ func (g *gate) owe(a participant.Attempt) {
 
 func (g *gate) pay(sweep participant.Sweep) {
 	g.change(func() {
-		maps.DeleteFunc(g.debts, func(a participant.Attempt, _ bool) bool {
-			_, kept := slices.BinarySearch(sweep.Keep, a.Seq)
-			return a.Cluster == sweep.Cluster && a.Seq <= sweep.Floor && !kept
-		})
+		maps.DeleteFunc(g.debts, func(a participant.Attempt, _ bool) bool { return covers(sweep, a) })
 	})
 }
 
-func (g *gate) owes(cluster uint64) bool {
+func covers(sweep participant.Sweep, a participant.Attempt) bool {
+	_, kept := slices.BinarySearch(sweep.Keep, a.Seq)
+	return a.Cluster == sweep.Cluster && a.Seq <= sweep.Floor && !kept
+}
+
+// awaits reports whether a sweep would pay a debt.
+func (g *gate) awaits(sweep participant.Sweep) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for a := range g.debts {
-		if a.Cluster == cluster {
+		if covers(sweep, a) {
 			return true
 		}
 	}

@@ -187,10 +187,6 @@ func (s *store) trace(ctx context.Context, attempt participant.Attempt) (find, e
 func (s *store) fence(held map[uint64][]uint64, first bool) error {
 	l := s.leader
 	for _, legacy := range l.config.Log.Legacies() {
-		cleared := legacy.Surveys[s.identity].Cleared
-		if !s.gate.owes(legacy.Cluster) && (cleared || !first) {
-			continue
-		}
 		// Read after the settlements, this has every commit among them that has not finished.
 		unfinished := l.config.Log.Unfinished()
 		keep := slices.DeleteFunc(slices.Clone(held[legacy.Cluster]), func(seq uint64) bool {
@@ -199,6 +195,10 @@ func (s *store) fence(held map[uint64][]uint64, first bool) error {
 			})
 		})
 		sweep := participant.Sweep{Cluster: legacy.Cluster, Epoch: heirEpoch + l.epoch.Number(), Floor: participant.Fence, Keep: keep}
+		cleared := legacy.Surveys[s.identity].Cleared
+		if !s.gate.awaits(sweep) && (cleared || !first) {
+			continue
+		}
 		if err := s.discard(s.ctx, sweep); err != nil {
 			return err
 		}

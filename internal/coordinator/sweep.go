@@ -35,7 +35,7 @@ func (s *store) sweepForever() {
 		}
 		sweep.Aborted = s.aborts.above(sweep.Floor)
 		if last == nil || last.Floor != sweep.Floor || !slices.Equal(last.Keep, sweep.Keep) || len(last.Aborted) != len(sweep.Aborted) ||
-			s.gate.owes(sweep.Cluster) {
+			s.gate.awaits(sweep) {
 			s.leader.config.Trace(StepSweeping)
 			if err = s.discard(s.ctx, sweep); err == nil {
 				s.leader.config.Trace(StepSwept)

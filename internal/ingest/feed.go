@@ -74,9 +74,11 @@ func copyInto[T any](block *[]T, items []T) []T {
 	return slices.Clip((*block)[len(*block)-len(items):])
 }
 
+// send stages an empty chunk in a store that has got no write, which a recovery could not
+// otherwise tell from one that has lost them.
 func (f *feed) send(ctx context.Context, more bool) error {
 	if f.open == nil {
-		return nil
+		f.open = &parcel{}
 	}
 	f.open.Index, f.open.More = f.sent, more
 	select {

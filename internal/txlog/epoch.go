@@ -107,7 +107,7 @@ func (l *Log) open(term context.Context) *Epoch {
 		ctx, end := context.WithCancel(term)
 		return &Epoch{
 			log: l, ctx: ctx, end: end, cluster: s.cluster, number: s.epoch,
-			openClock: s.clock, openTime: time.Now(), eras: era * uint64(len(s.legacies)), queue: queue, seq: s.seq,
+			openClock: s.clock, openTime: time.Now(), eras: s.idSecond(seconds(s.clock)) - seconds(s.clock), queue: queue, seq: s.seq,
 		}
 	})
 }

@@ -32,6 +32,12 @@ type Label struct {
 	Import bool
 }
 
+// Names reports whether the attempt wrote to a store under a name.
+func (l Label) Names(store Identity, name string) bool {
+	i := slices.Index(l.Identities, store)
+	return i >= 0 && l.Branches[i].Store == name
+}
+
 // Encode returns the label for a chunk.
 func (l Label) Encode() []byte {
 	data, _ := proto.MarshalOptions{}.MarshalAppend([]byte{format}, l.encode()) // its only text is the names of stores

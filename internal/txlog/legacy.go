@@ -27,7 +27,10 @@ type Legacy struct {
 	Surveys                         map[Identity]Survey
 
 	// second is that of the replicated clock at the recovery.
-	second  uint64
+	second uint64
+	// lag is what ids are behind by from then on. Each heir has its own, and so does not take
+	// for unseen the ids of another, of which it may have yet to learn.
+	lag     uint64
 	settled map[uint64]txid.ID
 	// codes holds the outcomes that settlements have given. They never expire.
 	codes map[txid.ID]byte
@@ -81,15 +84,17 @@ func (s *state) legacy(cluster uint64) *Legacy {
 // idSecond returns the second in the ids that were issued at a second of the replicated clock.
 func (s *state) idSecond(second uint64) uint64 {
 	inIDs := second
-	for _, legacy := range s.legacies {
+	for i, legacy := range s.legacies {
 		if legacy.second <= second {
-			inIDs += era
+			inIDs = second + era*uint64(i+1) - legacy.lag
 		}
 	}
 	return inIDs
 }
 
-func (s *state) inherited(id txid.ID) bool { return id.Second()/era < uint64(len(s.legacies)) }
+func (s *state) inherited(id txid.ID) bool {
+	return len(s.legacies) > 0 && id.Second() < s.idSecond(s.legacies[len(s.legacies)-1].second)
+}
 
 // lookupInherited never answers Unseen: the lost cluster may have committed what this log lacks.
 func (s *state) lookupInherited(id txid.ID) Verdict {
@@ -109,22 +114,23 @@ func (s *state) lookupInherited(id txid.ID) Verdict {
 	return Verdict{State: Expired}
 }
 
-// addLegacy starts a new era.
-func (s *state) addLegacy(l *Legacy) {
+// addLegacy starts a new era for an heir.
+func (s *state) addLegacy(l *Legacy, heir uint64) {
 	l.second, l.Surveys, l.settled, l.codes = seconds(s.clock), map[Identity]Survey{}, map[uint64]txid.ID{}, map[txid.ID]byte{}
+	l.lag = heir >> 33 % (l.second + 1) // which keeps ids in their era, and their ages in 32 bits
 	s.legacies = append(s.legacies, l)
 }
 
 func (s *state) adopt(cluster, heir uint64) {
 	if parent := s.legacy(cluster); parent != nil && heir != s.cluster && s.legacy(heir) == nil {
-		s.addLegacy(&Legacy{Cluster: heir, Catalog: parent.Catalog})
+		s.addLegacy(&Legacy{Cluster: heir, Catalog: parent.Catalog}, s.cluster)
 	}
 }
 
 // inherit turns the state of a lost cluster into that of a new one. Nothing stays
 // unfinished: even a commit may have finished since, and its rows have been written again.
 func (s *state) inherit(cluster uint64, proposedCommits, proposedAborts []uint64) {
-	s.addLegacy(&Legacy{Cluster: s.cluster, Seq: s.seq, Catalog: s.catalog.Version, ProposedCommits: proposedCommits, ProposedAborts: proposedAborts})
+	s.addLegacy(&Legacy{Cluster: s.cluster, Seq: s.seq, Catalog: s.catalog.Version, ProposedCommits: proposedCommits, ProposedAborts: proposedAborts}, cluster)
 	for _, legacy := range s.legacies {
 		clear(legacy.Surveys)
 	}
@@ -256,7 +262,7 @@ func decodeSurvey(record *logpb.Survey) Survey {
 
 func (l *Legacy) encode() *logpb.Legacy {
 	record := &logpb.Legacy{
-		Cluster: l.Cluster, Seq: l.Seq, Catalog: l.Catalog, Second: l.second, Open: codec.Each(l.Open, Label.encode),
+		Cluster: l.Cluster, Seq: l.Seq, Catalog: l.Catalog, Second: l.second, Lag: l.lag, Open: codec.Each(l.Open, Label.encode),
 		ProposedCommits: l.ProposedCommits, ProposedAborts: l.ProposedAborts,
 	}
 	for _, store := range slices.Sorted(maps.Keys(l.Surveys)) {
@@ -271,7 +277,7 @@ func (l *Legacy) encode() *logpb.Legacy {
 
 func decodeLegacy(record *logpb.Legacy) *Legacy {
 	l := &Legacy{
-		Cluster: record.GetCluster(), Seq: record.GetSeq(), Catalog: record.GetCatalog(), second: record.GetSecond(),
+		Cluster: record.GetCluster(), Seq: record.GetSeq(), Catalog: record.GetCatalog(), second: record.GetSecond(), lag: record.GetLag(),
 		ProposedCommits: record.GetProposedCommits(), ProposedAborts: record.GetProposedAborts(),
 		Surveys: map[Identity]Survey{}, settled: map[uint64]txid.ID{}, codes: map[txid.ID]byte{},
 	}

@@ -110,7 +110,7 @@ func TestRecoveredState(t *testing.T) {
 		s.do(command)
 	}
 	lost, stuck := s.state.cluster, s.state.contexts()[0]
-	s.state.inherit(lost+2, nil, nil)
+	s.state.inherit(lost+7<<33, nil, nil)
 	s.do("open outcomes=100 keys=200")
 	s.ids["never logged"], s.ids["new"] = txid.New(1<<32), txid.New(s.state.idSecond(10))
 	states := func(names ...string) (states []State) {

@@ -44,6 +44,16 @@ func testInspect(f *fixture) {
 	require.ErrorIs(f.t, err, participant.ErrLost)
 }
 
+// testEmptyChunk plays an import that has no row for this shard.
+func testEmptyChunk(f *fixture) {
+	chunk := f.chunk()
+	f.requireYes(chunk)
+	f.promote(chunk)
+	found, err := f.inspect(chunk)
+	require.NoError(f.t, err)
+	require.NotEqual(f.t, participant.Waiting, found.Progress)
+}
+
 func testNotes(f *fixture) {
 	require.Empty(f.t, f.swept().Note)
 	for _, step := range []struct {

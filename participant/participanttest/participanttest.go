@@ -72,6 +72,7 @@ func Run(t *testing.T, h Harness) {
 		{"TwoClusters", testTwoClusters},
 
 		{"Inspect", testInspect},
+		{"EmptyChunk", testEmptyChunk},
 		{"Notes", testNotes},
 		{"Fence", testFence},
 

@@ -732,8 +732,10 @@ type Legacy struct {
 	ProposedAborts  []uint64      `protobuf:"varint,7,rep,packed,name=proposed_aborts,json=proposedAborts,proto3" json:"proposed_aborts,omitempty"`
 	Surveys         []*Survey     `protobuf:"bytes,8,rep,name=surveys,proto3" json:"surveys,omitempty"`
 	Settled         []*Settlement `protobuf:"bytes,9,rep,name=settled,proto3" json:"settled,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What the seconds in ids are behind that clock by from then on, within their era.
+	Lag           uint64 `protobuf:"varint,10,opt,name=lag,proto3" json:"lag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Legacy) Reset() {
@@ -827,6 +829,13 @@ func (x *Legacy) GetSettled() []*Settlement {
 		return x.Settled
 	}
 	return nil
+}
+
+func (x *Legacy) GetLag() uint64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
 }
 
 // Adopt adds a lost cluster of which no log is left: an earlier heir to a known one.
@@ -2132,7 +2141,7 @@ const file_log_proto_rawDesc = "" +
 	"\x06import\x18\x05 \x01(\bR\x06import\"/\n" +
 	"\aAbandon\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
-	"\x05store\x18\x02 \x01(\tR\x05store\"\xc7\x02\n" +
+	"\x05store\x18\x02 \x01(\tR\x05store\"\xd9\x02\n" +
 	"\x06Legacy\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x18\n" +
@@ -2142,7 +2151,9 @@ const file_log_proto_rawDesc = "" +
 	"\x10proposed_commits\x18\x06 \x03(\x04R\x0fproposedCommits\x12'\n" +
 	"\x0fproposed_aborts\x18\a \x03(\x04R\x0eproposedAborts\x12.\n" +
 	"\asurveys\x18\b \x03(\v2\x14.lockstep.log.SurveyR\asurveys\x122\n" +
-	"\asettled\x18\t \x03(\v2\x18.lockstep.log.SettlementR\asettled\"5\n" +
+	"\asettled\x18\t \x03(\v2\x18.lockstep.log.SettlementR\asettled\x12\x10\n" +
+	"\x03lag\x18\n" +
+	" \x01(\x04R\x03lag\"5\n" +
 	"\x05Adopt\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x12\n" +
 	"\x04heir\x18\x02 \x01(\x06R\x04heir\"\xa2\x01\n" +
