@@ -45,8 +45,12 @@ type Finding struct {
 // Judge returns a finding for each case, oldest first.
 func (d *Docket) Judge() []*Finding {
 	var findings []*Finding
+	used := map[string]bool{} // the keys of commits that the log has yet to hear of
 	for _, seq := range slices.Sorted(maps.Keys(d.Cases)) {
-		findings = append(findings, &Finding{Case: d.Cases[seq], Witnesses: d.witnesses(d.Cases[seq])})
+		f := &Finding{Case: d.Cases[seq], Witnesses: d.witnesses(d.Cases[seq])}
+		if findings = append(findings, f); len(f.Key) > 0 && d.committed(f) != "" {
+			used[string(f.Key)] = true
+		}
 	}
 	ahead, ids := holders{}, map[txid.ID]*Finding{}
 	for _, f := range slices.Backward(findings) {
@@ -54,7 +58,7 @@ func (d *Docket) Judge() []*Finding {
 			f.later, f.untold = ids[f.ID], true // its client sent it again
 		}
 		ids[f.ID] = f
-		d.judge(f)
+		d.judge(f, used[string(f.Key)] || d.Log.KeyUsed(f.Key))
 	}
 	// The record of an attempt proves the earlier ones over, so it must not go before theirs.
 	behind, waiting := holders{}, holders{}
@@ -105,7 +109,7 @@ func (f *Finding) shows(states ...string) string {
 	return ""
 }
 
-func (d *Docket) judge(f *Finding) {
+func (d *Docket) judge(f *Finding, keyUsed bool) {
 	committed, over := d.committed(f), d.over(f)
 	f.over = over != ""
 	switch unsurveyed, unknown, lacking := f.shows(notSurveyed), f.shows(notAdded), f.shows(nothing, inPart); {
@@ -126,7 +130,7 @@ func (d *Docket) judge(f *Finding) {
 		f.Advice, f.Why = Choose, f.unfit+", so it can only be discarded"
 	case lacking != "":
 		f.Advice, f.Why = Discard, fmt.Sprintf("store %s lacks some of its writes, and none is promoted", lacking)
-	case d.Log.KeyUsed(f.Key):
+	case keyUsed:
 		f.Advice, f.Why = Discard, "another transaction has committed under its key, and none of its writes is promoted"
 	default:
 		d.leaveOpen(f)

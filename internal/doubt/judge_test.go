@@ -153,3 +153,15 @@ func TestEarlierAttemptsOnTheSameRowsGoFirst(t *testing.T) {
 	findings = d.Judge()
 	require.Equal(t, []Advice{Wait, Wait, Choose}, []Advice{findings[0].Advice, findings[1].Advice, findings[2].Advice})
 }
+
+func TestOnlyOneAttemptCommitsUnderAKey(t *testing.T) {
+	for _, winner := range []int{0, 1} {
+		d := newDocket()
+		cases := []*Case{d.add(5, lock.Shared), d.add(6, lock.Shared)}
+		cases[0].Key, cases[1].Key = txlog.HashKey("k"), txlog.HashKey("k")
+		cases[winner].Traces[b] = Trace{1, true, participant.Promoted}
+		findings := d.Judge()
+		require.Equal(t, "promoted", result(findings[winner], Commit))
+		require.Equal(t, "refused", result(findings[1-winner], Commit))
+	}
+}
