@@ -14,6 +14,7 @@ import (
 )
 
 func TestCatalogueRenamesAnArtistThroughALeaderKill(t *testing.T) {
+	t.Parallel()
 	ops := chinookCatalogue(t)
 	m := startModelled(t, "music", modelFile("catalogue.cql"), modelFile("catalogue.yaml"))
 	for chunk := range slices.Chunk(ops, 1000) {

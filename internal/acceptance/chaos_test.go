@@ -107,6 +107,7 @@ func sqlTables(t *testing.T, url string) (names []string) {
 }
 
 func TestChaosThatIsTooShortIsInconclusive(t *testing.T) {
+	t.Parallel()
 	run := startChaos(t, "--duration", "1s", "--seed", "5", "--faults", "Kill-Follower", "--workload", "bank")()
 	require.Equal(t, chaos.Inconclusive, run.Verdict)
 	require.Equal(t, 1, run.status)
@@ -143,6 +144,7 @@ func TestChaosFailsWhenAStoreLosesWrites(t *testing.T) {
 }
 
 func TestChaosKeepsThePasswordOfAMalformedURLToItself(t *testing.T) {
+	t.Parallel()
 	for _, url := range []string{"billing=cassandra://u:hunter2@127.0.0.1:1/k", "u:hunter2@127.0.0.1:1/k", "cassandra://127.0.0.1:1/k?password=hunter2"} {
 		output, err := exec.CommandContext(t.Context(), testenv.Binary(t), "chaos", "--dir", t.TempDir(), "--store", url).CombinedOutput()
 		require.Error(t, err)

@@ -24,6 +24,7 @@ const chinookDDL = `
 	CREATE TABLE tracks_by_genre (` + trackColumns + `, PRIMARY KEY (genre_id, name, track_id));`
 
 func TestChinookLoadsThroughThreeLeaderKills(t *testing.T) {
+	t.Parallel()
 	const clients, kills = 32, 3
 	tracks := readCSV(t, testenv.Corpus(t, "chinook", "track.csv"))
 	url := testenv.Cassandra(t)

@@ -24,6 +24,7 @@ const crashDDL = `
 const orderLines = limits.ChunkWrites + 1
 
 func TestLeaderIsKilledAtEachStep(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, url string) {
 		c := start(t, crashDDL, devcluster.Store{Name: "shop", URL: url}, devcluster.Store{Name: "audit"})
 		steps := coordinator.CommitSteps()

@@ -14,6 +14,7 @@ import (
 )
 
 func TestDemoTellsItsStoryAndCleansUp(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, url string) {
 		for table := range runDemo(t, url).Rows {
 			if url != "" {

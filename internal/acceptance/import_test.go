@@ -13,6 +13,7 @@ import (
 )
 
 func TestChinookSalesAreImportedOnce(t *testing.T) {
+	t.Parallel()
 	invoices, lines := testenv.Corpus(t, "chinook", "invoice.csv"), testenv.Corpus(t, "chinook", "invoice_line.csv")
 	s := startSales(t, testenv.Postgres(t), testenv.Postgres(t), testenv.MySQL(t))
 	for _, want := range []string{"imported 2652 rows", "already imported"} {
@@ -55,6 +56,7 @@ const gateDDL = `
 	ALTER TABLE invoice_line ADD CHECK (allow(quantity));`
 
 func TestOtherTablesTakeCommitsThroughoutAnImport(t *testing.T) {
+	t.Parallel()
 	s, d := startSales(t, testenv.Postgres(t), testenv.Postgres(t), testenv.MySQL(t)), newDay(0)
 	gated, visits := s.plain[0], 0
 	_, err := gated.Exec(gateDDL)

@@ -14,6 +14,7 @@ import (
 // Every commit is compared with the oracle. The values spelled out here would
 // catch a mistake that the two had in common.
 func TestKillrVideo(t *testing.T) {
+	t.Parallel()
 	const (
 		ann, bob           = "00000000-0000-4000-8000-00000000000a", "00000000-0000-4000-8000-00000000000b"
 		cats, cars         = "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002"

@@ -19,6 +19,7 @@ import (
 )
 
 func TestPaperExamples(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string]planCounts{
 		"paper-books":   {inserts: 2},
 		"paper-authors": {inserts: 3, lookups: 1},
@@ -37,6 +38,7 @@ func TestPaperExamples(t *testing.T) {
 }
 
 func TestPaperCaseStudy(t *testing.T) {
+	t.Parallel()
 	printed := readCSV(t, testenv.Corpus(t, "paper", "table3.csv"))
 	m := startModelled(t, "paper", modelFile("paper-library.cql"), modelFile("paper-library.yaml"))
 

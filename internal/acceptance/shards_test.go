@@ -17,6 +17,7 @@ import (
 )
 
 func TestInvoicesMoveAndGoWithTheirLinesOverSQLShards(t *testing.T) {
+	t.Parallel()
 	const ddl = `
 		CREATE TABLE invoice (
 			invoice_id int PRIMARY KEY, customer_id int NOT NULL, invoice_date date NOT NULL,

@@ -17,6 +17,7 @@ import (
 )
 
 func TestSQLConstraints(t *testing.T) {
+	t.Parallel()
 	for _, f := range startForums(t) {
 		t.Run(f.store, func(t *testing.T) {
 			for _, c := range []struct {

@@ -28,6 +28,7 @@ func retry(t *testing.T, c *clustertest.Cluster, id string) string {
 
 // Citus 3780.
 func TestStoreDownAfterTheDecision(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{LockTimeout: 200 * time.Millisecond})
 	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))
 
@@ -71,6 +72,7 @@ func TestStoreDownAfterTheDecision(t *testing.T) {
 }
 
 func TestFailedVoteAbortsEverywhere(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{StoreTimeout: 2 * time.Second})
 	for name, test := range map[string]struct {
 		fault clustertest.Fault
@@ -95,6 +97,7 @@ func TestFailedVoteAbortsEverywhere(t *testing.T) {
 }
 
 func TestStalledStoreDelaysNoOther(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{StoreTimeout: clustertest.Patience})
 	stalled, resumed := make(chan struct{}), make(chan struct{})
 	stall := sync.OnceFunc(func() { close(stalled) })
@@ -123,6 +126,7 @@ func TestStalledStoreDelaysNoOther(t *testing.T) {
 
 // Vitess PR 16576.
 func TestLostStagingBlocks(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		held, release := holdAt(t, c, coordinator.StepDecided)
 		answered := commitLater(t.Context(), both(c.Client, 1, 10))
@@ -145,6 +149,7 @@ func TestLostStagingBlocks(t *testing.T) {
 
 // Seata 2848.
 func TestDroppedColumnBlocksUntilItIsBack(t *testing.T) {
+	t.Parallel()
 	url := testenv.Cassandra(t)
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": url, "b": ""}, DDL: ddl})
 	held, release := holdAt(t, c, coordinator.StepDecided)
@@ -168,6 +173,7 @@ func TestDroppedColumnBlocksUntilItIsBack(t *testing.T) {
 
 // Seata 2848. Cassandra has no constraint for the row to break, so nothing blocks.
 func TestOutsideRowAfterTheVoteBlocksNothing(t *testing.T) {
+	t.Parallel()
 	url := testenv.Cassandra(t)
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": url}, DDL: ddl})
 	held, release := holdAt(t, c, coordinator.StepStaged)
@@ -186,6 +192,7 @@ func TestOutsideRowAfterTheVoteBlocksNothing(t *testing.T) {
 
 // scylladb/gocql 1075.
 func TestPromoteThatAppliesAndThenFailsLandsOnce(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		var promotes atomic.Int32
 		c.Stores["a"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {
@@ -208,6 +215,7 @@ func TestPromoteThatAppliesAndThenFailsLandsOnce(t *testing.T) {
 }
 
 func TestBlockedTransactionFollowsItsStoreToANewAddress(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))
 	receipt, err := both(c.Client, 1, 10).Commit(t.Context())
@@ -225,6 +233,7 @@ func TestBlockedTransactionFollowsItsStoreToANewAddress(t *testing.T) {
 
 // A store that works in the background answers ErrMore before each failure.
 func TestAPromotionThatKeepsFailingSlowlyIsBlocked(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	var calls atomic.Int64
 	c.Stores["b"].Inject(func(_ context.Context, call clustertest.Call, proceed func()) error {

@@ -37,6 +37,7 @@ func flaky(seed uint64, failures *atomic.Int32) clustertest.Fault {
 
 // ScyllaDB 3340.
 func TestTwoWritersWhoMoveADerivedRowLeaveOne(t *testing.T) {
+	t.Parallel()
 	// With few days, rows are often put back where one was just deleted.
 	const writers, moves, days = 2, 21, 4
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {

@@ -24,6 +24,7 @@ import (
 // A leader is cut off in the middle of a commit. Its successor settles that one and
 // commits another to the same rows, and only then does the old one go on.
 func TestDeposedLeaderWakesAtEachStep(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		want := map[string]string{}
 		for id, step := range coordinator.CommitSteps() {
@@ -45,6 +46,7 @@ func TestDeposedLeaderWakesAtEachStep(t *testing.T) {
 }
 
 func TestIsolatedLeaderServesNoRead(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	commit(t, both(c.Client, 1, 1))
 	leader, _ := c.Leader()
@@ -55,6 +57,7 @@ func TestIsolatedLeaderServesNoRead(t *testing.T) {
 }
 
 func TestLostQuorum(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	impatient := c.Dial(tx.Config{Addrs: c.Addrs(), Timeout: 2 * time.Second})
 	held, release := holdAt(t, c, coordinator.StepStaged)
@@ -93,6 +96,7 @@ func TestLostQuorum(t *testing.T) {
 
 // CockroachDB PR 75601.
 func TestRollbackAfterCancellationTellsTheTruth(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	want := map[string]string{}
 	for id, step := range coordinator.CommitSteps() {
@@ -118,6 +122,7 @@ func TestRollbackAfterCancellationTellsTheTruth(t *testing.T) {
 }
 
 func TestWholeClusterRestartsFromSnapshots(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{SnapshotEntries: 8})
 	first := commit(t, both(c.Client, 0, 1, tx.WithKey("first")))
 	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))
@@ -150,6 +155,7 @@ func TestWholeClusterRestartsFromSnapshots(t *testing.T) {
 
 // Seata 3527.
 func TestLaterWritesWinWhateverTheClocksSay(t *testing.T) {
+	t.Parallel()
 	c := startMixed(t, node.Settings{})
 	tape, ids := c.Stores["a"].Record(), map[string]bool{}
 	for i, skew := range []time.Duration{0, -24 * time.Hour, 30 * time.Minute, -time.Hour, -2 * time.Hour} {
@@ -176,6 +182,7 @@ func TestLaterWritesWinWhateverTheClocksSay(t *testing.T) {
 }
 
 func TestWriteTimesOfOutsideWriters(t *testing.T) {
+	t.Parallel()
 	url := testenv.Cassandra(t)
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": url}, DDL: ddl})
 	addAfterOutsideWrite := func(id int, ahead time.Duration) error {
@@ -192,6 +199,7 @@ func TestWriteTimesOfOutsideWriters(t *testing.T) {
 }
 
 func TestNoRowAndNoKeyEntersTheLog(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	const secret = "hippocampus"
 	for range 2 { // the second aborts, with the row in its message

@@ -84,6 +84,7 @@ func accounts(n int) map[string][]row {
 
 // Upserts move elders between shards. Whoever descends from one has to go too, in the import or not.
 func TestImportsKeepFamiliesTogether(t *testing.T) {
+	t.Parallel()
 	c, random := startImports(t), rand.New(rand.NewPCG(5, 0))
 	type person struct {
 		up   int
@@ -144,6 +145,7 @@ func TestImportsKeepFamiliesTogether(t *testing.T) {
 }
 
 func TestImportRejects(t *testing.T) {
+	t.Parallel()
 	c := startImports(t)
 	_, err := load(t, c, tx.ImportConfig{Key: "first"}, map[string][]row{
 		"elders":   {{"id": 1, "up": 1}},
@@ -177,6 +179,7 @@ func TestImportRejects(t *testing.T) {
 }
 
 func TestImportOnce(t *testing.T) {
+	t.Parallel()
 	c := startImports(t)
 	rows := accounts(limits.ChunkWrites + 1)
 	dry, err := load(t, c, tx.ImportConfig{Key: "day", DryRun: true}, rows)
@@ -224,6 +227,7 @@ func TestImportOnce(t *testing.T) {
 }
 
 func TestImportThroughALeaderCrash(t *testing.T) {
+	t.Parallel()
 	c := startImports(t)
 	for i, step := range []coordinator.Step{coordinator.StepStaging, coordinator.StepDecided, coordinator.StepPromoting} {
 		rows := accounts(2*limits.ChunkWrites + i)

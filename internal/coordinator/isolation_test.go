@@ -99,6 +99,7 @@ func TestTransfersBetweenTwoStoresKeepTheirSum(t *testing.T) {
 }
 
 func TestWriteSkewIsRefused(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		commit(t, both(c.Client, 1, 50))
 		// Each sees 100 in all, and takes it out of another store.
@@ -129,6 +130,7 @@ func TestWriteSkewIsRefused(t *testing.T) {
 }
 
 func TestPhantomsAreRefused(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		scan := func(key any, options ...tx.ScanOption) func(*tx.Tx) {
 			return func(reader *tx.Tx) {
@@ -170,6 +172,7 @@ func TestPhantomsAreRefused(t *testing.T) {
 }
 
 func TestRacingScansAdmitOneInsert(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		const days, doctors = 10, 8
 		var group errgroup.Group
@@ -191,6 +194,7 @@ func TestRacingScansAdmitOneInsert(t *testing.T) {
 }
 
 func TestReadWaitsForACommitThatIsPartlyPromoted(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	commit(t, both(c.Client, 1, 1))
 	c.Stores["b"].Inject(failing(clustertest.Promote, errDown))

@@ -59,6 +59,7 @@ func rollBackUnderAPrepare(t *testing.T, c *clustertest.Cluster, sweeps bool) (i
 
 // Seata 4232.
 func TestPrepareThatComesAfterItsRollbackLeavesNothing(t *testing.T) {
+	t.Parallel()
 	settings := node.Settings{StoreTimeout: clustertest.Patience, OutcomeRetention: 5 * time.Second}
 	onBothStoresWith(t, settings, func(t *testing.T, c *clustertest.Cluster) {
 		store := c.Stores["a"]
@@ -99,6 +100,7 @@ func TestPrepareThatComesAfterItsRollbackLeavesNothing(t *testing.T) {
 
 // Seata 5940.
 func TestReplayedCallsLoseToNewerWrites(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		store := c.Stores["a"]
 		store.Inject(func(ctx context.Context, call clustertest.Call, proceed func()) error {
@@ -146,6 +148,7 @@ func TestReplayedCallsLoseToNewerWrites(t *testing.T) {
 
 // Citus 1030.
 func TestSweepsBetweenStagingAndDecisionSpareTheTransaction(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		store, tape := c.Stores["a"], c.Stores["a"].Record()
 		commit(t, both(c.Client, 1, 1))

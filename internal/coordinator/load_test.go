@@ -84,6 +84,7 @@ func TestOnlyTheStoreThatIsBehindRefuses(t *testing.T) {
 }
 
 func TestReadsWaitForRoomInAFullQueue(t *testing.T) {
+	t.Parallel()
 	const transactions, rows = 32, 2 * limits.StoreQueue / 32
 	c, resume := startStalled(t, clustertest.Read)
 	var answers []<-chan answer

@@ -32,6 +32,7 @@ func increment(t *testing.T, c *clustertest.Cluster, account int) *pb.CommitRequ
 }
 
 func TestRepeatedCommitsApplyOnce(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	request := increment(t, c, 1)
 	var group errgroup.Group
@@ -52,6 +53,7 @@ func TestRepeatedCommitsApplyOnce(t *testing.T) {
 
 // ScalarDB PR 2135.
 func TestResolveRacesCommitToOneOutcome(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	want := map[string]string{}
 	for account := range 40 {
@@ -74,6 +76,7 @@ func TestResolveRacesCommitToOneOutcome(t *testing.T) {
 }
 
 func TestShowChangesNothingButResolveAborts(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	shown, resolved := increment(t, c, 1), increment(t, c, 2)
 	require.Equal(t, "unseen", show(t, c, shown.GetId()).GetState())
@@ -90,6 +93,7 @@ func TestShowChangesNothingButResolveAborts(t *testing.T) {
 }
 
 func TestRacingRunsUnderOneKeyApplyOnce(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	var originals atomic.Int32
 	var group errgroup.Group
@@ -111,6 +115,7 @@ func TestRacingRunsUnderOneKeyApplyOnce(t *testing.T) {
 
 // ScalarDB PR 3650.
 func TestOutcomesAndKeysExpire(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{OutcomeRetention: 5 * time.Second, KeyRetention: 5 * time.Second, MaxKeys: 2})
 	request := increment(t, c, 1)
 	request.Key = "k"

@@ -19,6 +19,7 @@ import (
 
 // akka-persistence-cassandra 404.
 func TestLargeTransactionCommitsInChunks(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		const rows = limits.RowLocks + 1
 		var chunks atomic.Int32
@@ -45,6 +46,7 @@ func TestLargeTransactionCommitsInChunks(t *testing.T) {
 
 // Seata 6451.
 func TestBadInputIsRefusedBeforeAnyVote(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	var prepares atomic.Int32
 	for _, store := range c.Stores {
@@ -81,6 +83,7 @@ func TestBadInputIsRefusedBeforeAnyVote(t *testing.T) {
 }
 
 func TestTablesChangedOutsideNeedNoStep(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		define := func(ddl string) {
 			_, err := c.Stores["a"].Direct.Define(t.Context(), ddl)
@@ -109,6 +112,7 @@ func TestTablesChangedOutsideNeedNoStep(t *testing.T) {
 }
 
 func TestCatalogChangesUnderACommit(t *testing.T) {
+	t.Parallel()
 	c := start(t, node.Settings{})
 	held, release := holdAt(t, c, coordinator.StepStaged)
 	w := tx.Begin(c.Client)
@@ -130,6 +134,7 @@ func TestCatalogChangesUnderACommit(t *testing.T) {
 
 // Citus 6548.
 func TestTwoClustersShareAStore(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, one *clustertest.Cluster) {
 		one.Stores["a"].Inject(failing(clustertest.Promote, errDown))
 		blocked, err := both(one.Client, 1, 1).Commit(t.Context())

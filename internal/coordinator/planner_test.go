@@ -120,6 +120,7 @@ func TestConcurrentChangesLeaveNoGhost(t *testing.T) {
 }
 
 func TestOfRacingSignUpsOneGetsTheAddress(t *testing.T) {
+	t.Parallel()
 	c := startLibrary(t, "", node.Settings{})
 	var answers []<-chan answer
 	for id := range 16 {
@@ -137,6 +138,7 @@ func TestOfRacingSignUpsOneGetsTheAddress(t *testing.T) {
 }
 
 func TestAStaleReadOfAnEntityIsAConflictBeforeAllElse(t *testing.T) {
+	t.Parallel()
 	c := startLibrary(t, "", node.Settings{})
 	commit(t, write(c, func(w *tx.Tx) { w.Put("Book", row{"id": 1}) }))
 	stale := tx.Begin(c.Client)
@@ -174,6 +176,7 @@ func TestALargeChangeHoldsUpNoOtherEntityAndSurvivesItsLeader(t *testing.T) {
 }
 
 func TestAModelOutlastsARestartAndFollowsItsTables(t *testing.T) {
+	t.Parallel()
 	url := testenv.Cassandra(t)
 	c := startLibrary(t, url, node.Settings{SnapshotEntries: 4})
 	put := func() error {
@@ -199,6 +202,7 @@ func TestAModelOutlastsARestartAndFollowsItsTables(t *testing.T) {
 }
 
 func TestACommitThatWaitsForANewModelIsPlannedByIt(t *testing.T) {
+	t.Parallel()
 	c := startLibrary(t, "", node.Settings{LockTimeout: clustertest.Patience})
 	const notes = "{store: local, entities: {Author: {key: [id], attributes: [name]}}, tables: {%s}}"
 	require.NoError(t, c.Wire.RemoveModel(t.Context(), "local"))
@@ -227,6 +231,7 @@ func TestACommitThatWaitsForANewModelIsPlannedByIt(t *testing.T) {
 }
 
 func TestTheCQLOfAPlanDoesWhatTheCommitDoes(t *testing.T) {
+	t.Parallel()
 	const more = `
 		CREATE TYPE "Pair" ("A" text, b frozen<list<int>>);
 		CREATE TABLE counts (k int PRIMARY KEY, n counter);
@@ -266,6 +271,7 @@ func TestTheCQLOfAPlanDoesWhatTheCommitDoes(t *testing.T) {
 }
 
 func TestAReadUnderOneModelConflictsUnderTheNext(t *testing.T) {
+	t.Parallel()
 	const model = "{store: a, entities: {A: {key: [id], attributes: [n]}}, tables: {%s second: {rows: A, columns: {id: A.id, n: A.n}}}}"
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": ""},
 		DDL: "CREATE TABLE first (id int PRIMARY KEY, n int); CREATE TABLE second (id int PRIMARY KEY, n int)"})
@@ -284,6 +290,7 @@ func TestAReadUnderOneModelConflictsUnderTheNext(t *testing.T) {
 }
 
 func TestATableThatReplacesADroppedOneIsFilled(t *testing.T) {
+	t.Parallel()
 	url := testenv.Cassandra(t)
 	c := startLibrary(t, url, node.Settings{})
 	commit(t, write(c, func(w *tx.Tx) { w.Put("Book", row{"id": 1, "tags": []string{"sf"}, "published": "1965-08-01"}) }))
@@ -298,6 +305,7 @@ func TestATableThatReplacesADroppedOneIsFilled(t *testing.T) {
 }
 
 func TestAScanOfLinksWaitsForTheirValues(t *testing.T) {
+	t.Parallel()
 	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"a": ""}, Settings: node.Settings{LockTimeout: 100 * time.Millisecond},
 		DDL: "CREATE TABLE fans (b int, a int, PRIMARY KEY (b, a))"})
 	_, err := c.Wire.ApplyModel(t.Context(), "model", `{store: a, entities: {A: {key: [id]}, B: {key: [id]}},

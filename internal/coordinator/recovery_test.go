@@ -20,6 +20,7 @@ import (
 
 // Seata 7004.
 func TestConstantRecoveryUnderLoadAppliesNothingTwice(t *testing.T) {
+	t.Parallel()
 	const failovers, accounts, workers = 6, 3, 6
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		for _, store := range c.Stores {
@@ -74,6 +75,7 @@ func TestConstantRecoveryUnderLoadAppliesNothingTwice(t *testing.T) {
 
 // Quarkus 35806.
 func TestRecoveryOfAPromotedTransactionEndsQuietly(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, c *clustertest.Cluster) {
 		held, releaseOld := holdAt(t, c, coordinator.StepPromoted)
 		w := deposit(c.Client, 1)
@@ -103,6 +105,7 @@ func TestRecoveryOfAPromotedTransactionEndsQuietly(t *testing.T) {
 
 // DTM 470.
 func TestNoAnswerSaysDoneWhileABranchIsOnlyStaged(t *testing.T) {
+	t.Parallel()
 	onBothStoresWith(t, node.Settings{StoreTimeout: clustertest.Patience}, func(t *testing.T, c *clustertest.Cluster) {
 		want := map[string]string{}
 		for account, failover := range []bool{false, true} {

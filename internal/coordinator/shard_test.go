@@ -14,6 +14,7 @@ import (
 )
 
 func TestWritesToShardedTables(t *testing.T) {
+	t.Parallel()
 	s := startShop(t, node.Settings{})
 	requireFamilies := func(t *testing.T, want string) {
 		t.Helper()
@@ -99,6 +100,7 @@ func TestWritesToShardedTables(t *testing.T) {
 }
 
 func TestReadsOfShardedTables(t *testing.T) {
+	t.Parallel()
 	s := startShop(t, node.Settings{})
 	get := func(table string, key row) func(*testing.T, *tx.Tx) {
 		return func(t *testing.T, r *tx.Tx) {

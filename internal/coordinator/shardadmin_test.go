@@ -22,6 +22,7 @@ import (
 )
 
 func TestShardingsSurviveARestartFromASnapshot(t *testing.T) {
+	t.Parallel()
 	s := startShop(t, node.Settings{SnapshotEntries: 16})
 	list := func() *pb.ListShardingsResponse {
 		response, err := wire.Admin(t.Context(), s.Wire, admin.ListShardings, &pb.ListShardingsRequest{})
@@ -49,6 +50,7 @@ func TestShardingsSurviveARestartFromASnapshot(t *testing.T) {
 }
 
 func TestRowsMoveWholeThroughCrashesOfTheLeader(t *testing.T) {
+	t.Parallel()
 	const orders, movers = 3, 4
 	s := startShop(t, node.Settings{})
 	s.write(t, func(w *tx.Tx) {

@@ -41,6 +41,7 @@ func quote(url, name string) string {
 }
 
 func TestShardsInSQL(t *testing.T) {
+	t.Parallel()
 	s := startSQLShop(t)
 	compareWithPlain(t, s, 15)
 

@@ -20,6 +20,7 @@ import (
 var shardSeeds = flag.Uint64("shard-seeds", 1, "how many seeds compare sharded tables with plain ones")
 
 func TestShardedTablesBehaveAsPlainOnes(t *testing.T) {
+	t.Parallel()
 	compareWithPlain(t, startShop(t, node.Settings{}), 30)
 }
 

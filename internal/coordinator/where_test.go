@@ -14,6 +14,7 @@ import (
 )
 
 func TestWritesWithAWhere(t *testing.T) {
+	t.Parallel()
 	type where = []tx.WriteOption
 	s := startShop(t, node.Settings{})
 	// stock writes orders 0 to 5, whose n is their id but for the last one's, which is null.
