@@ -40,8 +40,9 @@ type Record struct {
 // Progress is how far the promotion of a chunk has come.
 type Progress int
 
+// The stages of a promotion.
 const (
-	// Waiting, for an attempt's first chunk, says that none of the attempt's writes has
+	// Waiting says, of an attempt's first chunk, that none of the attempt's writes has
 	// reached a table. A store need not keep track of the later chunks.
 	Waiting Progress = iota
 	// Begun says that some or all of the writes may have.

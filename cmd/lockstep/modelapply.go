@@ -73,8 +73,9 @@ func (a *app) applyModel(ctx context.Context, path string, request *pb.ApplyMode
 		err = a.awaitBackfill(ctx, result.Store)
 		result.Filled = err == nil
 	}
+	gaveUp := err != nil
 	return errors.Join(err, report(a, result, func() error {
-		if err != nil {
+		if gaveUp {
 			return nil
 		}
 		return a.concludeApplication(result)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -104,11 +105,11 @@ func (a *app) printStatus(s statusJSON) error {
 	for _, b := range s.Backfills {
 		summary += "\nbackfill: " + b.String()
 	}
-	notes := ""
+	var notes strings.Builder
 	for _, n := range s.Nodes {
 		if n.Note != "" {
-			notes += "\n" + inline(n.ID+": "+n.Note) + "\n"
+			fmt.Fprintf(&notes, "\n%s\n", inline(n.ID+": "+n.Note))
 		}
 	}
-	return cmp.Or(a.say("%s\n", summary), a.table(rows), a.say("%s", notes), a.printStores(s.Stores))
+	return cmp.Or(a.say("%s\n", summary), a.table(rows), a.say("%s", notes.String()), a.printStores(s.Stores))
 }

@@ -100,7 +100,7 @@ func (a *app) printVerified(v verifiedJSON) error {
 			gap = ""
 		}
 	}
-	if v.verdict() != nil || len(v.Failed) > 0 {
+	if v.Remaining > 0 || v.DryRun && v.Found > 0 || len(v.Failed) > 0 {
 		return nil
 	}
 	tables := count(len(v.Tables), "table")

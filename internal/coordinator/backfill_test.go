@@ -2,7 +2,9 @@ package coordinator_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -175,4 +177,23 @@ tables:
 	applyAt(t, c, model, 100_000)
 	awaitBackfill(t, c)
 	require.ErrorIs(t, twin(), tx.ErrExists)
+}
+
+func TestABackfillErasesNoValueOfASource(t *testing.T) {
+	t.Parallel()
+	unmapped := strings.NewReplacer(", pages: Book.pages", "", "pages]", "pages: int]").Replace(plainShelf)
+	c := clustertest.New(t, clustertest.Config{Stores: map[string]string{"local": ""}, DDL: shelfDDL})
+	applyAt(t, c, unmapped, 0)
+	commit(t, write(c, func(w *tx.Tx) { w.Put("local.books", row{"id": 1, "title": "Dune", "pages": 412}) }))
+
+	applyAt(t, c, plainShelf, 0)
+	require.ErrorContains(t, c.Wire.AwaitBackfill(t.Context(), "local", func(b *pb.Backfill) error {
+		if b.GetError() != "" {
+			return errors.New(b.GetError())
+		}
+		return nil
+	}), "has values which the model lacks")
+	require.NoError(t, c.Wire.RemoveModel(t.Context(), "local"))
+	applyAt(t, c, plainShelf, 0)
+	require.Equal(t, []string{"412"}, project(t, c, "books", "pages"))
 }

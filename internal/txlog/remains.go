@@ -57,7 +57,7 @@ func ReadSurvivor(dir string) (_ *Remains, err error) {
 			err = damaged(fmt.Errorf("raft.db cannot be read: %v", cause))
 		}
 	}()
-	storage, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
+	storage, err := openWhole(path)
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("data directory %s is in use: stop its node first, and leave it stopped", dir)
@@ -86,6 +86,27 @@ func ReadSurvivor(dir string) (_ *Remains, err error) {
 		return nil, fmt.Errorf("data directory %s has never been part of a working cluster: use another survivor, or a backup", dir)
 	}
 	return r, nil
+}
+
+// openWhole opens a log file to read, unless it lacks some of its pages: those that are
+// left may pass for a shorter log.
+func openWhole(path string) (*raftboltdb.BoltStore, error) {
+	options := &bbolt.Options{ReadOnly: true, Timeout: time.Second}
+	db, err := bbolt.Open(path, 0, options)
+	if err != nil {
+		return nil, err
+	}
+	err = db.View(func(tx *bbolt.Tx) error {
+		file, err := os.Stat(path)
+		if err == nil && file.Size() < tx.Size() {
+			err = fmt.Errorf("raft.db is cut short, to %d of its %d bytes", file.Size(), tx.Size())
+		}
+		return err
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		return nil, err
+	}
+	return raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options})
 }
 
 // readSnapshot takes the latest snapshot if there is one, and returns its last index.

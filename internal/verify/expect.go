@@ -167,7 +167,7 @@ func (c *check) sumShares(shares *spill.Reader, d *difference) {
 		if c.Columns[column].Static != d.static {
 			d.want[column] = nil
 		} else if d.want[column], err = totals[i].Plus(c.Columns[column].Type, nil); err != nil {
-			c.fail(c.target.Table, fmt.Errorf("row %s, column %s: %w", c.SpellKey(c.keyOf(d)), c.ColumnNames[column], err))
+			c.fail(c.Table, fmt.Errorf("row %s, column %s: %w", c.SpellKey(c.keyOf(d)), c.ColumnNames[column], err))
 		}
 	}
 }

@@ -18,8 +18,8 @@ func (c *check) dispute(faults []fault) {
 		}
 		for _, fact := range c.factsOf(f) {
 			// A row that is not there says nothing of values.
-			if (f.kind != missing || fact.Attribute == model.Existence) && c.disputed[fact] == nil && disputes(c.target.Table, fact) {
-				c.disputed[fact] = c.target.Table
+			if (f.kind != missing || fact.Attribute == model.Existence) && c.disputed[fact] == nil && disputes(c.Table, fact) {
+				c.disputed[fact] = c.Table
 			}
 		}
 	}
@@ -55,7 +55,13 @@ func (c *check) judge() {
 	}
 }
 
+const occupied = "a column that is new to the model has values which the model lacks: to keep them, run `lockstep model remove` and apply the model again; or else set them to null, raw"
+
 func (c *check) reasonToLeave(d *difference, f fault) string {
+	// A backfill erases no value of a source.
+	if c.fills && c.Source && !c.rows && f.kind == stale && d.want[f.column] == nil {
+		return occupied
+	}
 	if c.met[f] == "" && !c.fills && (d.doubt || d.want == nil && c.keysInDoubt) {
 		return doubtful
 	}
@@ -84,7 +90,7 @@ func (c *check) obstacle(f fault) string {
 		}
 	}
 	// A source loses or gains no row but by the word of another.
-	if t := c.target.Table; t.Source && f.table == t.Table && slices.ContainsFunc(c.factsOf(f), func(fact model.Fact) bool {
+	if t := c.Table; t.Source && f.table == t.Table && slices.ContainsFunc(c.factsOf(f), func(fact model.Fact) bool {
 		return !overruled(t, fact) && (f.kind != stale && f.kind != wrongTotal || !c.derives(f.column, fact))
 	}) {
 		return "it is a source, and no other source has what it should hold: change the entity or link, or write the row raw"
@@ -95,7 +101,7 @@ func (c *check) obstacle(f fault) string {
 // derives reports whether a column shows a fact, and the table's own word for that is in another.
 func (c *check) derives(column int, f model.Fact) bool {
 	return !slices.ContainsFunc(f.Witnesses(), func(w *model.Witness) bool {
-		return w.Table == c.target.Table && (f.Attribute == model.Existence && slices.Contains(w.Key, column) ||
+		return w.Table == c.Table && (f.Attribute == model.Existence && slices.Contains(w.Key, column) ||
 			f.Attribute != model.Existence && w.Columns[f.Attribute] == column)
 	})
 }

@@ -108,7 +108,7 @@ func (j *Job) Verify(ctx context.Context, host Host, m *model.Model, request *pb
 // moment, and the planner has kept them so.
 func (j *Job) Fill(ctx context.Context, host Host, m *model.Model) error {
 	_, last, err := j.run(ctx, host, backfill(m))
-	if err != nil || last.mendable == 0 {
+	if err != nil {
 		return err
 	}
 	for _, report := range last.reports {
@@ -116,7 +116,10 @@ func (j *Job) Fill(ctx context.Context, host Host, m *model.Model) error {
 			return problem.New(problem.Invalid, "table %s is not filled yet: %s", report.GetTable(), reasons[0])
 		}
 	}
-	return errSpoiled
+	if last.mendable > 0 {
+		return errSpoiled
+	}
+	return nil
 }
 
 // Reads returns the names of the tables from which a model's gaps are filled.
