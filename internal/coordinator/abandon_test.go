@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
+	"github.com/lockstep-tx/lockstep/internal/node"
 	"github.com/lockstep-tx/lockstep/internal/txfile"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -99,6 +100,25 @@ func TestAbandonedWritesAreSavedAndNeverOverwriteNewerOnes(t *testing.T) {
 	require.True(t, outcome.GetPromoted(), outcome)
 	require.Equal(t, map[string]string{"1": "10"}, balances(t, c, "b"))
 	require.Len(t, clustertest.Rows(t, c.Stores["b"].Direct, "shifts"), 1)
+}
+
+func TestAReadThatWaitsForAnAbandonedTransactionWaitsForItsRemovalToo(t *testing.T) {
+	t.Parallel()
+	c := start(t, node.Settings{LockTimeout: clustertest.Patience})
+	id := block(t, c, both(c.Client, 1, 10))
+	held, read := c.Status().GetLocks(), make(chan error, 1)
+	go func() { read <- tx.Begin(c.Client).Get(t.Context(), "b.accounts", row{"id": 1}, &row{}) }()
+	eventually(t, "the read waits", func() bool { return c.Status().GetLocks() > held })
+	_, err := c.Wire.Abandon(t.Context(), id, "b")
+	require.NoError(t, err)
+
+	// A promotion that was on its way lands before the store is swept.
+	staged, err := c.Stores["b"].Direct.Staged(t.Context())
+	require.NoError(t, err)
+	commit(t, write(c, func(w *tx.Tx) { w.Put("a.accounts", row{"id": 1, "balance": 11}) }))
+	require.NoError(t, c.Stores["b"].Direct.Promote(t.Context(), []participant.Commit{{Attempt: staged[0], Timestamp: 2}})[0])
+	c.Stores["b"].Inject(nil)
+	require.NoError(t, <-read, "it must see what the next writer would")
 }
 
 func TestAbandoningWhatCannotBeSaved(t *testing.T) {

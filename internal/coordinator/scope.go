@@ -224,6 +224,12 @@ func (s *scope) Read(ctx context.Context, reads []eval.Read) ([]participant.Page
 	if s.outdated() {
 		return nil, problem.Of(problem.Interrupted)
 	}
+	for _, read := range reads {
+		// The gate may have shut while the request waited for its locks.
+		if err := s.stores.byName[read.Table.Store].pass(ctx); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.leader.config.StoreTimeout)
 	defer cancel()
 	calls := make([]*call[participant.Span, participant.Page], len(reads))
