@@ -145,7 +145,8 @@ func (r *rotation) load(ctx context.Context, workloads []workload.Workload) (sto
 					}
 					return nil
 				})
-				if !assert.NoError(r.t, err) {
+				if err != nil {
+					r.t.Errorf("a caller of Run got an error: %v", err)
 					return
 				}
 				r.runs.Add(1)

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 
 	"github.com/lockstep-tx/lockstep/internal/oracle"
 	"github.com/lockstep-tx/lockstep/tx"
@@ -71,7 +70,11 @@ func (s *site) startTraffic(t *testing.T, seed uint64) *traffic {
 		visitors.Go(func() {
 			for d := newDice(seed, uint64(i)); ; {
 				for _, ops := range s.visit(d) {
-					if stopped.Load() || !assert.NoError(t, s.insist(t, ops), "%v", ops) {
+					if stopped.Load() {
+						return
+					}
+					if err := s.insist(t, ops); err != nil {
+						t.Errorf("%v: %v", ops, err)
 						return
 					}
 					done[i] = append(done[i], ops...)
