@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-
 	"github.com/lockstep-tx/lockstep/internal/oracle"
 	"github.com/lockstep-tx/lockstep/tx"
 )

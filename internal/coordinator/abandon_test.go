@@ -102,13 +102,16 @@ func TestAbandonedWritesAreSavedAndNeverOverwriteNewerOnes(t *testing.T) {
 	require.Len(t, clustertest.Rows(t, c.Stores["b"].Direct, "shifts"), 1)
 }
 
-func TestAReadThatWaitsForAnAbandonedTransactionWaitsForItsRemovalToo(t *testing.T) {
+func TestWhoWaitsForAnAbandonedTransactionReadsOnlyOnceItIsRemoved(t *testing.T) {
 	t.Parallel()
 	c := start(t, node.Settings{LockTimeout: clustertest.Patience})
 	id := block(t, c, both(c.Client, 1, 10))
-	held, read := c.Status().GetLocks(), make(chan error, 1)
-	go func() { read <- tx.Begin(c.Client).Get(t.Context(), "b.accounts", row{"id": 1}, &row{}) }()
-	eventually(t, "the read waits", func() bool { return c.Status().GetLocks() > held })
+	held := c.Status().GetLocks()
+	waiter := commitLater(t.Context(), write(c, func(w *tx.Tx) {
+		w.Put("b.accounts", row{"id": 1}, tx.Add(row{"balance": 1}))
+		w.Put("b.accounts", row{"id": 2, "balance": 20})
+	}))
+	eventually(t, "it waits", func() bool { return c.Status().GetLocks() > held })
 	_, err := c.Wire.Abandon(t.Context(), id, "b")
 	require.NoError(t, err)
 
@@ -118,7 +121,8 @@ func TestAReadThatWaitsForAnAbandonedTransactionWaitsForItsRemovalToo(t *testing
 	commit(t, write(c, func(w *tx.Tx) { w.Put("a.accounts", row{"id": 1, "balance": 11}) }))
 	require.NoError(t, c.Stores["b"].Direct.Promote(t.Context(), []participant.Commit{{Attempt: staged[0], Timestamp: 2}})[0])
 	c.Stores["b"].Inject(nil)
-	require.NoError(t, <-read, "it must see what the next writer would")
+	require.NoError(t, (<-waiter).err)
+	require.Equal(t, map[string]string{"1": "11", "2": "20"}, balances(t, c, "b"))
 }
 
 func TestAbandoningWhatCannotBeSaved(t *testing.T) {
