@@ -20,6 +20,10 @@ linters:
   settings:
     testifylint:
       disable: [float-compare] # values must come back exactly
+  exclusions:
+    rules:
+      # As 2.15 does by itself, and the 2.12 of CI does not.
+      - {path: _test\.go, linters: [modernize], text: stringsbuilder}
 formatters:
   enable: [gofmt, goimports]
   settings:

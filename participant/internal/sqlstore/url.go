@@ -35,12 +35,12 @@ var (
 // Parse does without url.Parse, which quotes the password in its errors. A mistyped
 // URL can put the password anywhere, so nothing is quoted but the name of an option.
 func (f URLForm) Parse(text string) (u URL, _ error) {
-	bad := func(problem string) (URL, error) {
-		return URL{}, fmt.Errorf("the %s URL %s: write %s://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE", f.Server, problem, f.Schemes[0])
+	bad := func(problem string) error {
+		return fmt.Errorf("the %s URL %s: write %s://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE", f.Server, problem, f.Schemes[0])
 	}
 	scheme, rest, _ := strings.Cut(text, "://")
 	if !slices.Contains(f.Schemes, scheme) {
-		return bad("has another scheme")
+		return URL{}, bad("has another scheme")
 	}
 	if at := strings.LastIndex(rest, "@"); at >= 0 {
 		u.User, u.Password, _ = strings.Cut(rest[:at], ":")
@@ -56,11 +56,11 @@ func (f URLForm) Parse(text string) (u URL, _ error) {
 	}
 	switch {
 	case err != nil:
-		return bad("has a malformed option or percent sign")
+		return URL{}, bad("has a malformed option or percent sign")
 	case !hostsPattern.MatchString(u.Hosts) || strings.HasSuffix(u.Hosts, ","):
-		return bad("has a missing or malformed host")
+		return URL{}, bad("has a missing or malformed host")
 	case u.Database == "":
-		return bad("names no database")
+		return URL{}, bad("names no database")
 	}
 
 	u.Options = map[string]string{}
@@ -68,7 +68,7 @@ func (f URLForm) Parse(text string) (u URL, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(options)) {
 		switch given := options.Get(name); {
 		case !namePattern.MatchString(name):
-			return bad("has a malformed option")
+			return URL{}, bad("has a malformed option")
 		case !slices.Contains(known, name):
 			return URL{}, fmt.Errorf("the %s URL has the unknown option %q: the options are %s", f.Server, name, strings.Join(known, ", "))
 		case len(options[name]) > 1:
