@@ -128,8 +128,23 @@ func (n *Node) dial(ctx context.Context, addr string) (net.Conn, error) {
 			if err != nil {
 				return nil, err
 			}
-			return wire.CloseWith(near, wire.CloseWith(far, conn)), nil
+			return cable{wire.CloseWith(near, wire.CloseWith(far, conn)), near, far}, nil
 		}
 	}
-	return nil, errors.New("the network is cut")
+	return nil, errCut
+}
+
+var errCut = errors.New("the network is cut")
+
+// cable carries nothing once either end is cut off, though it closes only a moment later.
+type cable struct {
+	net.Conn
+	near, far context.Context
+}
+
+func (c cable) Write(p []byte) (int, error) {
+	if c.near.Err() != nil || c.far.Err() != nil {
+		return 0, errCut
+	}
+	return c.Conn.Write(p)
 }
