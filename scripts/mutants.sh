@@ -15,7 +15,7 @@ trap 'rm -rf "$work"' EXIT
 (($# > 0)) || set -- testdata/mutants/*.patch
 
 cassandra() {
-  go test ./internal/acceptance -count 1 -v -run 'TestChaosPasses/cassandra' -args -chaos "--duration 1m $*"
+  go test ./internal/acceptance -count 1 -v -run TestChaosOnCassandra -args -chaos "--duration 1m $*"
 }
 
 simulation() {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +22,7 @@ import (
 
 // Under the race detector, one large import would take the time of all other workloads.
 var chaosFlags = flag.String("chaos", "--duration 25s --workload bank,registers,collections,counters,planner",
-	"the flags of the run in TestChaosPasses")
+	"the flags of the runs in TestChaosPasses and TestChaosOnCassandra")
 
 type chaosRun struct {
 	chaos.Report
@@ -46,20 +48,17 @@ func startChaos(t *testing.T, args ...string) (wait func() chaosRun) {
 }
 
 func TestChaosPasses(t *testing.T) {
-	onBothStores(t, func(t *testing.T, url string) {
-		args := strings.Fields(*chaosFlags)
-		if url != "" {
-			args = append(args, "--store", url)
-			require.NoError(t, testenv.CQL(t, url).Query("CREATE TABLE accounts (id int PRIMARY KEY)").Exec())
-		}
-		requirePass(t, startChaos(t, args...)())
-		if url != "" {
-			plain := testenv.CQL(t, url)
-			rows, err := plain.Query("SELECT table_name FROM system_schema.tables WHERE keyspace_name = ?", plain.Query("").Keyspace()).Iter().SliceMap()
-			require.NoError(t, err)
-			require.Equal(t, []map[string]any{{"table_name": "accounts"}, {"table_name": "lockstep_floor"}, {"table_name": "lockstep_staged"}}, rows)
-		}
-	})
+	requireChaosToPass(t, strings.Fields(*chaosFlags)...)
+}
+
+func TestChaosOnCassandra(t *testing.T) {
+	url := testenv.Cassandra(t)
+	plain := testenv.CQL(t, url)
+	require.NoError(t, plain.Query("CREATE TABLE accounts (id int PRIMARY KEY)").Exec())
+	requireChaosToPass(t, append(strings.Fields(*chaosFlags), "--store", url)...)
+	rows, err := plain.Query("SELECT table_name FROM system_schema.tables WHERE keyspace_name = ?", plain.Query("").Keyspace()).Iter().SliceMap()
+	require.NoError(t, err)
+	require.Equal(t, []map[string]any{{"table_name": "accounts"}, {"table_name": "lockstep_floor"}, {"table_name": "lockstep_staged"}}, rows)
 }
 
 // Cassandra takes part for the sake of the imports, which are sharded over all stores.
@@ -71,11 +70,29 @@ func TestChaosOnSQLStores(t *testing.T) {
 		_, err := testenv.SQL(t, url).Exec("CREATE TABLE accounts (id int PRIMARY KEY)")
 		require.NoError(t, err)
 	}
-	requirePass(t, startChaos(t, args...)())
+	requireChaosToPass(t, args...)
 	for _, url := range urls {
 		require.Equal(t, []string{"accounts", "lockstep_floor", "lockstep_staged", "lockstep_store"}, sqlTables(t, url))
 	}
 }
+
+// The faults of a short run may leave some workload no turn. That proves nothing, so a longer run has to pass.
+func requireChaosToPass(t *testing.T, args ...string) {
+	t.Helper()
+	run := startChaos(t, args...)()
+	if run.Verdict == chaos.Inconclusive && run.onlyLacksTraffic() {
+		t.Log(run.stderr)
+		run = startChaos(t, append(args, "--duration", "45s")...)()
+	}
+	requirePass(t, run)
+}
+
+// onlyLacksTraffic tells too little work from a check that could not finish.
+func (run chaosRun) onlyLacksTraffic() bool {
+	return !slices.ContainsFunc(run.Doubts, func(doubt string) bool { return !tooLittle.MatchString(doubt) })
+}
+
+var tooLittle = regexp.MustCompile(`^(only \d+ .* and it takes .*|no .* succeeded)$`)
 
 func requirePass(t *testing.T, run chaosRun) {
 	t.Helper()
