@@ -72,6 +72,7 @@ func (a *application) install(ctx context.Context, ddl string) error {
 	}
 	// A helper that is made anew must never be taken for full.
 	if a.bereaved != nil {
+		a.bereaved.Rate = a.request.GetRate() // its backfill begins as soon as the helper is there
 		if err := a.log(a.bereaved); err != nil {
 			return err
 		}

@@ -13,7 +13,9 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/testenv"
+	"github.com/lockstep-tx/lockstep/internal/txlog"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/tx"
 )
@@ -155,28 +157,62 @@ func TestAVerificationEndsWithItsModel(t *testing.T) {
 	require.ErrorContains(t, (<-verified).err, "model")
 }
 
-func TestAHelperThatWasDroppedIsFilledAgain(t *testing.T) {
-	t.Parallel()
-	const model = `
+const uniqueShelf = `
 store: local
 entities: {Book: {key: [id], attributes: [title, pages], unique: [[title]]}}
 tables:
   books: {rows: Book, columns: {id: Book.id, title: Book.title, pages: Book.pages}}`
+
+func startShelfWithoutItsHelper(t *testing.T) *clustertest.Cluster {
 	url := testenv.Postgres(t)
-	c := startShelf(t, url, model)
+	c := startShelf(t, url, uniqueShelf)
 	_, err := testenv.SQL(t, url).ExecContext(t.Context(), "DROP TABLE lockstep_book_by_title")
 	require.NoError(t, err)
-	twin := func() error {
-		_, err := write(c, func(w *tx.Tx) { w.Put("Book", row{"id": shelved, "title": "title 1"}) }).Commit(t.Context())
-		return err
-	}
-	require.ErrorContains(t, twin(), "lockstep_book_by_title")
+	return c
+}
 
-	applyAt(t, c, model, 1)
-	require.ErrorContains(t, twin(), "still being filled")
-	applyAt(t, c, model, 100_000)
+// stallBackfill keeps a backfill from writing, and so from ending, until resume is called.
+func stallBackfill(c *clustertest.Cluster) (resume func()) {
+	c.Stores["local"].Inject(failing(clustertest.Prepare, participant.Refuse("not yet")))
+	return func() { c.Stores["local"].Inject(nil) }
+}
+
+func TestAHelperThatWasDroppedIsFilledAgain(t *testing.T) {
+	t.Parallel()
+	c := startShelfWithoutItsHelper(t)
+	twin := row{"id": shelved, "title": "title 1"}
+	require.ErrorContains(t, tryPut(t, c, "Book", twin), "lockstep_book_by_title")
+
+	resume := stallBackfill(c)
+	applyAt(t, c, uniqueShelf, 0)
+	require.ErrorContains(t, tryPut(t, c, "Book", twin), "still being filled")
+	resume()
 	awaitBackfill(t, c)
-	require.ErrorIs(t, twin(), tx.ErrExists)
+	require.ErrorIs(t, tryPut(t, c, "Book", twin), tx.ErrExists)
+}
+
+// The gap is in the log before the model is, which here waits for a transaction.
+func TestAHelperThatWasDroppedIsFilledAtTheRateFromTheStart(t *testing.T) {
+	t.Parallel()
+	c := startShelfWithoutItsHelper(t)
+	held, release := holdAt(t, c, coordinator.StepLocked)
+	written := commitLater(t.Context(), write(c, func(w *tx.Tx) { w.Put("local.shelf", row{"name": "mine"}) }))
+	<-held
+	var applying sync.WaitGroup
+	defer applying.Wait()
+	defer release()
+	applying.Go(func() {
+		// It may give up on its lock.
+		_, _ = wire.Admin(t.Context(), c.Wire, admin.ApplyModel, &pb.ApplyModelRequest{Source: uniqueShelf, Rate: 1})
+	})
+	var logged *txlog.Model
+	eventually(t, "the gap is in the log", func() bool {
+		logged = must(txlog.ReadBackup(c.Backup())).Catalog().Stores[0].Model
+		return logged.Gaps != nil
+	})
+	require.EqualValues(t, 1, logged.Rate)
+	release()
+	require.NoError(t, (<-written).err)
 }
 
 func TestABackfillErasesNoValueOfASource(t *testing.T) {
