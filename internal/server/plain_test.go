@@ -99,6 +99,12 @@ func TestPlainCallsThatGoWrong(t *testing.T) {
 	} {
 		expect(bad.call, bad.body, http.StatusBadRequest, bad.phrase)
 	}
+	for path, want := range map[string]int{
+		"/v1/scan": http.StatusMethodNotAllowed, "/v1/none": http.StatusNotFound, "/lockstep.v1.AdminService/None": http.StatusNotFound,
+	} {
+		status, _ := fetch(t, c.Nodes[0], path)
+		assert.Equal(t, want, status, "GET %s", path)
+	}
 	expect("scan", "\uFEFF"+`{"table":"s.t","cursor":null}`+"\r\n", http.StatusOK, `"rows":[]`)
 	expect("scan", `{"table":"s.t","key":{"id":`+strings.Repeat("[", limits.Depth+3)+strings.Repeat("]", limits.Depth+3)+`}}`, http.StatusBadRequest, "nested")
 

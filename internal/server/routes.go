@@ -98,16 +98,18 @@ func (m *router) Handle(pattern string, handler http.Handler) {
 	panic(fmt.Sprintf("the route %q has no role in routes.go", pattern))
 }
 
-func (m *router) role(r *http.Request) (role access.Role, listed bool) {
-	if role, listed = roles[r.URL.Path]; !listed {
-		_, pattern := m.mux.Handler(r)
+func (m *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	role, listed := roles[r.URL.Path]
+	if !listed {
+		refusal, pattern := m.mux.Handler(r)
+		if pattern == "" {
+			// No route matches, and the mux can tell a wrong method from a wrong path.
+			refusal.ServeHTTP(w, r)
+			return
+		}
 		role, listed = roles[pattern]
 	}
-	return role, listed
-}
-
-func (m *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if role, listed := m.role(r); listed {
+	if listed {
 		m.guard.Require(role, &m.mux).ServeHTTP(w, r)
 	} else {
 		http.NotFound(w, r)
