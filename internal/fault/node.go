@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/checkup"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/node"
 	"github.com/lockstep-tx/lockstep/internal/server"
@@ -22,6 +23,9 @@ func (in *Injector) Afflict(config *node.Config, dial wire.Dialer) {
 		p, err := open(ctx, url)
 		if err != nil {
 			return nil, err
+		}
+		if checkup.IsVisit(ctx) {
+			return p, nil // a wrapper would hide its checks from the doctor
 		}
 		afflicted := &store{Participant: p, in: in, url: url}
 		if definer, speaksSQL := p.(participant.SQLDefiner); speaksSQL {
