@@ -4,22 +4,11 @@ import (
 	"cmp"
 	"strconv"
 
-	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
+	"github.com/lockstep-tx/lockstep/internal/plain"
 )
 
-// rowCountJSON is a number of rows of one table in one store.
-type rowCountJSON struct {
-	Table string `json:"table"`
-	Store string `json:"store"`
-	Rows  uint64 `json:"rows"`
-}
-
-func newRowCountJSON(c *pb.RowCount) rowCountJSON {
-	return rowCountJSON{c.GetTable(), c.GetStore(), c.GetRows()}
-}
-
 // printRowCounts prints counts, if there are any, under a heading that says what they count.
-func (a *app) printRowCounts(heading string, counts []rowCountJSON) error {
+func (a *app) printRowCounts(heading string, counts []plain.RowCount) error {
 	if len(counts) == 0 {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-tx/lockstep/internal/plain"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -28,7 +29,7 @@ type ledgerJSON struct {
 }
 
 type ledgerPartJSON struct {
-	rowCountJSON
+	plain.RowCount
 	State string `json:"state"`
 	Error string `json:"error,omitempty"`
 }
@@ -40,7 +41,7 @@ func newLedgerJSON(e *pb.ListImportsResponse_Entry) ledgerJSON {
 	}
 	for _, part := range e.GetParts() {
 		result.Rows += part.GetCount().GetRows()
-		result.Shards = append(result.Shards, ledgerPartJSON{newRowCountJSON(part.GetCount()), part.GetState(), part.GetError()})
+		result.Shards = append(result.Shards, ledgerPartJSON{plain.NewRowCount(part.GetCount()), part.GetState(), part.GetError()})
 	}
 	return result
 }

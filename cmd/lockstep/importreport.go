@@ -10,16 +10,17 @@ import (
 	"strings"
 
 	"github.com/lockstep-tx/lockstep/internal/importer"
+	"github.com/lockstep-tx/lockstep/internal/plain"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
 type importJSON struct {
 	// Its Outcome may also be dry_run.
-	*outcomeJSON
-	Key    string         `json:"key,omitempty"`
-	Rows   uint64         `json:"rows"`
-	Shards []rowCountJSON `json:"shards"`
+	*plain.Result
+	Key    string           `json:"key,omitempty"`
+	Rows   uint64           `json:"rows"`
+	Shards []plain.RowCount `json:"shards"`
 	// Rejects holds the first hundred faults of the BadRows.
 	BadRows int64        `json:"bad_rows"`
 	Rejects []rejectJSON `json:"rejects"`
@@ -44,16 +45,16 @@ func (r *importRun) report(outcome *pb.Outcome, err error) error {
 		r.note("%s", oneLine.Replace(printable(importer.Describe(reject))))
 	}
 	result := importJSON{
-		Key: cmp.Or(outcome.GetImport().GetKey(), r.config.Key), Rows: r.rows, Shards: each(outcome.GetImport().GetCounts(), newRowCountJSON),
+		Key: cmp.Or(outcome.GetImport().GetKey(), r.config.Key), Rows: r.rows, Shards: each(outcome.GetImport().GetCounts(), plain.NewRowCount),
 		BadRows: rejects.Count, Rejects: each(rejects.First, newRejectJSON),
 	}
-	result.outcomeJSON, err = judge(outcome, err)
+	result.Result, err = judge(outcome, err)
 	switch {
-	case result.outcomeJSON == nil:
-		result.outcomeJSON = &outcomeJSON{Outcome: "aborted", Error: err.Error()}
+	case result.Result == nil:
+		result.Result = &plain.Result{Outcome: "aborted", Error: err.Error()}
 		err = fmt.Errorf("%w\nNothing was imported", err)
 	case outcome.GetProblem().GetReason() == problem.DryRun:
-		result.outcomeJSON, err = &outcomeJSON{Outcome: "dry_run"}, nil
+		result.Result, err = &plain.Result{Outcome: "dry_run"}, nil
 	case rejects.Count > 0 && !rejects.Partial:
 		result.Error = r.sumUp(rejects)
 		err = fmt.Errorf("%s\nNothing was imported", result.Error)

@@ -3,34 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 
+	"github.com/lockstep-tx/lockstep/internal/plain"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
-type outcomeJSON struct {
-	ID string `json:"id"`
-	// Outcome is committed, aborted, unknown or expired.
-	Outcome   string `json:"outcome"`
-	Promoted  bool   `json:"promoted"`
-	Duplicate bool   `json:"duplicate"`
-	Reason    string `json:"reason,omitempty"`
-	Error     string `json:"error,omitempty"`
-	// Selected holds the rows that writes with a where took.
-	Selected []rowCountJSON `json:"selected,omitempty"`
-}
-
 // judge describes the answer to a commit or resolve, and returns the error that carries
 // its exit status. There is no description if nothing was sent.
-func judge(outcome *pb.Outcome, err error) (*outcomeJSON, error) {
-	result := &outcomeJSON{
-		ID: outcome.GetId(), Outcome: "committed", Promoted: outcome.GetPromoted(), Duplicate: outcome.GetDuplicate(),
-		Error: outcome.GetProblem().GetMessage(), Selected: each(outcome.GetSelected(), newRowCountJSON),
-	}
-	if cause := outcome.GetProblem(); cause != nil {
-		result.Reason = strings.ToLower(strings.TrimPrefix(cause.GetReason().String(), "REASON_"))
-	}
+func judge(outcome *pb.Outcome, err error) (*plain.Result, error) {
+	result := plain.NewResult(outcome)
 	switch unknown, isUnknown := errors.AsType[*wire.UnknownError](err); {
 	case errors.Is(err, wire.ErrExpired):
 		result.ID, result.Outcome = unknown.ID, "expired"
@@ -41,7 +23,6 @@ func judge(outcome *pb.Outcome, err error) (*outcomeJSON, error) {
 	case err != nil:
 		return nil, err
 	case outcome.GetState() == pb.Outcome_STATE_ABORTED:
-		result.Outcome = "aborted"
 		err = fmt.Errorf("%s\nThe transaction aborted, and changed nothing", result.Error)
 	case result.Reason == "abandoned" || result.Reason == "in_doubt":
 		err = &exitError{errors.New("committed, but " + result.Error), exitUnpromoted}

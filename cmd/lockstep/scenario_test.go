@@ -5,8 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,23 +16,12 @@ import (
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/node"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/tx/txtest"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata/cli")
-
-// A scenario file is a series of cases, which share a cluster with an empty store
-// named local, or with a, b and c if it shards over those. Each has a title after
-// "== ", a script, a line "----" and the expected output, in which "! " marks
-// standard error.
-//
-// In a script, "$ " starts a command, the lines after it are its input, and "@ "
-// names a fault. A transaction's id is written ID1, ID2 and so on.
-const (
-	caseMark   = "== "
-	outputMark = "\n----\n"
-)
 
 var (
 	stepStart     = regexp.MustCompile(`(?m)^[$@] `)
@@ -57,10 +44,13 @@ type stage struct {
 }
 
 // newStage starts one node, or three for a script that takes the store away.
-func newStage(t *testing.T, script string) *stage {
-	if !strings.Contains(script, "@ the store") {
+func newStage(t *testing.T, cases []testenv.Case) *stage {
+	says := func(text string) bool {
+		return slices.ContainsFunc(cases, func(c testenv.Case) bool { return strings.Contains(c.Input, text) })
+	}
+	if !says("@ the store") {
 		stores := txtest.Stores{"local": ""}
-		if strings.Contains(script, "--stores a,b,c") {
+		if says("--stores a,b,c") {
 			stores = txtest.Stores{"a": "", "b": "", "c": ""}
 		}
 		c := txtest.New(t, stores)
@@ -131,29 +121,16 @@ func (s *stage) idOf(name string) string {
 	return s.ids[i]
 }
 
+// The cases of a scenario share a cluster with an empty store named local, or with
+// a, b and c if it shards over those. In the output, "! " marks standard error.
+//
+// The input is a script, in which "$ " starts a command, the lines after it are its
+// input, and "@ " names a fault. A transaction's id is written ID1, ID2 and so on.
 func TestScenarios(t *testing.T) {
-	paths, err := filepath.Glob("testdata/cli/*.txt")
-	require.NoError(t, err)
-	require.NotEmpty(t, paths)
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			text, err := os.ReadFile(path)
-			require.NoError(t, err)
-			s := newStage(t, string(text))
-			var rewritten []string
-			for _, block := range strings.Split("\n"+string(text), "\n"+caseMark)[1:] {
-				title, body, _ := strings.Cut(block, "\n")
-				script, want, _ := strings.Cut(body+"\n", outputMark)
-				script = strings.TrimRight(script, "\n")
-				got := s.play(script)
-				rewritten = append(rewritten, caseMark+title+"\n"+script+outputMark+got+"\n")
-				if !*update {
-					require.Equal(t, strings.TrimSpace(want), got, title)
-				}
-			}
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(strings.Join(rewritten, "\n")), 0o644))
-			}
+	for _, s := range testenv.Scenarios(t, "testdata/cli/*.txt") {
+		t.Run(s.Name, func(t *testing.T) {
+			stage := newStage(t, s.Cases)
+			s.Play(t, *update, func(c testenv.Case) string { return stage.play(c.Input) })
 		})
 	}
 }

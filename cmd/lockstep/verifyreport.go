@@ -68,11 +68,16 @@ func (v *verifiedJSON) add(store string, reports []*pb.TableReport) {
 	}
 }
 
+// agrees reports whether the tables that were checked are now without a fault.
+func (v *verifiedJSON) agrees() bool {
+	return v.Remaining == 0 && (v.Found == 0 || v.Repair && !v.DryRun)
+}
+
 // verdict returns an error with the next step, if the tables still have a fault.
 func (v *verifiedJSON) verdict() error {
 	const mend = "To mend %s, run the same command %s"
 	switch found, mended := count(v.Found, "fault"), v.Found-min(v.Found, v.Remaining); {
-	case v.Found == 0 && v.Remaining == 0:
+	case v.agrees():
 		return nil
 	case !v.Repair:
 		return fmt.Errorf("found %s\n"+mend, found, "what the sources decide", "with --repair, or first with --repair --dry-run")
@@ -80,10 +85,8 @@ func (v *verifiedJSON) verdict() error {
 		return fmt.Errorf("dry run: found %s, of which a repair would mend none, for the reasons above", found)
 	case v.DryRun:
 		return fmt.Errorf("dry run: found %s, of which a repair would mend %d\n"+mend, found, mended, "those", "without --dry-run")
-	case v.Remaining > 0:
-		return fmt.Errorf("found %s, and left %d for the reasons above", found, v.Remaining)
 	default:
-		return nil
+		return fmt.Errorf("found %s, and left %d for the reasons above", found, v.Remaining)
 	}
 }
 
@@ -100,7 +103,7 @@ func (a *app) printVerified(v verifiedJSON) error {
 			gap = ""
 		}
 	}
-	if v.Remaining > 0 || v.DryRun && v.Found > 0 || len(v.Failed) > 0 {
+	if !v.agrees() || len(v.Failed) > 0 {
 		return nil
 	}
 	tables := count(len(v.Tables), "table")

@@ -109,18 +109,12 @@ func requirePass(t *testing.T, run chaosRun) {
 	require.Equal(t, chaos.TimelineFile, left[0].Name())
 }
 
-func sqlTables(t *testing.T, url string) (names []string) {
+func sqlTables(t *testing.T, url string) []string {
 	schema := "current_schema()"
 	if strings.HasPrefix(url, "mysql:") {
 		schema = "DATABASE()"
 	}
-	rows, err := testenv.SQL(t, url).Query("SELECT table_name FROM information_schema.tables WHERE table_schema = " + schema + " ORDER BY 1")
-	require.NoError(t, err)
-	for name := ""; rows.Next(); names = append(names, name) {
-		require.NoError(t, rows.Scan(&name))
-	}
-	require.NoError(t, rows.Err())
-	return names
+	return testenv.Column(t, testenv.SQL(t, url), "SELECT table_name FROM information_schema.tables WHERE table_schema = "+schema+" ORDER BY 1")
 }
 
 func TestChaosThatIsTooShortIsInconclusive(t *testing.T) {

@@ -29,14 +29,14 @@ func TestChinookSalesAreImportedOnce(t *testing.T) {
 				var cents float64
 				require.NoError(t, db.QueryRow("SELECT count(*), 100 * sum("+c.amount+") FROM "+table).Scan(&rows, &cents))
 				require.Regexp(t, fmt.Sprintf(`(?m)^%s +%c +%d$`, table, 'a'+shard, rows), output)
-				require.Equal(t, []string{fmt.Sprint(shard)}, column(t, db, "SELECT DISTINCT mod(customer_id, 3) FROM invoice"))
+				require.Equal(t, []string{fmt.Sprint(shard)}, testenv.Column(t, db, "SELECT DISTINCT mod(customer_id, 3) FROM invoice"))
 				allRows, allCents = allRows+rows, allCents+int(cents)
 			}
 			require.Equal(t, []int{c.rows, 2328_60}, []int{allRows, allCents}, table)
 		}
 	}
 	require.Equal(t, []string{"Ullevålsveien 14 0171 2021-01-02 00:00:00"},
-		column(t, s.plain[1], "SELECT concat_ws(' ', billing_address, billing_postal_code, invoice_date) FROM invoice WHERE invoice_id = 2"))
+		testenv.Column(t, s.plain[1], "SELECT concat_ws(' ', billing_address, billing_postal_code, invoice_date) FROM invoice WHERE invoice_id = 2"))
 }
 
 // gateDDL makes the check of one line wait inside the database, for no lock, until the
@@ -78,7 +78,7 @@ func TestOtherTablesTakeCommitsThroughoutAnImport(t *testing.T) {
 	visit()
 
 	finish()
-	await(t, "the import is being staged", func() bool { return len(column(t, gated, "SELECT 1 FROM arrivals WHERE is_called")) > 0 })
+	await(t, "the import is being staged", func() bool { return len(testenv.Column(t, gated, "SELECT 1 FROM arrivals WHERE is_called")) > 0 })
 	visit()
 
 	trap, err := s.HoldAt(t.Context(), coordinator.StepDecided)
@@ -93,6 +93,6 @@ func TestOtherTablesTakeCommitsThroughoutAnImport(t *testing.T) {
 	clustertest.AwaitClean(t, s.Client)
 	s.requireDay(t, d)
 	for _, db := range s.plain {
-		require.Len(t, column(t, db, "SELECT id FROM visits"), visits)
+		require.Len(t, testenv.Column(t, db, "SELECT id FROM visits"), visits)
 	}
 }

@@ -41,7 +41,7 @@ func BenchmarkImport(b *testing.B) {
 		load()
 		seconds := time.Since(began).Seconds()
 		for shard, db := range s.plain {
-			require.Equal(b, []string{fmt.Sprint((*importRows + 2 - shard) / 3)}, column(b, db, "SELECT count(*) FROM events"))
+			require.Equal(b, []string{fmt.Sprint((*importRows + 2 - shard) / 3)}, testenv.Column(b, db, "SELECT count(*) FROM events"))
 		}
 		return seconds
 	}

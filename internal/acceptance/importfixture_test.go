@@ -91,20 +91,6 @@ func (c *command) require(statuses ...int) string {
 	return c.output.String()
 }
 
-// column returns the one column of a query's rows.
-func column(t testing.TB, db *sql.DB, query string) (values []string) {
-	t.Helper()
-	rows, err := db.QueryContext(t.Context(), query)
-	require.NoError(t, err)
-	for rows.Next() {
-		var value string
-		require.NoError(t, rows.Scan(&value))
-		values = append(values, value)
-	}
-	require.NoError(t, rows.Err())
-	return values
-}
-
 // day is the sales of one day, whose ids lie apart from those of any other.
 type day struct {
 	first int
@@ -154,7 +140,7 @@ func (s *shards) launchImport(t *testing.T, d day) (_ *command, finish func()) {
 // rowsOf returns what a shard holds of a day.
 func (s *shards) rowsOf(t testing.TB, shard int, d day) (invoices, lines []string) {
 	query := fmt.Sprintf("SELECT concat_ws(',', %%s) FROM %%s WHERE invoice_id BETWEEN %d AND %d ORDER BY 1", d.first, d.first+dayInvoices)
-	return column(t, s.plain[shard], fmt.Sprintf(query, invoiceColumns, "invoice")), column(t, s.plain[shard], fmt.Sprintf(query, lineColumns, "invoice_line"))
+	return testenv.Column(t, s.plain[shard], fmt.Sprintf(query, invoiceColumns, "invoice")), testenv.Column(t, s.plain[shard], fmt.Sprintf(query, lineColumns, "invoice_line"))
 }
 
 // requireDay finds exactly the day's rows, each in its shard.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
 )
 
 // await polls on the test's own goroutine, so that the condition may fail the test.
@@ -57,7 +58,7 @@ func (s *shards) stallPromotion(t *testing.T, d day, goOn func()) (release func(
 	goOn()
 	await(t, "only shard b is left to promote", func() bool {
 		_, lines := s.rowsOf(t, 0, d)
-		waiters := column(t, s.plain[1], "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
+		waiters := testenv.Column(t, s.plain[1], "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
 		return len(lines) == len(d.lines[0]) && len(waiters) > 0
 	})
 	return func() { _ = lock.Rollback() } // its server may be dead

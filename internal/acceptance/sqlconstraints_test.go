@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
 	"github.com/lockstep-tx/lockstep/tx"
 )
 
@@ -84,7 +85,7 @@ func (f *forum) testStrangers(t *testing.T) {
 	_, finish := hold(t, f.Cluster, coordinator.StepStaged, f.begin(user(2, "bo"), inserts("threads", tx.Row{"id": 1, "author": 1})))
 	f.commit(t, user(3, "cy"), inserts("threads", tx.Row{"id": 2, "author": 1}))
 	require.True(t, finish().Promoted)
-	require.Equal(t, []string{"1", "2"}, plainColumn(t, f.db, "SELECT id FROM threads WHERE author = 1 ORDER BY id"))
+	require.Equal(t, []string{"1", "2"}, testenv.Column(t, f.db, "SELECT id FROM threads WHERE author = 1 ORDER BY id"))
 }
 
 func (f *forum) testChildrenFirst(t *testing.T) {
@@ -93,7 +94,7 @@ func (f *forum) testChildrenFirst(t *testing.T) {
 		inserts("posts", tx.Row{"id": 1, "thread": 1, "answers": 2}), inserts("posts", tx.Row{"id": 2, "thread": 1}),
 		inserts("threads", tx.Row{"id": 1, "author": 1, "topic": "GO"}), user(1, "ann"), inserts("topics", tx.Row{"name": "go"}),
 	)
-	require.Equal(t, []string{"ann"}, plainColumn(t, f.db,
+	require.Equal(t, []string{"ann"}, testenv.Column(t, f.db,
 		"SELECT email FROM reports JOIN posts ON posts.id = post JOIN threads ON threads.id = thread JOIN users ON users.id = author"))
 
 	// The new author takes the address of the old, who goes before the thread has let go.
@@ -101,7 +102,7 @@ func (f *forum) testChildrenFirst(t *testing.T) {
 	f.commit(t, deletes("users", byID(1)), puts("threads", tx.Row{"id": 1, "author": 2}))
 
 	f.commit(t, deletes("users", byID(2)), deletes("threads", byID(1)), deletes("posts", byID(2)), deletes("posts", byID(1)), deletes("reports", byID(1)))
-	require.Empty(t, plainColumn(t, f.db, "SELECT id FROM users UNION SELECT id FROM posts"))
+	require.Empty(t, testenv.Column(t, f.db, "SELECT id FROM users UNION SELECT id FROM posts"))
 }
 
 func (f *forum) testDeferredKeys(t *testing.T) {
@@ -120,7 +121,7 @@ func (f *forum) testDeferredKeys(t *testing.T) {
 	_, err := f.begin(deletes("hens", byID(2))).Commit(t.Context())
 	require.ErrorContains(t, err, "held by transaction")
 	require.True(t, finish().Promoted)
-	require.Equal(t, []string{"2", "1"}, plainColumn(t, f.db, "SELECT perch FROM hens ORDER BY id"))
+	require.Equal(t, []string{"2", "1"}, testenv.Column(t, f.db, "SELECT perch FROM hens ORDER BY id"))
 }
 
 // Clients fight over so few values that most of their writes could break another's.

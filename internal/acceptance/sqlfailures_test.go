@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/clustertest"
 	"github.com/lockstep-tx/lockstep/internal/coordinator"
+	"github.com/lockstep-tx/lockstep/internal/testenv"
 	"github.com/lockstep-tx/lockstep/internal/wire"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/proto/lockstep/v1/lockstepv1connect"
@@ -48,7 +49,7 @@ func (f *forum) meddle(t *testing.T, meddling, cause, undoing string) {
 		f.exec(t, undoing)
 		require.Equal(t, "finished", retry().GetState())
 	}
-	require.Equal(t, []string{"5"}, plainColumn(t, f.db, "SELECT karma FROM users WHERE id = 1"))
+	require.Equal(t, []string{"5"}, testenv.Column(t, f.db, "SELECT karma FROM users WHERE id = 1"))
 }
 
 func (f *forum) testOutsideRow(t *testing.T) {
@@ -62,9 +63,9 @@ func (f *forum) testDroppedColumn(t *testing.T) {
 // branches counts the store's prepared transactions, as the server lists them.
 func (f *forum) branches(t *testing.T) (count int) {
 	if f.postgres {
-		return len(plainColumn(t, f.db, "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()"))
+		return len(testenv.Column(t, f.db, "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()"))
 	}
-	id := plainColumn(t, f.db, "SELECT id FROM lockstep_store")[0]
+	id := testenv.Column(t, f.db, "SELECT id FROM lockstep_store")[0]
 	rows, err := f.db.QueryContext(t.Context(), "XA RECOVER")
 	require.NoError(t, err)
 	defer func() { require.NoError(t, rows.Close()) }()
@@ -91,7 +92,7 @@ func (f *forum) testNoBranchIsLeft(t *testing.T) {
 		require.Zero(t, f.branches(t), step)
 		old.Rejoin()
 	}
-	require.Equal(t, []string{"0", "1"}, plainColumn(t, f.db, "SELECT id FROM users ORDER BY id"))
+	require.Equal(t, []string{"0", "1"}, testenv.Column(t, f.db, "SELECT id FROM users ORDER BY id"))
 
 	// Another store's no leaves this one's branch to be rolled back.
 	doomed := f.begin(user(5, "eve"))

@@ -91,21 +91,6 @@ func (f *forum) empty(t *testing.T) {
 	f.exec(t, `DELETE FROM reports; UPDATE posts SET answers = NULL; DELETE FROM threads; DELETE FROM topics; DELETE FROM users; DELETE FROM signups`)
 }
 
-// plainColumn returns what a query of one column finds.
-func plainColumn(t *testing.T, db *sql.DB, query string) (found []string) {
-	t.Helper()
-	rows, err := db.QueryContext(t.Context(), query)
-	require.NoError(t, err)
-	defer func() { require.NoError(t, rows.Close()) }()
-	for rows.Next() {
-		var text string
-		require.NoError(t, rows.Scan(&text))
-		found = append(found, text)
-	}
-	require.NoError(t, rows.Err())
-	return found
-}
-
 // change is a write to a table of any store.
 type change func(t *tx.Tx, store string)
 

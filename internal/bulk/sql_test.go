@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -114,14 +115,6 @@ func (o office) require(staff, reports string) {
 	require.Equal(o, reports, o.rows("SELECT concat_ws(' ', boss, id, name) FROM reports ORDER BY boss, id"))
 }
 
-func (o office) rows(query string) (all string) {
-	rows, err := o.db.QueryContext(o.Context(), query)
-	require.NoError(o, err)
-	for separator := ""; rows.Next(); separator = "; " {
-		var text string
-		require.NoError(o, rows.Scan(&text))
-		all += separator + text
-	}
-	require.NoError(o, rows.Err())
-	return all
+func (o office) rows(query string) string {
+	return strings.Join(testenv.Column(o, o.db, query), "; ")
 }

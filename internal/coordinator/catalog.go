@@ -61,7 +61,7 @@ func (s *stores) unqualified(table string) error {
 	}
 	if concepts != nil {
 		return problem.New(problem.Invalid, "there is no entity or relationship %.80q%s", table,
-			cmp.Or(suggest.Hint(table, concepts), fmt.Sprintf("; a table needs the name of its store in front, as in %s.%.80s", example, table)))
+			cmp.Or(suggest.Hint(table, concepts), fmt.Sprintf("; a table needs the name of its store in front, as in %s.%.80s, and a sharded table `lockstep shard add`", example, table)))
 	}
 	return problem.New(problem.Invalid, "table %.80q needs the name of its store in front, as in %s.%.80[1]s; an entity needs `lockstep model apply`, and a sharded table `lockstep shard add`", table, example)
 }

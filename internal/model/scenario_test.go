@@ -21,8 +21,7 @@ var update = flag.Bool("update", false, "rewrite the expected output in testdata
 
 const (
 	dir = "../../testdata/model/"
-	// A case has a title after "== ", a model, a line "----" and the expected output.
-	// In a model, a first line "+" stands for this.
+	// The input of a case is a model, in which a first line "+" stands for this.
 	head = `store: local
 entities:
   Author: {key: [id], attributes: [name]}
@@ -64,33 +63,23 @@ func compile(source string, tables *catalog.Tables, keep ...string) (*model.Mode
 
 func TestScenarios(t *testing.T) {
 	ddl := read(t, dir+"schema.cql")
-	for _, name := range []string{"mistakes.txt", "helpers.txt"} {
-		var rewritten []string
-		for _, block := range strings.Split("\n"+read(t, dir+name), "\n== ")[1:] {
-			title, body, _ := strings.Cut(block, "\n")
-			source, want, _ := strings.Cut("\n"+body, "\n----\n")
-			source = strings.TrimSpace(source)
-			m, err := compile(source, tablesOf(t, ddl))
-			got := fmt.Sprintln(err)
-			if err == nil {
-				got = ""
-				more := ""
-				for _, h := range m.Helpers {
-					got, more = got+"-- "+h.Why+"\n"+h.DDL, more+h.DDL
-				}
-				again, err := compile(source, tablesOf(t, ddl+more))
-				require.NoError(t, err, title)
-				for _, h := range again.Helpers {
-					require.Empty(t, h.DDL, "%s: the DDL makes the table that is wanted", title)
-				}
+	for _, s := range testenv.Scenarios(t, dir+"*.txt") {
+		s.Play(t, *update, func(c testenv.Case) string {
+			m, err := compile(c.Input, tablesOf(t, ddl))
+			if err != nil {
+				return err.Error()
 			}
-			if rewritten = append(rewritten, "== "+title+"\n"+source+"\n----\n"+got); !*update {
-				require.Equal(t, strings.TrimSpace(want), strings.TrimSpace(got), title)
+			var got, more string
+			for _, h := range m.Helpers {
+				got, more = got+"-- "+h.Why+"\n"+h.DDL, more+h.DDL
 			}
-		}
-		if *update {
-			require.NoError(t, os.WriteFile(dir+name, []byte(strings.Join(rewritten, "\n")), 0o644))
-		}
+			again, err := compile(c.Input, tablesOf(t, ddl+more))
+			require.NoError(t, err, c.Title)
+			for _, h := range again.Helpers {
+				require.Empty(t, h.DDL, "%s: the DDL makes the table that is wanted", c.Title)
+			}
+			return strings.TrimSpace(got)
+		})
 	}
 }
 

@@ -31,38 +31,10 @@ func answer[T any](status int, body T) (Answer, error) {
 // ID answers a begin.
 func ID(id string) (Answer, error) { return answer(http.StatusOK, map[string]string{"id": id}) }
 
-// outcome has the fields of `lockstep exec --json`.
-type outcome struct {
-	ID        string     `json:"id"`
-	Outcome   string     `json:"outcome"`
-	Promoted  bool       `json:"promoted"`
-	Duplicate bool       `json:"duplicate"`
-	Reason    string     `json:"reason,omitempty"`
-	Error     string     `json:"error,omitempty"`
-	Operation uint32     `json:"operation,omitempty"`
-	Selected  []rowCount `json:"selected,omitempty"`
-}
-
-type rowCount struct {
-	Table string `json:"table"`
-	Store string `json:"store"`
-	Rows  uint64 `json:"rows"`
-}
-
 // Outcome answers a commit or resolve. Only a commit gets a status of success, so
 // that a caller who looks at nothing else is not misled.
 func Outcome(o *pb.Outcome) (Answer, error) {
-	cause := o.GetProblem()
-	body := outcome{
-		ID: o.GetId(), Outcome: strings.ToLower(strings.TrimPrefix(o.GetState().String(), "STATE_")),
-		Promoted: o.GetPromoted(), Duplicate: o.GetDuplicate(), Error: cause.GetMessage(), Operation: cause.GetOperation(),
-	}
-	if cause != nil {
-		body.Reason = strings.ToLower(strings.TrimPrefix(cause.GetReason().String(), "REASON_"))
-	}
-	for _, c := range o.GetSelected() {
-		body.Selected = append(body.Selected, rowCount{c.GetTable(), c.GetStore(), c.GetRows()})
-	}
+	body, cause := NewResult(o), o.GetProblem()
 	switch {
 	case o.GetState() == pb.Outcome_STATE_COMMITTED && o.GetPromoted():
 		return answer(http.StatusOK, body)

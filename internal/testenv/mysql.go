@@ -25,7 +25,7 @@ func MySQL(t testing.TB) string {
 		// is some time after KILL returns. Each round finds what the last one missed.
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 			var statements []string
-			for _, id := range column(t, db, "SELECT id FROM information_schema.processlist WHERE db = ?", name) {
+			for _, id := range Column(t, db, "SELECT id FROM information_schema.processlist WHERE db = ?", name) {
 				statements = append(statements, "KILL "+id)
 			}
 			for _, xid := range branches(t, db, name) {

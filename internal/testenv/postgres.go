@@ -18,7 +18,7 @@ func Postgres(t testing.TB) string {
 		// Only a session in its database can end a prepared transaction.
 		inside := openSQL(t, fresh)
 		defer func() { require.NoError(t, inside.Close()) }()
-		for _, gid := range column(t, db, "SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = $1", name) {
+		for _, gid := range Column(t, db, "SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = $1", name) {
 			execute(t, inside, "ROLLBACK PREPARED "+gid)
 		}
 		execute(t, db, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)")

@@ -75,8 +75,8 @@ func execute(t testing.TB, db *sql.DB, statement string) {
 	require.NoError(t, err, statement)
 }
 
-// column returns what a query of one column finds.
-func column(t testing.TB, db *sql.DB, query string, args ...any) []string {
+// Column returns what a query of one column finds.
+func Column(t testing.TB, db *sql.DB, query string, args ...any) []string {
 	t.Helper()
 	rows, err := db.Query(query, args...)
 	require.NoError(t, err, query)

@@ -164,9 +164,9 @@ func TestVersion(t *testing.T) {
 // FuzzParse checks that any text gives a placed error, or statements that mean the
 // same when they are rebuilt.
 func FuzzParse(f *testing.F) {
-	for _, path := range scenarioFiles(f) {
-		for _, s := range readScenarios(f, path) {
-			f.Add(s.src)
+	for _, s := range testenv.Scenarios(f, scenarios) {
+		for _, c := range s.Cases {
+			f.Add(c.Input)
 		}
 	}
 	f.Fuzz(func(t *testing.T, src string) {

@@ -3,63 +3,25 @@ package cql_test
 import (
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
+	"github.com/lockstep-tx/lockstep/internal/testenv"
 	"github.com/lockstep-tx/lockstep/schema"
 	"github.com/lockstep-tx/lockstep/schema/cql"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata/cql")
 
-// A scenario file is a series of cases. Each has a title after "== ", a schema
-// file, a line "----" and the expected output. The cases of a file share a store.
-const (
-	caseMark   = "== "
-	outputMark = "\n----\n"
-)
+const scenarios = "../../testdata/cql/*.txt"
 
-type scenario struct{ title, src, want string }
-
-func scenarioFiles(tb testing.TB) []string {
-	paths, err := filepath.Glob("../../testdata/cql/*.txt")
-	require.NoError(tb, err)
-	require.NotEmpty(tb, paths)
-	return paths
-}
-
-func readScenarios(tb testing.TB, path string) []scenario {
-	text, err := os.ReadFile(path)
-	require.NoError(tb, err)
-	var scenarios []scenario
-	for _, block := range strings.Split("\n"+string(text), "\n"+caseMark)[1:] {
-		title, body, _ := strings.Cut(block, "\n")
-		src, want, _ := strings.Cut(body+"\n", outputMark)
-		scenarios = append(scenarios, scenario{title, strings.TrimRight(src, "\n"), strings.TrimSpace(want)})
-	}
-	return scenarios
-}
-
+// The input of a case is a schema file. The cases of a scenario share a store.
 func TestScenarios(t *testing.T) {
-	for _, path := range scenarioFiles(t) {
-		t.Run(filepath.Base(path), func(t *testing.T) {
+	for _, s := range testenv.Scenarios(t, scenarios) {
+		t.Run(s.Name, func(t *testing.T) {
 			var store cql.Known
-			var rewritten []string
-			for _, s := range readScenarios(t, path) {
-				got := apply(&store, s.src)
-				rewritten = append(rewritten, caseMark+s.title+"\n"+s.src+outputMark+got+"\n")
-				if !*update {
-					require.Equal(t, s.want, got, s.title)
-				}
-			}
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(strings.Join(rewritten, "\n")), 0o644))
-			}
+			s.Play(t, *update, func(c testenv.Case) string { return apply(&store, c.Input) })
 		})
 	}
 }
