@@ -62,7 +62,7 @@ The faults:` + kinds.String(),
 	flags.Uint64Var(&f.seed, "seed", 0, "the number that fixes the schedule of faults (default: a random one)")
 	flags.StringSliceVar(&f.workloads, "workload", nil, "bank, registers, collections, counters, planner or import, comma-separated (default: all)")
 	flags.StringSliceVar(&f.faults, "faults", nil, "the kinds of fault, comma-separated (default: all)")
-	flags.StringVar(&f.dir, "dir", "", "the directory for the timeline, and for the evidence of a violation (default: chaos-SEED)")
+	flags.StringVar(&f.dir, "dir", "", "the directory for the timeline, and for the evidence of a violation or an unfinished check (default: chaos-SEED)")
 	flags.StringVar(&f.stopServer, "stop-server", "", "a shell command that crashes the database server of a --store")
 	flags.StringVar(&f.startServer, "start-server", "", "a shell command that starts it again, and returns once it answers")
 	command.MarkFlagsRequiredTogether("stop-server", "start-server")

@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,19 +78,12 @@ func TestChaosOnSQLStores(t *testing.T) {
 func requireChaosToPass(t *testing.T, args ...string) {
 	t.Helper()
 	run := startChaos(t, args...)()
-	if run.Verdict == chaos.Inconclusive && run.onlyLacksTraffic() {
+	if run.Reason == chaos.TooLittleTraffic {
 		t.Log(run.stderr)
 		run = startChaos(t, append(args, "--duration", "45s")...)()
 	}
 	requirePass(t, run)
 }
-
-// onlyLacksTraffic tells too little work from a check that could not finish.
-func (run chaosRun) onlyLacksTraffic() bool {
-	return !slices.ContainsFunc(run.Doubts, func(doubt string) bool { return !tooLittle.MatchString(doubt) })
-}
-
-var tooLittle = regexp.MustCompile(`^(only \d+ .* and it takes .*|no .* succeeded)$`)
 
 func requirePass(t *testing.T, run chaosRun) {
 	t.Helper()
@@ -121,6 +112,8 @@ func TestChaosThatIsTooShortIsInconclusive(t *testing.T) {
 	t.Parallel()
 	run := startChaos(t, "--duration", "1s", "--seed", "5", "--faults", "Kill-Follower", "--workload", "bank")()
 	require.Equal(t, chaos.Inconclusive, run.Verdict)
+	require.Equal(t, chaos.TooLittleTraffic, run.Reason)
+	require.NoFileExists(t, filepath.Join(run.dir, chaos.HistoryFile))
 	require.Equal(t, 1, run.status)
 	require.Contains(t, run.stderr, "the run is inconclusive")
 	require.Equal(t, "lockstep chaos --seed 5 --duration 1s --workload bank --faults Kill-Follower", run.Command)

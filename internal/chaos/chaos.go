@@ -80,7 +80,7 @@ func Run(ctx context.Context, cluster Cluster, config Config) (Report, error) {
 	t.record.trouble(t.exercise(ctx, leader))
 	t.OnPhase("checking the history against the stores")
 	t.record.unchecked(t.checkHistory(context.WithoutCancel(ctx)))
-	t.record.trouble(t.checkLogs())
+	t.record.unchecked(t.checkLogs())
 	if ctx.Err() != nil {
 		t.record.trouble(errors.New("the run was interrupted"))
 	}
@@ -189,6 +189,7 @@ func (t *trial) storeNames() (names []string) {
 func (t *trial) verdict() (final Report) {
 	t.record.update(func(report *Report) { final = *report })
 	final.Tables, final.Evidence = t.tables, final.Evidence || final.Violations > 0
+	troubled := len(final.Doubts) > 0
 	onlyImports := len(t.Workloads) == 1 && t.Workloads[0].IsImport()
 	if final.Committed < t.LeastCommits && !onlyImports {
 		final.Doubts = append(final.Doubts, fmt.Sprintf("only %d transactions committed, and it takes %d", final.Committed, t.LeastCommits))
@@ -206,8 +207,10 @@ func (t *trial) verdict() (final Report) {
 	switch {
 	case final.Violations > 0:
 		final.Verdict = Fail
+	case troubled:
+		final.Verdict, final.Reason = Inconclusive, Unfinished
 	case len(final.Doubts) > 0:
-		final.Verdict = Inconclusive
+		final.Verdict, final.Reason = Inconclusive, TooLittleTraffic
 	default:
 		final.Verdict = Pass
 	}

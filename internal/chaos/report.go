@@ -17,6 +17,17 @@ const (
 	Inconclusive Verdict = "inconclusive"
 )
 
+// Reason is why a run is inconclusive.
+type Reason string
+
+// The reasons.
+const (
+	// TooLittleTraffic says that all was checked, and that too little happened for it to count.
+	TooLittleTraffic Reason = "too little traffic"
+	// Unfinished says that the run or its check could not be finished, however busy it was.
+	Unfinished Reason = "unfinished"
+)
+
 // Counts says how much has happened.
 type Counts struct {
 	// Committed, Aborted and Unknown count transactions with writes, by their first answer.
@@ -41,8 +52,9 @@ type Counts struct {
 // Report is the result of a run.
 type Report struct {
 	Verdict Verdict `json:"verdict"`
+	Reason  Reason  `json:"reason,omitempty"`
 	Counts
-	// Doubts says why a run is inconclusive.
+	// Doubts spells out the reason.
 	Doubts []string `json:"doubts,omitempty"`
 	// Details holds the first violations.
 	Details []check.Violation `json:"details,omitempty"`

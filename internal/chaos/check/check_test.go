@@ -194,9 +194,9 @@ func TestOnlyACounterThatIsTooHighIsExcused(t *testing.T) {
 func TestASearchThatRunsOutIsNeitherAPassNorAViolation(t *testing.T) {
 	var writers []*history.Tx
 	for i := range int64(30) {
-		writers = append(writers, during(0, 9, put(a, 1, i)))
+		writers = append(writers, during(0, 9, add(list, i)))
 	}
-	group, stored := witnessed(Tables{a: {1: {-1}}}, writers...)
+	group, stored := witnessed(Tables{list: {1: {-2}}}, writers...)
 	require.Equal(t, Result{TimedOut: true}, Group(group, stored, Options{Steps: steps}))
 }
 

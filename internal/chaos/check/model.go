@@ -67,8 +67,12 @@ func (m model) run(before Tables, t *history.Tx) (after Tables, possible bool) {
 	return after, !refused
 }
 
+func (m model) mayOvercount(op history.Op) bool {
+	return op.Table == history.Counters && slices.Contains(m.overcounting, op.Store)
+}
+
 func (m model) agree(op history.Op, rows history.Rows) bool {
-	if op.Table == history.Counters && slices.Contains(m.overcounting, op.Store) {
+	if m.mayOvercount(op) {
 		return maps.EqualFunc(op.Saw, rows, func(saw, count []int64) bool { return slices.Compare(saw, count) >= 0 })
 	}
 	return maps.EqualFunc(op.Saw, rows, slices.Equal)

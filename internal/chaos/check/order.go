@@ -38,22 +38,24 @@ func effective(group *history.Group, stored Tables) (transactions []*history.Tx)
 func (m model) order(transactions []*history.Tx, budget int) (involved []*history.Tx, timedOut bool) {
 	operations := make([]porcupine.Operation, len(transactions))
 	for i, t := range transactions {
-		operations[i] = porcupine.Operation{Input: t, Call: int64(t.Call), Return: int64(t.Return)}
+		operations[i] = porcupine.Operation{Input: i, Call: int64(t.Call), Return: int64(t.Return)}
 	}
+	g := m.newGuide(transactions)
 	result, info := porcupine.CheckOperationsVerbose(porcupine.Model{
-		Init: func() any { return Tables{} },
+		Init: func() any { return g.start() },
 		Step: func(state, input, _ any) (bool, any) {
-			if budget < 0 {
+			before, i := state.(*position), input.(int)
+			if budget < 0 || before.forced >= 0 && before.forced != i {
 				return false, state
 			}
-			after, possible := m.run(state.(Tables), input.(*history.Tx))
-			if possible {
+			after, _ := g.place(before, i)
+			if after != nil {
 				budget--
 			}
-			return possible, after
+			return after != nil, after
 		},
-		Equal: func(a, b any) bool { return a.(Tables).equal(b.(Tables)) },
-		Hash:  func(state any) uint64 { return state.(Tables).hash() },
+		Equal: func(a, b any) bool { return a.(*position).tables.equal(b.(*position).tables) },
+		Hash:  func(state any) uint64 { return state.(*position).tables.hash() },
 	}, operations, 0)
 	if result == porcupine.Ok || budget < 0 {
 		return nil, result != porcupine.Ok
@@ -64,26 +66,32 @@ func (m model) order(transactions []*history.Tx, budget int) (involved []*histor
 			longest = partial
 		}
 	}
-	return blame(transactions, longest), false
+	return blame(transactions, g.stuckAfter(longest)), false
 }
 
-// blame returns the first transaction to end that the longest order leaves out,
-// and the last in that order to write to its tables.
-func blame(transactions []*history.Tx, order []int) []*history.Tx {
-	var stuck *history.Tx
-	for i, t := range transactions {
-		if !slices.Contains(order, i) && (stuck == nil || t.Return < stuck.Return) {
-			stuck = t
+// stuckAfter returns the transaction at which the longest order fails, if the first to end of the rest comes next.
+func (g *guide) stuckAfter(longest []int) *history.Tx {
+	p, next := g.start(), -1
+	for _, i := range longest {
+		p, _ = g.place(p, i)
+	}
+	for i, t := range g.transactions {
+		if !p.placed[i] && (next < 0 || t.Return < g.transactions[next].Return) {
+			next = i
 		}
 	}
+	_, stuck := g.place(p, next)
+	return g.transactions[stuck]
+}
+
+// blame returns a transaction that fits nowhere, and the last to write to its rows before it ended.
+func blame(transactions []*history.Tx, stuck *history.Tx) []*history.Tx {
 	affectsStuck := func(write history.Op) bool {
-		return !write.IsRead() && slices.ContainsFunc(stuck.Ops, func(op history.Op) bool {
-			return op.Place == write.Place && (op.Kind == history.Scan || op.Key == write.Key)
-		})
+		return !write.IsRead() && slices.ContainsFunc(stuck.Ops, func(op history.Op) bool { return op.Place == write.Place && touches(op, write.Key) })
 	}
 	involved := []*history.Tx{stuck}
-	for _, i := range slices.Backward(order) {
-		if t := transactions[i]; len(involved) <= lastWriters && t.Outcome() == history.Committed && slices.ContainsFunc(t.Ops, affectsStuck) {
+	for _, t := range slices.Backward(transactions) {
+		if len(involved) <= lastWriters && t != stuck && t.Call <= stuck.Return && t.Outcome() == history.Committed && slices.ContainsFunc(t.Ops, affectsStuck) {
 			involved = append(involved, t)
 		}
 	}
