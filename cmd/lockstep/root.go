@@ -103,7 +103,7 @@ Exit status: 0 done, 1 failed or aborted with nothing changed, 2 wrong usage,
 		a.demoCommand(), a.devCommand(), a.serveCommand(nil), a.participantCommand(nil), a.certsCommand(),
 		a.storeCommand(), a.schemaCommand(), a.modelCommand(), a.verifyCommand(), a.shardCommand(),
 		a.execCommand(), a.importCommand(), a.planCommand(), a.getCommand(), a.scanCommand(),
-		a.statusCommand(), a.doctorCommand(), a.clusterCommand(), a.txCommand(), a.chaosCommand(), a.completionCommand(), a.versionCommand(),
+		a.statusCommand(), a.doctorCommand(), a.clusterCommand(), a.txCommand(), a.chaosCommand(), a.benchCommand(), a.completionCommand(), a.versionCommand(),
 	)
 	a.bindEnvironment(root)
 	return root

@@ -221,11 +221,16 @@ func (c *Cluster) Leader(ctx context.Context) (*Process, error) {
 	return nil, fmt.Errorf("the leader, %s, is no node of this cluster", status.GetLeader())
 }
 
+// Opener knows the secrets of the stores.
+func (c *Cluster) Opener() storeurl.Opener {
+	return storeurl.Opener{Getenv: storeurl.Environment(c.secrets), Dial: c.guard.ParticipantDialer(wire.DialTCP)}
+}
+
 // OpenStore connects straight to one of the stores, past the coordinator.
 func (c *Cluster) OpenStore(ctx context.Context, name string) (participant.Participant, error) {
 	for _, store := range c.Stores {
 		if store.Name == name {
-			return storeurl.Opener{Getenv: storeurl.Environment(c.secrets), Dial: c.guard.ParticipantDialer(wire.DialTCP)}.Open(ctx, store.URL)
+			return c.Opener().Open(ctx, store.URL)
 		}
 	}
 	return nil, fmt.Errorf("the cluster has no store named %q", name)

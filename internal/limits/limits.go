@@ -163,3 +163,11 @@ const (
 	// ConsoleImports bounds the imports.
 	ConsoleImports = 20
 )
+
+// What a benchmark takes on.
+const (
+	// BenchClients keeps it below the leader's own bounds.
+	BenchClients  = 4096
+	BenchTables   = 64
+	BenchAccounts = 10_000_000
+)

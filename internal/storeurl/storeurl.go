@@ -79,6 +79,9 @@ func (o Opener) open(ctx context.Context, u parts) (participant.Participant, err
 	}
 }
 
+// Reveal returns a URL with its secrets in place, for a driver.
+func (o Opener) Reveal(raw string) (string, error) { return o.resolve(split(raw)) }
+
 func (o Opener) resolve(u parts) (string, error) {
 	if strings.Contains(u.rest, "${") {
 		return "", errors.New("a secret can stand only for the user or the password in a URL")

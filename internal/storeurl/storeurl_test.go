@@ -66,7 +66,7 @@ func TestAConcealedPasswordResolvesToItself(t *testing.T) {
 	require.Equal(t, "cassandra://app:${LOCKSTEP_SECRET_SHOP}@db1,db2:9043/shop?dc=east", concealed)
 	require.Equal(t, []string{"LOCKSTEP_SECRET_SHOP=" + awkward}, env)
 
-	resolved, err := opener(env...).resolve(split(concealed))
+	resolved, err := opener(env...).Reveal(concealed)
 	require.NoError(t, err)
 	require.Equal(t, raw, resolved)
 }

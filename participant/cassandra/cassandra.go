@@ -19,6 +19,7 @@ import (
 
 	"github.com/gocql/gocql"
 
+	"github.com/lockstep-tx/lockstep/internal/dial/cqldial"
 	"github.com/lockstep-tx/lockstep/internal/suggest"
 	"github.com/lockstep-tx/lockstep/participant"
 )
@@ -60,22 +61,22 @@ var _ participant.Participant = (*Store)(nil)
 //
 // No error holds the password.
 func Open(ctx context.Context, url string) (*Store, error) {
-	cfg, err := parseURL(url)
+	cfg, err := cqldial.Parse(url)
 	if err != nil {
 		return nil, err
 	}
 	return open(ctx, cfg)
 }
 
-func open(ctx context.Context, cfg config) (*Store, error) {
-	session, err := connect(ctx, cfg)
+func open(ctx context.Context, cfg cqldial.Config) (*Store, error) {
+	session, err := cqldial.Connect(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{
 		session:  session,
-		keyspace: cfg.keyspace,
-		user:     cfg.user,
+		keyspace: cfg.Keyspace,
+		user:     cfg.User,
 		now:      time.Now,
 		inFlight: make(chan struct{}, maxInFlight),
 		swept:    map[uint64]swept{},
@@ -89,11 +90,11 @@ func open(ctx context.Context, cfg config) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) setUp(ctx context.Context, cfg config) (err error) {
+func (s *Store) setUp(ctx context.Context, cfg cqldial.Config) (err error) {
 	if err := s.findKeyspace(ctx); err != nil {
 		return err
 	}
-	if s.settings, err = s.readSettings(ctx, cfg.counterTimeout); err != nil {
+	if s.settings, err = s.readSettings(ctx, cfg.CounterTimeout); err != nil {
 		return fmt.Errorf("read Cassandra's settings: %w", err)
 	}
 	return s.ensureOwnTables(ctx)

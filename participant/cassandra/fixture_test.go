@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/lockstep-tx/lockstep/internal/dial/cqldial"
 	"github.com/lockstep-tx/lockstep/internal/testenv"
 	"github.com/lockstep-tx/lockstep/participant"
 	"github.com/lockstep-tx/lockstep/schema"
@@ -55,9 +56,9 @@ func (f *fixture) another() *fixture { return f.anotherAt(f.t, f.url) }
 func (f *fixture) anotherAt(t testing.TB, url string) *fixture {
 	t.Helper()
 	g := &fixture{t: t, url: url, plain: f.plain, tables: f.tables, seq: f.seq}
-	cfg, err := parseURL(url)
+	cfg, err := cqldial.Parse(url)
 	require.NoError(t, err)
-	cfg.observer = &g.tap
+	cfg.Adjust = func(c *gocql.ClusterConfig) { c.QueryObserver = &g.tap }
 	g.Store, err = open(t.Context(), cfg)
 	require.NoError(t, err)
 	g.now = func() time.Time { return time.Now().Add(time.Duration(g.skew.Load())) }

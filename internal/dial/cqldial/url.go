@@ -1,4 +1,5 @@
-package cassandra
+// Package cqldial reads the URL of a Cassandra keyspace, and connects to it.
+package cqldial
 
 import (
 	"cmp"
@@ -21,18 +22,18 @@ const (
 	defaultPort = "9042"
 )
 
-// config is what a URL says.
-type config struct {
-	hosts          []string // each with its port
-	keyspace       string
-	user, password string
-	dc             string
-	consistency    gocql.Consistency
-	tls            bool
-	ca, cert, key  string
-	counterTimeout time.Duration
-	// observer, which no URL can set, hears of each answer before the store does.
-	observer gocql.QueryObserver
+// Config is what a URL says.
+type Config struct {
+	Hosts          []string // each with its port
+	Keyspace       string
+	User, Password string
+	DC             string
+	Consistency    gocql.Consistency
+	TLS            bool
+	CA, Cert, Key  string
+	CounterTimeout time.Duration
+	// Adjust, which no URL can set, has the last word on the driver's settings.
+	Adjust func(*gocql.ClusterConfig)
 }
 
 var (
@@ -40,17 +41,17 @@ var (
 	hostPattern     = regexp.MustCompile(`^([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d+))?$`)
 )
 
-// parseURL does without url.Parse, which takes one host and quotes the password
+// Parse does without url.Parse, which takes one host and quotes the password
 // in its errors. A mistyped URL can put the password anywhere before the options,
 // so nothing from there is quoted.
-func parseURL(text string) (cfg config, err error) {
+func Parse(text string) (cfg Config, err error) {
 	rest, ok := strings.CutPrefix(text, "cassandra://")
 	if !ok {
-		return config{}, badURL("does not start with cassandra://")
+		return Config{}, badURL("does not start with cassandra://")
 	}
 	if at := strings.LastIndex(rest, "@"); at >= 0 {
-		if cfg.user, cfg.password, err = parseLogin(rest[:at]); err != nil {
-			return config{}, err
+		if cfg.User, cfg.Password, err = parseLogin(rest[:at]); err != nil {
+			return Config{}, err
 		}
 		rest = rest[at+1:]
 	}
@@ -59,20 +60,20 @@ func parseURL(text string) (cfg config, err error) {
 	for host := range strings.SplitSeq(hosts, ",") {
 		match := hostPattern.FindStringSubmatch(host)
 		if match == nil {
-			return config{}, badURL("has a missing or malformed host")
+			return Config{}, badURL("has a missing or malformed host")
 		}
 		port := cmp.Or(match[2], defaultPort)
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-			return config{}, badURL("has a port outside 1 to 65535")
+			return Config{}, badURL("has a port outside 1 to 65535")
 		}
-		cfg.hosts = append(cfg.hosts, net.JoinHostPort(strings.Trim(match[1], "[]"), port))
+		cfg.Hosts = append(cfg.Hosts, net.JoinHostPort(strings.Trim(match[1], "[]"), port))
 	}
 	if !keyspacePattern.MatchString(keyspace) {
-		return config{}, badURL("needs a keyspace of letters, digits and underscores")
+		return Config{}, badURL("needs a keyspace of letters, digits and underscores")
 	}
-	cfg.keyspace = keyspace
+	cfg.Keyspace = keyspace
 	if err := cfg.parseOptions(options); err != nil {
-		return config{}, err
+		return Config{}, err
 	}
 	return cfg, nil
 }
@@ -94,7 +95,7 @@ func parseLogin(login string) (user, password string, err error) {
 	return user, password, nil
 }
 
-func (c *config) parseOptions(query string) error {
+func (c *Config) parseOptions(query string) error {
 	options, err := url.ParseQuery(query)
 	if err != nil {
 		return errors.New("the Cassandra URL has malformed options: write ?name=value&name=value")
@@ -108,32 +109,32 @@ func (c *config) parseOptions(query string) error {
 		}
 	}
 	switch {
-	case !c.tls && c.ca+c.cert+c.key != "":
+	case !c.TLS && c.CA+c.Cert+c.Key != "":
 		return errors.New("the options ca, cert and key need tls=true")
-	case (c.cert == "") != (c.key == ""):
+	case (c.Cert == "") != (c.Key == ""):
 		return errors.New("the options cert and key go together: give both")
 	}
-	c.consistency, err = parseConsistency(options.Get("consistency"), c.dc)
+	c.Consistency, err = parseConsistency(options.Get("consistency"), c.DC)
 	return err
 }
 
-func (c *config) setOption(name, text string) (err error) {
+func (c *Config) setOption(name, text string) (err error) {
 	switch name {
 	case "consistency": // depends on dc
 	case "dc":
-		c.dc = text
+		c.DC = text
 	case "ca":
-		c.ca = text
+		c.CA = text
 	case "cert":
-		c.cert = text
+		c.Cert = text
 	case "key":
-		c.key = text
+		c.Key = text
 	case "tls":
-		if c.tls, err = strconv.ParseBool(text); err != nil {
+		if c.TLS, err = strconv.ParseBool(text); err != nil {
 			return fmt.Errorf("the option tls is true or false, not %q", text)
 		}
 	case "counter_timeout":
-		if c.counterTimeout, err = time.ParseDuration(text); err != nil || c.counterTimeout <= 0 {
+		if c.CounterTimeout, err = time.ParseDuration(text); err != nil || c.CounterTimeout <= 0 {
 			return fmt.Errorf("the option counter_timeout is a duration such as 5s, not %q", text)
 		}
 	default:

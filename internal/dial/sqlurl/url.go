@@ -1,4 +1,5 @@
-package sqlstore
+// Package sqlurl reads the URL of a SQL store.
+package sqlurl
 
 import (
 	"fmt"
@@ -20,8 +21,8 @@ type URL struct {
 	Native  bool
 }
 
-// URLForm is what the URLs of one kind of server look like.
-type URLForm struct {
+// Form is what the URLs of one kind of server look like.
+type Form struct {
 	Server  string
 	Schemes []string
 	Options []string
@@ -34,7 +35,7 @@ var (
 
 // Parse does without url.Parse, which quotes the password in its errors. A mistyped
 // URL can put the password anywhere, so nothing is quoted but the name of an option.
-func (f URLForm) Parse(text string) (u URL, _ error) {
+func (f Form) Parse(text string) (u URL, _ error) {
 	bad := func(problem string) error {
 		return fmt.Errorf("the %s URL %s: write %s://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE", f.Server, problem, f.Schemes[0])
 	}

@@ -1,4 +1,4 @@
-package cassandra
+package cqldial
 
 import (
 	"context"
@@ -28,10 +28,14 @@ const (
 	agreementTimeout = 10 * time.Second
 )
 
-func connect(ctx context.Context, cfg config) (*gocql.Session, error) {
+// Connect opens a session that names no keyspace.
+func Connect(ctx context.Context, cfg Config) (*gocql.Session, error) {
 	cluster, err := newCluster(cfg)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.Adjust != nil {
+		cfg.Adjust(cluster)
 	}
 	// The driver connects without a context.
 	var session *gocql.Session
@@ -61,12 +65,12 @@ func connect(ctx context.Context, cfg config) (*gocql.Session, error) {
 // newCluster names no keyspace and takes no schema events. Either would have the
 // driver read the keyspace's metadata, and it panics on an aggregate that has no
 // final function. Without metadata it sends each request to the first replica.
-func newCluster(cfg config) (*gocql.ClusterConfig, error) {
-	cluster := gocql.NewCluster(cfg.hosts...)
-	_, port, _ := net.SplitHostPort(cfg.hosts[0])
+func newCluster(cfg Config) (*gocql.ClusterConfig, error) {
+	cluster := gocql.NewCluster(cfg.Hosts...)
+	_, port, _ := net.SplitHostPort(cfg.Hosts[0])
 	cluster.Port, _ = strconv.Atoi(port) // for the nodes that the driver discovers
 	cluster.ProtoVersion = 4
-	cluster.Consistency = cfg.consistency
+	cluster.Consistency = cfg.Consistency
 	cluster.ConnectTimeout = connectTimeout
 	cluster.Timeout = requestTimeout
 	cluster.MaxWaitSchemaAgreement = agreementTimeout
@@ -77,15 +81,14 @@ func newCluster(cfg config) (*gocql.ClusterConfig, error) {
 	cluster.Events.DisableSchemaEvents = true
 	cluster.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())
 	cluster.Logger = log.New(io.Discard, "", 0)
-	cluster.QueryObserver = cfg.observer
-	if cfg.dc != "" {
+	if cfg.DC != "" {
 		// A mere preference would fail over to a data centre whose local quorum is another.
-		cluster.HostFilter = gocql.DataCentreHostFilter(cfg.dc)
+		cluster.HostFilter = gocql.DataCentreHostFilter(cfg.DC)
 	}
-	if cfg.user != "" {
-		cluster.Authenticator = gocql.PasswordAuthenticator{Username: cfg.user, Password: cfg.password}
+	if cfg.User != "" {
+		cluster.Authenticator = gocql.PasswordAuthenticator{Username: cfg.User, Password: cfg.Password}
 	}
-	if cfg.tls {
+	if cfg.TLS {
 		dialer, err := newTLSDialer(cfg)
 		if err != nil {
 			return nil, err
@@ -96,7 +99,7 @@ func newCluster(cfg config) (*gocql.ClusterConfig, error) {
 }
 
 // explain adds a remedy. It goes by the text, as the driver keeps no more of the cause.
-func explain(cfg config, err error) error {
+func explain(cfg Config, err error) error {
 	remedy := "check that Cassandra is running, and that this is its CQL port"
 	text := err.Error()
 	switch has := func(part string) bool { return strings.Contains(text, part) }; {
@@ -105,13 +108,13 @@ func explain(cfg config, err error) error {
 	case has("password"):
 		remedy = "check the user and the password"
 	case has("host was filtered"):
-		remedy = fmt.Sprintf("name a host in data centre %q, or correct dc", cfg.dc)
+		remedy = fmt.Sprintf("name a host in data centre %q, or correct dc", cfg.DC)
 	case has("x509:"):
 		remedy = "give the certificate's authority as ca=FILE, and name the host as its certificate does"
 	case has("remote error: tls"):
 		remedy = "give a client certificate that the server trusts as cert=FILE&key=FILE"
 	case has("refused"), has("resolve"):
-	case cfg.tls:
+	case cfg.TLS:
 		// A server refuses a client's certificate after the handshake, and the driver
 		// may then report only that the connection ended.
 		remedy += ", with TLS switched on; if it demands a client certificate, give one that it trusts as cert=FILE&key=FILE"
@@ -120,9 +123,9 @@ func explain(cfg config, err error) error {
 	}
 	const preamble = "gocql: unable to create session: unable to connect to initial hosts: "
 	if cause, ok := strings.CutPrefix(text, preamble); ok {
-		return fmt.Errorf("connect to Cassandra at %s: %s: %s", strings.Join(cfg.hosts, ","), cause, remedy)
+		return fmt.Errorf("connect to Cassandra at %s: %s: %s", strings.Join(cfg.Hosts, ","), cause, remedy)
 	}
-	return fmt.Errorf("connect to Cassandra at %s: %w: %s", strings.Join(cfg.hosts, ","), err, remedy)
+	return fmt.Errorf("connect to Cassandra at %s: %w: %s", strings.Join(cfg.Hosts, ","), err, remedy)
 }
 
 // tlsDialer takes a certificate for the node's address or for a host name in the
@@ -133,24 +136,24 @@ type tlsDialer struct {
 	config *tls.Config
 }
 
-func newTLSDialer(cfg config) (*tlsDialer, error) {
+func newTLSDialer(cfg Config) (*tlsDialer, error) {
 	d := &tlsDialer{config: &tls.Config{MinVersion: tls.VersionTLS12}}
-	for _, host := range cfg.hosts {
+	for _, host := range cfg.Hosts {
 		name, _, _ := net.SplitHostPort(host)
 		d.names = append(d.names, name)
 	}
-	if cfg.ca != "" {
-		pem, err := os.ReadFile(cfg.ca)
+	if cfg.CA != "" {
+		pem, err := os.ReadFile(cfg.CA)
 		if err != nil {
 			return nil, fmt.Errorf("option ca: %w", err)
 		}
 		d.config.RootCAs = x509.NewCertPool()
 		if !d.config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("option ca: %s holds no PEM certificate", cfg.ca)
+			return nil, fmt.Errorf("option ca: %s holds no PEM certificate", cfg.CA)
 		}
 	}
-	if cfg.cert != "" {
-		pair, err := tls.LoadX509KeyPair(cfg.cert, cfg.key)
+	if cfg.Cert != "" {
+		pair, err := tls.LoadX509KeyPair(cfg.Cert, cfg.Key)
 		if err != nil {
 			return nil, fmt.Errorf("options cert and key: %w", err)
 		}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-tx/lockstep/internal/bench"
+	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/suggest"
+)
+
+func (a *app) benchCommand() *cobra.Command {
+	config := bench.Config{Note: func(text string) { a.note("%s", text) }}
+	var workload string
+	var workloads strings.Builder
+	for _, w := range bench.Workloads() {
+		fmt.Fprintf(&workloads, "\n  %-10s %s", w.Name, w.Summary)
+	}
+	command := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure what atomicity costs on your stores",
+		Long: `Start three nodes on loopback, and run the same writes through them and through each
+baseline, in turn. It makes tables of its own, checks their rows, and drops them. It
+loads the stores fully, so do not aim it at ones that serve users.
+
+The baselines:
+  unprotected          the writes side by side, with no atomicity
+  unprotected-batched  those, grouped across clients: the ceiling
+  native-2pc           on SQL stores, prepared transactions and an unreplicated log
+  logged-batch         on one Cassandra store
+
+The workloads:` + workloads.String(),
+		Example: `  lockstep bench
+  lockstep bench --store cassandra://127.0.0.1/scratch --workload planner
+  lockstep bench --store postgres://127.0.0.1/a --store postgres://127.0.0.1/b --clients 1,64
+  lockstep bench --only lockstep --rounds 30 --duration 1m --json`,
+		Args: takes(),
+		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			if err := chooseBench(&config, workload); err != nil {
+				return usagef("%w", err)
+			}
+			if config.Executable, err = os.Executable(); err != nil {
+				return err
+			}
+			outcome, err := bench.Run(ctx, config)
+			if err != nil {
+				return err
+			}
+			return report(a, outcome, func() error { return a.printBench(outcome) })
+		}),
+	}
+	flags := command.Flags()
+	flags.StringArrayVar(&config.Stores, "store", nil, "the URL of a store; may be repeated (default: bbolt)")
+	flags.IntSliceVar(&config.Clients, "clients", []int{64}, "the number of clients, or several to compare, comma-separated")
+	flags.DurationVar(&config.Duration, "duration", 5*time.Second, "how long each contender runs in each round")
+	flags.IntVar(&config.Rounds, "rounds", 3, "the number of rounds, at least 3")
+	flags.StringVar(&workload, "workload", bench.Workloads()[0].Name, "the kind of transaction")
+	flags.IntVar(&config.Tables, "tables", 0, "the number of tables, dealt to the stores in turn (default: one each, or 5 in a lone store)")
+	flags.IntVar(&config.Accounts, "accounts", 100_000, "the number of accounts for transfers")
+	flags.StringSliceVar(&config.Only, "only", nil, "the contenders to run, comma-separated (default: all)")
+	flags.StringVar(&config.Dir, "dir", ".", "where the nodes keep their logs meanwhile; a disk like the one that they will have")
+	return command
+}
+
+func chooseBench(config *bench.Config, workload string) error {
+	found, err := suggest.Find("workload", []string{workload}, bench.Workloads(), func(w bench.Workload) string { return w.Name })
+	switch {
+	case err != nil:
+		return err
+	case len(config.Clients) == 0 || slices.Min(config.Clients) < 1 || slices.Max(config.Clients) > limits.BenchClients:
+		return fmt.Errorf("--clients must be from 1 to %d", limits.BenchClients)
+	case config.Duration < 100*time.Millisecond:
+		return errors.New("--duration must be at least 100ms")
+	case config.Rounds < 3:
+		return errors.New("--rounds must be at least 3, to give a median")
+	case config.Tables < 0 || config.Tables > limits.BenchTables:
+		return fmt.Errorf("--tables must be from 1 to %d", limits.BenchTables)
+	case config.Accounts < 2 || config.Accounts > limits.BenchAccounts:
+		return fmt.Errorf("--accounts must be from 2 to %d", limits.BenchAccounts)
+	}
+	config.Workload = found[0]
+	return config.Workload.Check(len(config.Stores), config.Tables)
+}
+
+func (a *app) printBench(outcome bench.Report) error {
+	rows := [][]string{{"NAME", "CLIENTS", "TX/S", "RANGE", "P50 MS", "P99 MS", "POOL", "LOCKSTEP IS"}}
+	for _, r := range outcome.Results {
+		var pool, ratio string
+		if r.Pool > 0 {
+			pool = strconv.Itoa(r.Pool)
+		}
+		for _, ours := range outcome.Results {
+			if ours.Name == "lockstep" && r.Name != ours.Name && r.Clients == ours.Clients {
+				ratio = fmt.Sprintf("%.2fx", ours.TPS/r.TPS)
+			}
+		}
+		rows = append(rows, []string{
+			r.Name, strconv.Itoa(r.Clients), fmt.Sprintf("%.0f", r.TPS), fmt.Sprintf("%.0f-%.0f", r.MinTPS, r.MaxTPS),
+			fmt.Sprintf("%.2f", r.P50), fmt.Sprintf("%.2f", r.P99), pool, ratio,
+		})
+	}
+	for _, skipped := range outcome.Skipped {
+		a.note("%s was skipped at %s: %s", skipped.Name, count(skipped.Clients, "client"), inline(skipped.Reason))
+	}
+	if err := a.table(rows); err != nil {
+		return err
+	}
+	return a.say("\nThe medians of each contender's rounds. The %s hold the %s that were acknowledged.", count(outcome.Tables, "table"), count(outcome.Rows, "row"))
+}

@@ -1,0 +1,129 @@
+package baseline
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+)
+
+// database is a pool of connections to one store. A call takes as few round trips as it can.
+type database interface {
+	// read returns the balance of each account.
+	read(ctx context.Context, accounts []Row) ([]int64, error)
+	// write inserts rows, or updates accounts.
+	write(ctx context.Context, rows []Row, update bool) error
+	count(ctx context.Context, t *Table) (int, error)
+	close()
+}
+
+// Kind is a kind of store.
+type Kind int
+
+// The kinds of store. No baseline reaches a remote one.
+const (
+	Remote Kind = iota
+	Bolt
+	Cassandra
+	Postgres
+	MySQL
+)
+
+// Store is where a baseline writes.
+type Store struct {
+	Kind Kind
+	// Address is a URL with its password, or the path of a bbolt file.
+	Address string
+}
+
+// KindOf returns the kind of store that a URL names.
+func KindOf(url string) Kind {
+	scheme, _, _ := strings.Cut(strings.ToLower(url), "://")
+	return map[string]Kind{"": Bolt, "cassandra": Cassandra, "postgres": Postgres, "postgresql": Postgres, "mysql": MySQL, "mariadb": MySQL}[scheme]
+}
+
+// SQL reports whether it is a SQL server.
+func (k Kind) SQL() bool { return k == Postgres || k == MySQL }
+
+// Load is how many clients a baseline serves, and the connections that it has to each store.
+type Load struct{ Clients, Pool int }
+
+func (s Store) open(ctx context.Context, load Load) (database, error) {
+	switch s.Kind {
+	case Bolt:
+		return openBolt(s.Address)
+	case Cassandra:
+		return openCassandra(ctx, s.Address, load)
+	case Postgres:
+		return openPostgres(ctx, s.Address, load.Pool)
+	case MySQL:
+		return openMySQL(ctx, s.Address, load.Pool)
+	default:
+		return nil, errors.New("it has no driver")
+	}
+}
+
+// databases holds one for each store.
+type databases []database
+
+func openAll(ctx context.Context, stores []Store, load Load) (all databases, _ error) {
+	for _, s := range stores {
+		db, err := s.open(ctx, load)
+		if err != nil {
+			all.Close()
+			return nil, err
+		}
+		all = append(all, db)
+	}
+	return all, nil
+}
+
+func (all databases) Close() {
+	for _, db := range all {
+		db.close()
+	}
+}
+
+// Count returns the number of rows in some of the store's tables.
+func (s Store) Count(ctx context.Context, tables []*Table) (counts []int, _ error) {
+	db, err := s.open(ctx, Load{Clients: 1, Pool: 1})
+	if err != nil {
+		return nil, err
+	}
+	defer db.close()
+	for _, t := range tables {
+		n, err := db.count(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		counts = append(counts, n)
+	}
+	return counts, nil
+}
+
+// Fill inserts many rows at once.
+func (s Store) Fill(ctx context.Context, batches [][]Row) error {
+	db, err := s.open(ctx, Load{Clients: 1, Pool: 1})
+	if err != nil {
+		return err
+	}
+	defer db.close()
+	for _, rows := range batches {
+		if err := db.write(ctx, rows, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sideBySide calls do for 0 to n-1, which is at least 1, and waits for all.
+func sideBySide(n int, do func(i int) error) error {
+	errs := make([]error, n)
+	var others sync.WaitGroup
+	for i := 1; i < n; i++ {
+		others.Go(func() { errs[i] = do(i) })
+	}
+	errs[0] = do(0)
+	others.Wait()
+	return errors.Join(errs...)
+}

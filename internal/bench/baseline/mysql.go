@@ -1,0 +1,75 @@
+package baseline
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/lockstep-tx/lockstep/internal/dial/mydial"
+)
+
+func openMySQL(ctx context.Context, url string, pool int) (database, error) {
+	u, err := mydial.Form.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	config, err := mydial.Configure(u)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	d := dialect{
+		bind:   func(_ *statement, text string) string { return "'" + text + "'" },
+		upsert: " ON DUPLICATE KEY UPDATE balance = VALUES(balance)",
+		branch: func(name string) xa {
+			return xa{
+				begin: "XA START " + name, prepare: []string{"XA END " + name, "XA PREPARE " + name}, commit: "XA COMMIT " + name,
+				undo: []string{"XA END " + name, "XA ROLLBACK " + name},
+			}
+		},
+	}
+	return openSQL(d, pool, func() (connection, error) {
+		db := sql.OpenDB(connector)
+		db.SetMaxOpenConns(1)
+		return mySQL{db}, db.PingContext(ctx)
+	})
+}
+
+// mySQL sends its statements as one text, since prepared ones would each take a round trip.
+type mySQL struct{ db *sql.DB }
+
+func (m mySQL) run(ctx context.Context, statements ...statement) error {
+	var texts []string
+	var visits []func(first, second int64)
+	for _, s := range statements {
+		if texts = append(texts, s.sql); s.row != nil {
+			visits = append(visits, s.row)
+		}
+	}
+	if visits == nil {
+		_, err := m.db.ExecContext(ctx, strings.Join(texts, "; "))
+		return err
+	}
+	rows, err := m.db.QueryContext(ctx, strings.Join(texts, "; "))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }() // they are read to the end
+	for _, visit := range visits {
+		for rows.Next() {
+			var first, second int64
+			err = errors.Join(err, rows.Scan(&first, &second))
+			visit(first, second)
+		}
+		rows.NextResultSet()
+	}
+	return errors.Join(err, rows.Err())
+}
+
+func (m mySQL) close() { _ = m.db.Close() } // the socket is closed in any case

@@ -1,0 +1,52 @@
+package cqldial
+
+import (
+	"testing"
+	"time"
+
+	"github.com/gocql/gocql"
+	"github.com/stretchr/testify/require"
+)
+
+func TestParseURL(t *testing.T) {
+	for url, want := range map[string]Config{
+		"cassandra://db/shop": {Hosts: []string{"db:9042"}, Keyspace: "shop", Consistency: gocql.Quorum},
+		"cassandra://ann:p%25/?@#:@a:1,[::1],10.0.0.1:2/Shop?dc=east": {
+			Hosts: []string{"a:1", "[::1]:9042", "10.0.0.1:2"}, Keyspace: "Shop",
+			User: "ann", Password: "p%/?@#:", DC: "east", Consistency: gocql.LocalQuorum,
+		},
+		"cassandra://db/shop?consistency=EACH_QUORUM&dc=east&tls=true&ca=a&cert=b&key=c&counter_timeout=2s": {
+			Hosts: []string{"db:9042"}, Keyspace: "shop", DC: "east", Consistency: gocql.EachQuorum,
+			TLS: true, CA: "a", Cert: "b", Key: "c", CounterTimeout: 2 * time.Second,
+		},
+	} {
+		got, err := Parse(url)
+		require.NoError(t, err, url)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestBadURLsSayWhatToDoAndHideThePassword(t *testing.T) {
+	for url, want := range map[string]string{
+		"cql://ann:secret@db/shop":                       "does not start with cassandra://",
+		"cassandra://ann:secret@db":                      "needs a keyspace",
+		"cassandra://ann:secret@/shop":                   "missing or malformed host",
+		"cassandra://ann:secret/shop":                    "missing or malformed host",
+		"cassandra://secret@db/shop":                     "does not follow user:password",
+		"cassandra://ann:secret%zz@db/shop":              "spell it %25",
+		"cassandra://ann:secret@db:70000/shop":           "port outside 1 to 65535",
+		"cassandra://db/shop?password=secret":            `unknown option "password": the options are ca, cert,`,
+		"cassandra://db/shop?dc=secret%zz":               "malformed options",
+		"cassandra://db/shop?dc=a&dc=b":                  `gives the option "dc" twice`,
+		"cassandra://ann:secret@db/shop?consistency=one": "a read can miss a committed write",
+		"cassandra://db/shop?consistency=local_quorum":   "needs dc=NAME",
+		"cassandra://db/shop?tls=maybe":                  "true or false",
+		"cassandra://db/shop?ca=ca.pem":                  "need tls=true",
+		"cassandra://db/shop?tls=true&cert=cert.pem":     "give both",
+		"cassandra://db/shop?counter_timeout=5":          "a duration such as 5s",
+	} {
+		_, err := Parse(url)
+		require.ErrorContains(t, err, want, url)
+		require.NotContains(t, err.Error(), "secret")
+	}
+}

@@ -1,0 +1,43 @@
+// Package pgdial turns the URL of a PostgreSQL store into the driver's settings.
+package pgdial
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lockstep-tx/lockstep/internal/dial/sqlurl"
+)
+
+// Form is that of its URLs.
+var Form = sqlurl.Form{
+	Server:  "PostgreSQL",
+	Schemes: []string{"postgres", "postgresql"},
+	Options: []string{"sslmode", "sslrootcert", "sslcert", "sslkey", "channel_binding", "connect_timeout", "search_path"},
+}
+
+// Configure returns the settings for a URL.
+func Configure(u sqlurl.URL) (*pgconn.Config, error) {
+	// Of several hosts, only the primary will do.
+	options := url.Values{"connect_timeout": {"10"}, "target_session_attrs": {"primary"}}
+	for name, given := range u.Options {
+		options.Set(name, given)
+	}
+	// The driver gets no password to quote.
+	public := url.URL{Scheme: "postgres", Host: u.Hosts, Path: "/" + u.Database, RawQuery: strings.ReplaceAll(options.Encode(), "+", "%20")}
+	if u.User != "" {
+		public.User = url.User(u.User)
+	}
+	config, err := pgconn.ParseConfig(public.String())
+	if bad, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		bad.ConnString = "the PostgreSQL URL"
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Not the one in PGPASSWORD, which whoever may add a store could have sent to any host.
+	config.Password = u.Password
+	return config, nil
+}

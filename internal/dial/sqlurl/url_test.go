@@ -1,0 +1,32 @@
+package sqlurl
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestURL(t *testing.T) {
+	form := Form{Server: "SQL", Schemes: []string{"sql"}, Options: []string{"tls"}}
+	u, err := form.Parse("sql://a%40b:p%2Fw@one:1,[::1]/my%20db?tls=true&prepare=native")
+	require.NoError(t, err)
+	require.Equal(t, URL{
+		User: "a@b", Password: "p/w", Hosts: "one:1,[::1]", Database: "my db", Options: map[string]string{"tls": "true"}, Native: true,
+	}, u)
+
+	for url, want := range map[string]string{
+		"app:hunter2@host/db":              "has another scheme",
+		"sql://app:hunter2/db":             "malformed host",
+		"sql://app:hunter2%@host/db":       "percent sign",
+		"sql://app:hunter2@host":           "names no database",
+		"sql://host/db?password=hunter2":   `unknown option "password": the options are prepare, tls`,
+		"sql://host/db?hunter2":            "malformed option",
+		"sql://host/db?tls=1&tls=hunter2":  `gives the option "tls" twice`,
+		"sql://host/db?prepare=hunter2":    "staged or native",
+		"sql://app:hunter2@host,/database": "malformed host",
+	} {
+		_, err := form.Parse(url)
+		require.ErrorContains(t, err, want, url)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
