@@ -36,7 +36,12 @@ public final class Bench {
       "async_commit.enabled=true",
       "async_rollback.enabled=true",
       "one_phase_commit.enabled=true",
-      "coordinator.group_commit.enabled=true");
+      // A group waits until it is full or times out, so small groups suit clients that wait for each
+      // commit. With only a few clients, turn it off.
+      "coordinator.group_commit.enabled=true",
+      "coordinator.group_commit.slot_capacity=8",
+      "coordinator.group_commit.group_size_fix_timeout_millis=10",
+      "coordinator.group_commit.timeout_check_interval_millis=5");
 
   private final DistributedTransactionManager manager;
   private final Session session;

@@ -25,5 +25,5 @@ if ! cmp -s "$here/pom.xml" "$lib/pom.xml"; then
 fi
 
 read -ra settings <<<"${SETTINGS:-}"
-exec java -XX:+UseParallelGC -Xms1g -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$lib/*" \
+exec java -XX:+UseParallelGC -Xms1g -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp "$lib/*" \
   "$here/Bench.java" "$1" "${2:-64}" "${3:-10}" "${4:-3}" "${WARMUP:-30}" ${settings[@]+"${settings[@]}"}
