@@ -15,6 +15,10 @@ func TestAClusterOfOneGrowsAndShrinks(t *testing.T) {
 	t.Setenv("LOCKSTEP_ADDR", first)
 	peers := fmt.Sprintf("n1=%s,n2=%s", first, second)
 	listening(t, second, fmt.Sprintf("serve --id n2 --dir '%s' --peers %s", t.TempDir(), peers))
+	require.EventuallyWithT(t, func(c *assert.CollectT) { // until it has tried its peer
+		r := command(t, "status --addr %s", second)
+		assert.Contains(c, r.stdout+r.stderr, "waiting for n1")
+	}, clustertest.Patience, clustertest.Patience/1000)
 	command(t, "status --addr %s", second).require(t, exitFailed, "n2    waiting", "waiting for n1 at "+first, "belongs to no cluster yet")
 
 	line := fmt.Sprintf("serve --id n1 --dir '%s' --peers n1=%s", t.TempDir(), first)

@@ -215,12 +215,15 @@ func (s *site) backfillUnderTraffic(t *testing.T) {
 		}
 		return nil
 	}), errWriting)
-	require.NoError(t, s.killLeader(t).Start())
+	killed := s.killLeader(t)
 	atCrash := traffic.commits.Load()
 
-	looks := 0
-	require.NoError(t, s.Client.AwaitBackfill(t.Context(), "killrvideo", func(*pb.Backfill) error { looks++; return nil }))
-	require.Positive(t, looks, "the next leader had no backfill to finish")
+	// The look comes before the restart, which may outlast the backfill.
+	errFilling := errors.New("it is still filling")
+	require.ErrorIs(t, s.Client.AwaitBackfill(t.Context(), "killrvideo", func(*pb.Backfill) error { return errFilling }), errFilling,
+		"the next leader had no backfill to finish")
+	require.NoError(t, killed.Start())
+	require.NoError(t, s.Client.AwaitBackfill(t.Context(), "killrvideo", func(*pb.Backfill) error { return nil }))
 	require.Greater(t, atCrash, atApply, "nothing committed before the crash")
 	require.Greater(t, traffic.commits.Load(), atCrash, "nothing committed after the crash")
 	s.requireClean(t, &pb.VerifyRequest{})

@@ -88,6 +88,14 @@ func New(t testing.TB, config Config) *Cluster {
 	c.Wire, err = c.Credentials(access.Admin).NewClient(c.Addrs(), Patience, wire.DialTCP)
 	require.NoError(t, err)
 	t.Cleanup(c.Wire.Close)
+	// Two nodes make a leader. The third, if a test stopped it now, might not yet know of the cluster.
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		status, err := c.Wire.Status(context.Background())
+		require.NoError(t, err)
+		for _, n := range status.GetNodes() {
+			assert.Positive(t, n.GetApplied(), n.GetId())
+		}
+	}, Patience, 10*time.Millisecond)
 	for name, store := range c.Stores {
 		_, err := c.Wire.AddStore(t.Context(), name, store.URL)
 		require.NoError(t, err)

@@ -62,7 +62,7 @@ func TestAFollowerShowsAnOutageAsItUnfolds(t *testing.T) {
 	assert.Equal(t, "1 transaction is blocked on store billing · Lockstep", evaluate[string](b, "document.title"))
 	assert.Equal(t, "lockstep tx show "+id+" lockstep tx retry "+id, b.text("#health .command code"))
 	assert.Contains(t, b.text("#health .error"), markup)
-	assert.Regexp(t, id+` blocked \d+ s \d+ billing blocked \d+ failures? store billing: .*`+regexp.QuoteMeta(markup)+`.* library promoted`, b.text("#transactions"))
+	b.hasten("#transactions", id+` blocked \d+ s \d+ billing blocked \d+ failures? store billing: .*`+regexp.QuoteMeta(markup)+`.* library promoted`)
 	assert.Empty(t, evaluate[[]object](b, `[...document.querySelectorAll('main img')]`))
 	b.look("blocked")
 

@@ -1,7 +1,6 @@
 package coordinator_test
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"strings"
@@ -130,11 +129,7 @@ func TestAnImportThatWaitsForAFirstModelIsSpread(t *testing.T) {
 		_, err := c.Wire.ApplyModel(t.Context(), "model", copiesModel)
 		return err
 	})
-	eventually(t, "the model waits", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-		defer cancel()
-		return errors.Is(tx.Begin(c.Client).Get(ctx, "local.books", row{"id": 1}, &row{}), context.DeadlineExceeded)
-	})
+	awaitLockWaiters(t, c, 1)
 	waiting.Go(func() error {
 		_, err := load(t, c, tx.ImportConfig{Upsert: true}, map[string][]row{"local.books": {{"id": 1, "title": "Dune"}}})
 		return err
@@ -142,6 +137,5 @@ func TestAnImportThatWaitsForAFirstModelIsSpread(t *testing.T) {
 	eventually(t, "the import is bound", func() bool { return strings.Contains(strings.Join(ledger(t, c), ""), "running") })
 	release()
 	require.NoError(t, errors.Join((<-first).err, waiting.Wait()))
-	awaitBackfill(t, c) // there is none, unless the import came first after all
 	require.Equal(t, []string{"Dune 1"}, project(t, c, "titles", "title", "id"))
 }

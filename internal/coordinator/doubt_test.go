@@ -67,7 +67,9 @@ func TestIDOfAnUnknownHeirIsNotAborted(t *testing.T) {
 	_, err := c.Client.Resolve(t.Context(), id)
 	require.ErrorAs(t, err, new(*tx.UnknownError))
 	injectAll(c, nil)
-	eventually(t, "it is found", func() bool { return c.Status().GetInDoubt() == 1 })
+	// A settlement does not wait for a survey that has failed before.
+	eventually(t, "both stores are surveyed", func() bool { return len(settle(t, c, &pb.SettleRequest{DryRun: true}).GetUnsurveyed()) == 0 })
+	require.EqualValues(t, 1, c.Status().GetInDoubt())
 	settleAll(t, c)
 	requireBoth(t, c, map[string]string{"1": "10"})
 }

@@ -1,11 +1,9 @@
 package coordinator_test
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -48,6 +46,12 @@ func tryPut(t *testing.T, c *clustertest.Cluster, table string, r row, options .
 	return err
 }
 
+func awaitLockWaiters(t *testing.T, c *clustertest.Cluster, n float64) {
+	t.Helper()
+	leader, _ := c.Leader()
+	eventually(t, "it waits for its locks", func() bool { return leader.Metric("lockstep_lock_waiters") == n })
+}
+
 func TestAWriteThatWaitsForAFirstModelIsLifted(t *testing.T) {
 	c := startCopies(t, "", "")
 	held, release := holdAt(t, c, coordinator.StepLocked)
@@ -58,14 +62,10 @@ func TestAWriteThatWaitsForAFirstModelIsLifted(t *testing.T) {
 		_, err := c.Wire.ApplyModel(t.Context(), "model", copiesModel)
 		return err
 	})
-	eventually(t, "the model waits", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		return errors.Is(tx.Begin(c.Client).Get(ctx, "local.books", row{"id": 1}, &row{}), context.DeadlineExceeded)
-	})
+	awaitLockWaiters(t, c, 1)
 	// Without a model it reads nothing, so only the log can tell it of one.
 	second := commitLater(t.Context(), write(c, func(w *tx.Tx) { w.Put("local.books", row{"id": 1, "title": "Dune"}) }))
-	c.Status() // a round trip, in which it arrives
+	awaitLockWaiters(t, c, 2)
 	release()
 	require.NoError(t, errors.Join((<-first).err, applying.Wait(), (<-second).err))
 	require.Equal(t, []string{"Dune 1"}, project(t, c, "titles", "title", "id"))

@@ -21,6 +21,7 @@ func TestAMistakenJoinChangesNothing(t *testing.T) {
 	loner.Peers = c.Peers()[4:]
 	spare.Start()
 	loner.Start()
+	eventually(t, func(t *assert.CollectT) { require.Equal(t, loner.Peers, c.logged(t, loner), "it has founded its own") })
 	for _, mistake := range []struct{ id, addr, want string }{
 		{"n4", c.FreeAddr(), "cannot reach n4"},
 		{"n6", spare.Addr, "is n4=" + spare.Addr + " by its own --peers"},
@@ -38,7 +39,7 @@ func TestAMistakenJoinChangesNothing(t *testing.T) {
 }
 
 func TestANodeVotesOnlyOnceItHasCaughtUp(t *testing.T) {
-	c := start(t, node.Settings{SnapshotEntries: 4})
+	c := start(t, node.Settings{}) // with no snapshot, by which it would catch up past its disk
 	stalled, resume := make(chan struct{}), make(chan struct{})
 	spare := c.Add("n4")
 	spare.Disk = func(write func() error) error {
