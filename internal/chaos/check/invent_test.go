@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -75,10 +76,7 @@ func (v *inventor) history(length int) []*history.Tx {
 		}
 		at := (v.span + i) * tick
 		t := during(time.Duration(at-v.IntN(span*tick)), time.Duration(at+v.IntN(span*tick)), v.ops()...)
-		after := Tables{}
-		for place, rows := range stored {
-			after[place] = rows
-		}
+		after := maps.Clone(stored)
 		for j, o := range t.Ops {
 			if _, exists := after[o.Place][o.Key]; o.Kind == history.Insert && exists {
 				told(history.Exists, t)
