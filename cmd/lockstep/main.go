@@ -9,6 +9,7 @@ import (
 )
 
 func main() {
+	paceCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal kills a command that is slow to stop.
 	context.AfterFunc(ctx, stop)

@@ -91,8 +91,9 @@ func (r *run) createTables(ctx context.Context) error {
 	}
 	prefix := "bench_" + strings.ToLower(rand.Text()[:6]) + "_"
 	ddl := make([]string, len(r.stores))
-	for i := range cmp.Or(r.Tables, n) {
-		t := &table{Table: r.Workload.table(i)}
+	n = cmp.Or(r.Tables, n)
+	for i := range n {
+		t := &table{Table: r.Workload.table(i, n)}
 		t.Store, t.Name = i%len(r.stores), prefix+strconv.Itoa(i+1)
 		t.full, r.tables = storeName(t.Store)+"."+t.Name, append(r.tables, t)
 		ddl[t.Store] += t.definition()

@@ -3,17 +3,19 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 
 	"github.com/lockstep-tx/lockstep/internal/bench/baseline"
+	"github.com/lockstep-tx/lockstep/internal/codec"
 )
 
 // Workload is a kind of job.
 type Workload struct {
 	Name, Summary string
 
-	// table returns the columns of one, by its position.
-	table func(i int) baseline.Table
+	// table returns the columns of one among so many.
+	table func(i, tables int) baseline.Table
 	// ways returns the contenders that go through Lockstep: the one to be judged, and
 	// perhaps another to judge it by.
 	ways func(r *run) []contender
@@ -70,36 +72,38 @@ func (w Workload) Check(stores, tables int) error {
 	}
 }
 
-func plainTable(int) baseline.Table {
+func plainTable(int, int) baseline.Table {
 	return baseline.Table{Numbers: []string{"id"}, Keys: 1, Payload: true}
 }
 
-func accountTable(int) baseline.Table {
+func accountTable(int, int) baseline.Table {
 	return baseline.Table{Numbers: []string{"id", "balance"}, Keys: 1}
 }
 
-// viewTable gives an entity by its id, and in all tables but the first by its owner.
-func viewTable(i int) baseline.Table {
-	if i == 0 {
-		return baseline.Table{Numbers: []string{"id", "owner"}, Keys: 1, Payload: true}
+// viewTable gives an entity by an attribute of its own, but for the first, which holds them all.
+func viewTable(i, tables int) baseline.Table {
+	if i > 0 {
+		return baseline.Table{Numbers: []string{"k" + strconv.Itoa(i), "id"}, Keys: 2, Payload: true}
 	}
-	return baseline.Table{Numbers: []string{"owner", "id"}, Keys: 2, Payload: true}
+	t := plainTable(i, tables)
+	for k := 1; k < tables; k++ {
+		t.Numbers = append(t.Numbers, "k"+strconv.Itoa(k))
+	}
+	return t
 }
 
 func (r *run) model() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "store: %s\nentities: {Item: {key: [id], attributes: [owner, payload]}}\ntables:\n", storeName(0))
+	attributes := strings.Join(r.tables[0].Columns()[1:], ", ")
+	fmt.Fprintf(&text, "store: %s\nentities: {Item: {key: [id], attributes: [%s]}}\ntables:\n", storeName(0), attributes)
 	for _, t := range r.tables {
-		fmt.Fprintf(&text, "  %s: {rows: Item, columns: {id: Item.id, owner: Item.owner, payload: Item.payload}}\n", t.Name)
+		columns := codec.Each(t.Columns(), func(name string) string { return name + ": Item." + name })
+		fmt.Fprintf(&text, "  %s: {rows: Item, columns: {%s}}\n", t.Name, strings.Join(columns, ", "))
 	}
 	return text.String()
 }
 
-const (
-	payloadBytes = 200
-	// itemsPerOwner is the size of a partition of the planner's views.
-	itemsPerOwner = 4
-)
+const payloadBytes = 200
 
 // newLetters returns what payloads are cut from. It is far longer than a store looks back to compress.
 func newLetters() string {
@@ -111,19 +115,22 @@ func newLetters() string {
 	return string(text)
 }
 
-// newRows returns a job of one new row for each table.
+// newRows returns a job of one new row for each table. Their partition keys differ, as those
+// of copies do: Cassandra would take rows under one key for a single write, and log no batch.
 func (r *run) newRows(tables []*table) (job baseline.Job) {
-	id, start := r.ids.Add(1), rand.N(len(r.letters)-payloadBytes)
+	n := int64(len(tables))
+	first, start := r.ids.Add(n)-n, rand.N(len(r.letters)-payloadBytes)
 	job.Rows = make([]baseline.Row, len(tables))
 	for i, t := range tables {
-		job.Rows[i] = baseline.Row{Table: &t.Table, Payload: r.letters[start : start+payloadBytes]}
-		for _, column := range t.Numbers {
-			if column == "id" {
-				job.Rows[i].Numbers = append(job.Rows[i].Numbers, id)
+		numbers := []int64{first + int64(i)}
+		for k := 1; k < len(t.Numbers); k++ {
+			if i == 0 {
+				numbers = append(numbers, first+int64(k))
 			} else {
-				job.Rows[i].Numbers = append(job.Rows[i].Numbers, id/itemsPerOwner)
+				numbers = append(numbers, first)
 			}
 		}
+		job.Rows[i] = baseline.Row{Table: &t.Table, Numbers: numbers, Payload: r.letters[start : start+payloadBytes]}
 	}
 	return job
 }

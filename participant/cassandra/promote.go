@@ -3,7 +3,6 @@ package cassandra
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -14,12 +13,8 @@ import (
 	"github.com/lockstep-tx/lockstep/schema"
 )
 
-const (
-	// fetchChunks bounds the records in one answer from the server.
-	fetchChunks = 128
-	// parallelWrites bounds the writes of one chunk that are under way.
-	parallelWrites = 32
-)
+// fetchChunks bounds the records in one answer from the server.
+const fetchChunks = 128
 
 // Promote reads each chunk back from staging and writes it to the tables.
 func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []error {
@@ -123,79 +118,4 @@ func (t *table) appendsToList(cell participant.Cell) bool {
 	}
 	typ := &t.Columns[t.Index(cell.Column)].Type
 	return typ.Kind == schema.List && !typ.Frozen
-}
-
-// writeRows needs no order among the writes: their timestamps give them one.
-func (p *promotion) writeRows(ctx context.Context) error {
-	return inParallel(p.rows, parallelWrites, func(w rowWrite) error {
-		if err := p.writeRow(ctx, w); err != nil {
-			return fmt.Errorf("write to table %s: %w", w.Table, err)
-		}
-		return nil
-	})
-}
-
-// writeRow sends timestamps in the protocol and not in the statement, where a
-// guardrail could refuse them.
-func (p *promotion) writeRow(ctx context.Context, w rowWrite) error {
-	cells := w.Cells
-	// A statement has one TTL.
-	for live := w.Live; live || len(cells) > 0; live = false {
-		var st *statement
-		var same []participant.Cell
-		if live {
-			same, cells = splitByTTL(cells, w.TTL)
-			st = w.insert(same)
-		} else {
-			same, cells = splitByTTL(cells, cells[0].TTL)
-			st = w.update(same)
-		}
-		if err := p.exec(ctx, p.query(st).WithTimestamp(p.timestamp)); err != nil {
-			return err
-		}
-	}
-	if !w.Clear {
-		return nil
-	}
-	// Clearing last keeps a replaced row from vanishing for those who read it directly.
-	st := w.table.statement(w.Key, "DELETE FROM ", w.table.qualified).where(w.Key)
-	return p.exec(ctx, p.query(st).WithTimestamp(p.timestamp-1))
-}
-
-func splitByTTL(cells []participant.Cell, ttl int32) (same, others []participant.Cell) {
-	if !slices.ContainsFunc(cells, func(cell participant.Cell) bool { return cell.TTL != ttl }) {
-		return cells, nil
-	}
-	for _, cell := range cells {
-		if cell.TTL == ttl {
-			same = append(same, cell)
-		} else {
-			others = append(others, cell)
-		}
-	}
-	return same, others
-}
-
-func (w rowWrite) insert(cells []participant.Cell) *statement {
-	t := w.table
-	st := t.statement(w.Key, "INSERT INTO ", t.qualified, " (")
-	for i := range w.Key {
-		st.separate(i, ", ").add(t.quoted[i])
-	}
-	for _, cell := range cells {
-		st.add(", ", t.quoted[t.Index(cell.Column)])
-	}
-	st.add(") VALUES (").values(w.Key)
-	for _, cell := range cells {
-		st.add(", ").bind(t.Columns[t.Index(cell.Column)].Type, cell.Value)
-	}
-	return st.add(")").usingTTL(w.TTL)
-}
-
-func (w rowWrite) update(cells []participant.Cell) *statement {
-	st := w.table.statement(w.Key, "UPDATE ", w.table.qualified).usingTTL(cells[0].TTL).add(" SET ")
-	for i, cell := range cells {
-		st.separate(i, ", ").relate(w.table.Index(cell.Column), "=", cell.Value)
-	}
-	return st.where(w.Key)
 }

@@ -57,7 +57,7 @@ func (s *Store) get(ctx context.Context, q *gocql.Query, dest ...any) error {
 	return s.scan(ctx, q, func() {}, dest...)
 }
 
-// batch sends statements for one partition, which Cassandra applies as one write.
+// batch sends statements in one request. Cassandra applies those for one partition as one write.
 func (s *Store) batch(ctx context.Context, timestamp int64, entries []gocql.BatchEntry) error {
 	batch := s.session.NewBatch(gocql.UnloggedBatch).WithContext(ctx).WithTimestamp(timestamp)
 	batch.Entries = entries

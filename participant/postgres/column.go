@@ -51,6 +51,7 @@ func (d *description) columns(ctx context.Context) error {
 		c.Name, c.Required, c.Default = f[0], f[4] == "t", f[5] == "t" && !generated || identity != ""
 		c.Generated = generated || identity == "a"
 		base := resolve(c, types, f[1], int(sqlstore.Number(f[2])), !nested)
+		c.Columnar = base.builtIn && !c.Converted && c.Elem == nil && c.Refuses == nil
 		switch {
 		case base.name == "citext":
 			collated["::"+base.sql] = append(collated["::"+base.sql], c)

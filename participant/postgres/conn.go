@@ -39,6 +39,8 @@ var settings = map[string]string{
 	// The vast cost that it gives a scan of the catalog would buy a compiler and new processes.
 	"jit":                             "off",
 	"max_parallel_workers_per_gather": "0",
+	// The server would plan afresh whenever an array is shorter than it guesses.
+	"plan_cache_mode": "force_generic_plan",
 }
 
 // adjustments keep any level of commit that waits for the disk, and fix it for the session,
@@ -49,8 +51,8 @@ const adjustments = `SELECT set_config('synchronous_commit', replace(current_set
 	FROM pg_opclass JOIN pg_namespace n ON n.oid = opcnamespace
 	WHERE opcdefault AND nspname <> ALL (current_schemas(true)) HAVING count(*) > 0 AND current_schema() IS NOT NULL`
 
-// mostPrepared bounds the prepared statements of a connection.
-const mostPrepared = 64
+// mostPrepared bounds the prepared statements of a connection. One at random makes room for the next.
+const mostPrepared = 256
 
 func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
@@ -58,6 +60,7 @@ type conn struct {
 	*pgconn.PgConn
 	// prepared holds the names of statements by their SQL.
 	prepared map[string]string
+	names    int
 }
 
 func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
@@ -69,7 +72,7 @@ func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	c := &conn{pg, map[string]string{}}
+	c := &conn{PgConn: pg, prepared: map[string]string{}}
 	if err := pg.Exec(ctx, adjustments).Close(); err != nil {
 		c.Close()
 		return nil, err
@@ -85,15 +88,18 @@ func (c *conn) Close() {
 
 func (c *conn) Run(ctx context.Context, statements []sqlstore.Statement) (err error) {
 	for len(statements) > 0 && err == nil {
-		n := slices.IndexFunc(statements, func(s sqlstore.Statement) bool { return s.Copy != nil })
-		switch n {
-		case 0:
-			_, err = c.CopyFrom(ctx, bytes.NewReader(statements[0].Copy), statements[0].SQL)
-			statements = statements[1:]
-		case -1:
+		// Preparing can fail as the statement would, and so must wait for its turn.
+		n := slices.IndexFunc(statements, func(s sqlstore.Statement) bool { return s.Copy != nil || s.Frequent && c.prepared[s.SQL] == "" })
+		switch first := statements[0]; {
+		case n < 0:
 			statements, err = nil, c.pipeline(ctx, statements)
-		default:
+		case n > 0:
 			statements, err = statements[n:], c.pipeline(ctx, statements[:n])
+		case first.Copy == nil:
+			err = c.prepare(ctx, first.SQL)
+		default:
+			_, err = c.CopyFrom(ctx, bytes.NewReader(first.Copy), first.SQL)
+			statements = statements[1:]
 		}
 	}
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && !c.IsClosed() {
@@ -102,18 +108,30 @@ func (c *conn) Run(ctx context.Context, statements []sqlstore.Statement) (err er
 	return err
 }
 
+func (c *conn) prepare(ctx context.Context, sql string) error {
+	for old, name := range c.prepared {
+		if len(c.prepared) < mostPrepared {
+			break
+		}
+		if err := c.Deallocate(ctx, name); err != nil {
+			return err
+		}
+		delete(c.prepared, old)
+	}
+	c.names++
+	name := "lockstep" + strconv.Itoa(c.names)
+	if _, err := c.Prepare(ctx, name, sql, nil); err != nil {
+		return err
+	}
+	c.prepared[sql] = name
+	return nil
+}
+
 func (c *conn) pipeline(ctx context.Context, statements []sqlstore.Statement) error {
 	var batch pgconn.Batch
 	binary := []int16{1}
 	for _, s := range statements {
-		if s.Frequent && c.prepared[s.SQL] == "" && len(c.prepared) < mostPrepared {
-			name := "lockstep" + strconv.Itoa(len(c.prepared))
-			if _, err := c.Prepare(ctx, name, s.SQL, nil); err != nil {
-				return err
-			}
-			c.prepared[s.SQL] = name
-		}
-		if s.Frequent && c.prepared[s.SQL] != "" {
+		if s.Frequent {
 			batch.ExecPrepared(c.prepared[s.SQL], s.Args, binary, nil)
 		} else {
 			batch.ExecParams(s.SQL, s.Args, nil, binary, nil)

@@ -20,7 +20,8 @@ func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqls
 			t.Name = f[0] + "." + f[1]
 		}
 		if f[2] == "r" {
-			t.From = "ONLY " + t.Into
+			// One plan for a partitioned table would lock all of its partitions.
+			t.From, t.Columnar = "ONLY "+t.Into, true
 		}
 		if f[3] == "u" {
 			t.Unwritable = "it is unlogged, so a crash would undo its part of a commit: run ALTER TABLE " + t.Into + " SET LOGGED"
@@ -155,7 +156,9 @@ func (d *description) behaviour() {
 		WHERE NOT g.tgisinternal AND g.tgenabled <> 'D'`,
 		func(t *sqlstore.Table, f []string) { t.AddTrigger(f[0]) })
 	d.each("c.oid", `c.relhasrules FROM pg_class c WHERE c.relkind IN ('r', 'p') AND (c.relhasrules OR c.relrowsecurity)`,
-		func(t *sqlstore.Table, f []string) { t.Copies, t.Triggers = false, t.Triggers || f[0] == "t" })
+		func(t *sqlstore.Table, f []string) {
+			t.Copies, t.Columnar, t.Triggers = false, false, t.Triggers || f[0] == "t"
+		})
 
 	// A check, default or policy may read any table through a function, and a policy by itself too.
 	// So may the check of a domain, in any type that is made of it.

@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// copyRows is the number of rows from which COPY is worth its own round trips.
-	copyRows = 32
+	// copyRows is the number of rows from which COPY is worth its own round trips, and
+	// columnarRows the number up to which a columnar statement does better still.
+	copyRows     = 32
+	columnarRows = 250
 	// insertBytes ends an INSERT, well within any server's limit on a statement.
 	insertBytes = 512 << 10
 )
@@ -103,7 +105,7 @@ func (w *writer) remove(a *shape, run []change) {
 	for part := range slices.Chunk(run, size) {
 		w.deleteFrom(a.table.From)
 		w.keysOf(a.table, part)
-		w.session.Exec(w.take())
+		w.session.Add(w.finish(a.table))
 	}
 }
 
@@ -122,6 +124,12 @@ func (w *writer) insert(a *shape, run []change) {
 		for range run {
 			w.session.Exec("INSERT INTO " + a.table.Into + " " + w.AllDefaults)
 		}
+	case a.table.columnar(columns) && len(run) <= columnarRows:
+		w.add("INSERT INTO ", a.table.Into, " (")
+		w.names(columns)
+		w.add(") SELECT * FROM ")
+		w.unnest(columns, run)
+		w.session.Add(w.finish(a.table))
 	case a.table.Copies && len(run) >= copyRows:
 		w.copy(a.table, columns, run)
 	default:
@@ -153,7 +161,7 @@ func (w *writer) update(a *shape, run []change) {
 	switch {
 	case len(a.cells) == 0:
 	// A cast may cut a value that an assignment refuses.
-	case w.UpdateFrom && len(run) > 1 && a.table.plainKey() && !a.ordered() && !slices.ContainsFunc(a.cells, func(c *Column) bool { return c.Converted }):
+	case w.UpdateFrom && (len(run) > 1 || a.table.columnar(slices.Concat(a.key, a.cells))) && a.table.plainKey() && !a.ordered() && !slices.ContainsFunc(a.cells, func(c *Column) bool { return c.Converted }):
 		for len(run) > 0 {
 			run = w.updateFrom(a, run)
 		}
@@ -180,24 +188,28 @@ func (w *writer) updateFrom(a *shape, run []change) []change {
 		w.separate(i, ", ")
 		w.add(column.SQL, " = ", given(len(a.key)+i))
 	}
-	w.add(" FROM (VALUES ")
-	columns, seen := slices.Concat(a.key, a.cells), map[string]bool{}
-	for ; len(run) > 0 && len(seen) < keysAtOnce; run = run[1:] {
-		id := a.table.id(run[0].write.Key)
-		if seen[id] {
-			break
-		}
-		w.separate(len(seen), ", ")
-		w.tuple(columns, run[0], len(seen) == 0)
-		seen[id] = true
+	n, seen := 0, map[string]bool{}
+	for ; n < min(len(run), keysAtOnce) && !seen[a.table.id(run[n].write.Key)]; n++ {
+		seen[a.table.id(run[n].write.Key)] = true
 	}
-	w.add(") AS v WHERE ")
+	if columns := slices.Concat(a.key, a.cells); a.table.columnar(columns) && len(a.key) == 1 {
+		w.add(" FROM ")
+		// A plan from when the table was small might otherwise walk all of its index.
+		w.add(" WHERE t.", a.key[0].SQL, " = ANY (", w.unnest(columns, run[:n]), ") AND ")
+	} else {
+		w.add(" FROM (VALUES ")
+		for i, c := range run[:n] {
+			w.separate(i, ", ")
+			w.tuple(columns, c, i == 0)
+		}
+		w.add(") AS v WHERE ")
+	}
 	for i, column := range a.key {
 		w.separate(i, " AND ")
 		w.add("t.", column.SQL, " = ", given(i))
 	}
-	w.session.Exec(w.take())
-	return run
+	w.session.Add(w.finish(a.table))
+	return run[n:]
 }
 
 // put asks which rows exist. The servers' own upserts will not do: they check a row
@@ -215,13 +227,15 @@ func (w *writer) put(ctx context.Context, a *shape, run []change) error {
 		}
 		w.add(" FROM ", t.From, " WHERE ")
 		w.keysOf(t, part)
-		w.session.Add(Statement{SQL: w.take(), Row: func(fields [][]byte) {
+		query := w.finish(t)
+		query.Row = func(fields [][]byte) {
 			key := part[0].write.Key
 			if len(part) > 1 {
 				key, _, _ = w.parseRow(t, fields) // it equals one that was spelled
 			}
 			exists[t.id(key)] = true
-		}})
+		}
+		w.session.Add(query)
 	}
 	if err := w.session.Flush(ctx); err != nil {
 		return err

@@ -82,6 +82,8 @@ type Syntax struct {
 	CompareRows bool
 	// UpdateFrom says that an UPDATE can join a list of VALUES.
 	UpdateFrom bool
+	// Arrays says that a statement can take arrays in PostgreSQL's binary form.
+	Arrays bool
 	// HexBlobs says that the text of a blob is \x and hex digits, and not its bytes.
 	HexBlobs bool
 	// NoNUL says that text cannot hold the character U+0000.

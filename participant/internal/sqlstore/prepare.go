@@ -2,8 +2,10 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
@@ -30,6 +32,10 @@ func placesOf(items []*item) (places []place) {
 		places = append(places, it.place)
 	}
 	return places
+}
+
+func chunksOf(items []*item) []*participant.Chunk {
+	return codec.Each(items, func(it *item) *participant.Chunk { return it.chunk })
 }
 
 func changesOf(items []*item) []change {
@@ -97,7 +103,75 @@ func (s *Store) serve(ctx context.Context, jobs *jobs, items []*item, g gate, to
 	jobs.start(s, alone)
 }
 
+// errUnusual says that some chunk of a group needs a closer look.
+var errUnusual = errors.New("a chunk is stale, late or at fault")
+
+// voteTogether first hopes that every chunk will get a yes.
 func (s *Store) voteTogether(ctx context.Context, session *Session, items []*item) (alone []*item, _ error) {
+	err := s.voteAtOnce(ctx, session, items)
+	if err == nil || session.lost {
+		return nil, err
+	}
+	if err := session.rollback(ctx); err != nil {
+		return nil, err
+	}
+	if causedBy(err, Trouble) != nil {
+		return items, nil // a wait for a lock is too slow to repeat
+	}
+	return s.voteInSteps(ctx, session, items)
+}
+
+// voteAtOnce tries and stages in one round trip. It commits the records in a second, once it
+// has seen that the tables were as it knew them and that the floor is below all.
+func (s *Store) voteAtOnce(ctx context.Context, session *Session, items []*item) error {
+	known := *s.catalog.Load()
+	var quoted quotes
+	for _, it := range items {
+		var faults []fault
+		it.changes, faults = s.check(known, it.chunk.Writes)
+		if len(faults) > 0 || known.checkVersions(it.chunk.Writes) != nil || known.mayGuessKeys(it.chunk.Writes) || s.isAborted(it.Attempt) {
+			return errUnusual
+		}
+		quoted.addWrites(it.chunk.Writes)
+	}
+	var lowest *uint64
+	err := s.withTables(ctx, session, quoted, Rules, func(tables catalog) error {
+		if slices.ContainsFunc(items, func(it *item) bool { return tables.checkVersions(it.chunk.Writes) != nil }) {
+			return errUnusual
+		}
+		if err := s.queueTrial(ctx, session, items); err != nil {
+			return err
+		}
+		session.Exec("ROLLBACK")
+		session.begin()
+		lowest = s.readFloor(session, items[0].Cluster, s.ForShare)
+		s.insertRecords(session, chunksOf(items))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(items, func(it *item) bool { return it.Seq < *lowest }) {
+		return errUnusual
+	}
+	if err := session.finish(ctx, "COMMIT"); err != nil {
+		return err
+	}
+	s.recent.keep(items)
+	return nil
+}
+
+// queueTrial leaves its transaction open.
+func (s *Store) queueTrial(ctx context.Context, session *Session, items []*item) error {
+	w := s.writer(session)
+	session.begin()
+	err := w.apply(ctx, changesOf(items))
+	w.deferred()
+	return err
+}
+
+// voteInSteps tells the chunks that get a yes from the others.
+func (s *Store) voteInSteps(ctx context.Context, session *Session, items []*item) (alone []*item, _ error) {
 	tables, fresh, err := s.admit(ctx, session, items)
 	if err != nil {
 		return nil, err
@@ -111,13 +185,10 @@ func (s *Store) voteTogether(ctx context.Context, session *Session, items []*ite
 			sound = append(sound, it)
 		}
 	}
-	w := s.writer(session)
 	failed, err := sift(ctx, session, sound, func(some []*item) error {
-		session.begin()
-		if err := w.apply(ctx, changesOf(some)); err != nil {
+		if err := s.queueTrial(ctx, session, some); err != nil {
 			return err
 		}
-		w.deferred()
 		return session.finish(ctx, "ROLLBACK")
 	})
 	if err != nil {
@@ -162,11 +233,7 @@ func (s *Store) stageItems(ctx context.Context, session *Session, items []*item)
 	if len(items) == 0 {
 		return nil
 	}
-	var chunks []*participant.Chunk
-	for _, it := range items {
-		chunks = append(chunks, it.chunk)
-	}
-	lowest, err := s.stage(ctx, session, chunks)
+	lowest, err := s.stage(ctx, session, chunksOf(items))
 	for _, it := range items {
 		if err == nil && it.Seq < lowest {
 			*it.answer = it.late()

@@ -29,14 +29,20 @@ func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []err
 }
 
 func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*item) (alone []*item, _ error) {
-	entries := s.lookUp(session, placesOf(items), true)
+	writes := map[*item][]participant.Write{}
+	var due, unknown []*item
+	for _, it := range items {
+		if remembered, found := s.recent.take(it.place); found {
+			due, writes[it] = append(due, it), remembered
+		} else {
+			unknown = append(unknown, it)
+		}
+	}
+	entries := s.lookUp(session, placesOf(unknown), true)
 	if err := session.Flush(ctx); err != nil {
 		return nil, err
 	}
-	var due []*item
-	var quoted quotes
-	writes := map[*item][]participant.Write{}
-	for _, it := range items {
+	for _, it := range unknown {
 		switch e, staged := entries[it.place]; {
 		case !staged:
 			*it.answer = it.lost()
@@ -47,9 +53,12 @@ func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*
 			var chunk participant.Chunk
 			if chunk, *it.answer = codec.UnmarshalStaged(e.record); *it.answer == nil {
 				due, writes[it] = append(due, it), chunk.Writes
-				quoted.addWrites(chunk.Writes)
 			}
 		}
+	}
+	var quoted quotes
+	for _, it := range due {
+		quoted.addWrites(writes[it])
 	}
 	w := s.writer(session)
 	failed, err := sift(ctx, session, due, func(some []*item) error {
@@ -64,7 +73,7 @@ func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*
 			session.begin()
 			flipped = nil
 			for places := range slices.Chunk(placesOf(some), keysAtOnce) {
-				flipped = append(flipped, s.flip(session, rowsAt(places)))
+				flipped = append(flipped, session.count(s.about(s.flipping(), places)))
 			}
 			return w.apply(ctx, changesOf(some))
 		})
@@ -144,7 +153,7 @@ func (s *Store) entryAt(ctx context.Context, session *Session, at place) (entry,
 		return e, at.lost()
 	case e.promoted && at.index == 0:
 		// InnoDB shows a commit just before it is on disk. A later commit waits until it is.
-		return e, session.Run(ctx, fmt.Sprintf("UPDATE %s SET promoted = promoted %% 2 + 1 WHERE %s AND promoted > 0", s.StagedTable, rowsAt([]place{at})))
+		return e, session.Run(ctx, fmt.Sprintf("UPDATE %s SET promoted = promoted %% 2 + 1 WHERE %s AND chunk = 0 AND promoted > 0", s.StagedTable, rowsOf(at.Attempt)))
 	default:
 		return e, nil
 	}
@@ -152,7 +161,7 @@ func (s *Store) entryAt(ctx context.Context, session *Session, at place) (entry,
 
 // flipAll flips the records of a complete trial.
 func (t *trial) flipAll(ctx context.Context, a participant.Attempt) error {
-	flipped := t.flip(t.session, rowsOf(a))
+	flipped := t.flip(t.session, a)
 	if err := t.session.Flush(ctx); err != nil || *flipped == t.chunks {
 		return err
 	}
@@ -166,7 +175,7 @@ func (s *Store) replayAll(ctx context.Context, session *Session, at place) error
 		return err
 	}
 	session.begin()
-	flipped := s.flip(session, rowsOf(at.Attempt))
+	flipped := s.flip(session, at.Attempt)
 	if err := session.Flush(ctx); err != nil {
 		return err
 	}

@@ -128,7 +128,8 @@ func (q *reader) points(t *Table, readings []reading) {
 	}
 	q.add("SELECT ", t.selection, " FROM ", t.From, " WHERE ")
 	q.keys(t, len(readings), func(i int) []value.Value { return readings[i].Key })
-	q.session.Add(Statement{SQL: q.take(), Row: func(fields [][]byte) {
+	query := q.finish(t)
+	query.Row = func(fields [][]byte) {
 		row, _, err := q.parseRow(t, fields)
 		page, key := participant.Page{Rows: []participant.Row{row}}, row
 		if err != nil {
@@ -142,5 +143,6 @@ func (q *reader) points(t *Table, readings []reading) {
 		for _, r := range found {
 			*r.page = page
 		}
-	}})
+	}
+	q.session.Add(query)
 }

@@ -33,6 +33,13 @@ type Session struct {
 // Add queues a statement.
 func (s *Session) Add(statement Statement) { s.queue = append(s.queue, statement) }
 
+// count queues a statement, and returns where the number of rows that it changes will be.
+func (s *Session) count(statement Statement) *int {
+	statement.Count = new(int)
+	s.Add(statement)
+	return statement.Count
+}
+
 // Exec queues statements that have no results.
 func (s *Session) Exec(statements ...string) {
 	for _, sql := range statements {

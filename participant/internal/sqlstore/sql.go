@@ -14,6 +14,8 @@ const keysAtOnce = 250
 type speller struct {
 	*Store
 	sql, buffer []byte
+	// statement holds the arguments of the one that is being built.
+	statement Statement
 }
 
 func (p *speller) add(pieces ...string) {
@@ -77,6 +79,10 @@ func (p *speller) keys(t *Table, n int, key func(i int) []value.Value) {
 			p.separate(i, " OR ")
 			p.key(t, key(i))
 		}
+		return
+	}
+	if t.columnar(t.Fields[:1]) {
+		p.add(t.Fields[0].SQL, " = ANY (", p.array(t.Fields[0], n, func(i int) value.Value { return key(i)[0] }), ")")
 		return
 	}
 	p.add(t.Fields[0].SQL, " IN (")

@@ -50,13 +50,26 @@ func rowsOf(a participant.Attempt) string {
 	return fmt.Sprintf("cluster = %d AND seq = %d AND epoch = %d", int64(a.Cluster), a.Seq, a.Epoch)
 }
 
-// rowsAt returns the condition for some chunks of one cluster. It may take in others of their attempts.
-func rowsAt(places []place) string {
+// about returns a statement on some chunks of one cluster, given its text up to the
+// condition. It may take in others of their attempts.
+func (s *Store) about(head string, places []place) (st Statement) {
 	var seqs, indexes []int64
 	for _, p := range places {
 		seqs, indexes = append(seqs, int64(p.Seq)), append(indexes, int64(p.index))
 	}
-	return fmt.Sprintf("cluster = %d AND seq IN (%s) AND chunk IN (%s)", int64(places[0].Cluster), list(seqs), list(indexes))
+	cluster := int64(places[0].Cluster)
+	if !s.Arrays {
+		st.SQL = fmt.Sprintf("%s cluster = %d AND seq IN (%s) AND chunk IN (%s)", head, cluster, list(seqs), list(indexes))
+		return st
+	}
+	// Statistics say little of this table, and without the range a plan may walk all of a cluster's rows.
+	among := func(numbers []int64) string {
+		return st.bindNumbers(len(numbers), func(i int) int64 { return numbers[i] })
+	}
+	slices.Sort(indexes)
+	st.SQL = fmt.Sprintf("%s cluster = %d AND seq BETWEEN %s AND %s AND seq = ANY (%s) AND chunk = ANY (%s)",
+		head, cluster, st.bindNumber(slices.Min(seqs)), st.bindNumber(slices.Max(seqs)), among(seqs), among(slices.Compact(indexes)))
+	return st
 }
 
 func list(numbers []int64) (text []byte) {
@@ -75,11 +88,12 @@ func (s *Store) lookUp(session *Session, places []place, records bool) map[place
 		record = fmt.Sprintf("CASE WHEN kind = %d AND promoted = 0 THEN record END", whole)
 	}
 	for some := range slices.Chunk(places, keysAtOnce) {
-		sql := "SELECT epoch, seq, chunk, kind, promoted, " + record + " FROM " + s.StagedTable + " WHERE " + rowsAt(some)
-		session.Add(Statement{SQL: sql, Row: func(f [][]byte) {
+		query := s.about("SELECT epoch, seq, chunk, kind, promoted, "+record+" FROM "+s.StagedTable+" WHERE", some)
+		query.Row = func(f [][]byte) {
 			at := place{participant.Attempt{Cluster: some[0].Cluster, Epoch: uint64(Number(f[0])), Seq: uint64(Number(f[1]))}, int(Number(f[2]))}
 			entries[at] = entry{kind(Number(f[3])), Number(f[4]) != 0, s.parseRecord(f[5])}
-		}})
+		}
+		session.Add(query)
 	}
 	return entries
 }
@@ -126,21 +140,38 @@ func (s *Store) stage(ctx context.Context, session *Session, chunks []*participa
 	if err := session.Flush(ctx); err != nil {
 		return 0, err
 	}
-	chunks = slices.DeleteFunc(slices.Clone(chunks), func(c *participant.Chunk) bool { return c.Attempt.Seq < *floor })
+	s.insertRecords(session, slices.DeleteFunc(slices.Clone(chunks), func(c *participant.Chunk) bool { return c.Attempt.Seq < *floor }))
+	return *floor, session.finish(ctx, "COMMIT")
+}
+
+// insertRecords queues the staging of chunks, which it sorts, so that no two calls deadlock.
+func (s *Store) insertRecords(session *Session, chunks []*participant.Chunk) {
 	slices.SortFunc(chunks, func(a, b *participant.Chunk) int { return cmp.Compare(a.Attempt.Seq, b.Attempt.Seq) })
+	head := "INSERT INTO " + s.StagedTable + " (cluster, promoted, seq, chunk, epoch, kind, record) "
+	if s.Arrays && len(chunks) > 0 {
+		var insert Statement
+		column := func(of func(*participant.Chunk) int64) string {
+			return insert.bindNumbers(len(chunks), func(i int) int64 { return of(chunks[i]) })
+		}
+		insert.SQL = fmt.Sprintf("%sSELECT %d, 0, * FROM unnest(%s, %s, %s, %s, %s::bytea[]) %s", head, int64(chunks[0].Attempt.Cluster),
+			column(func(c *participant.Chunk) int64 { return int64(c.Attempt.Seq) }), column(func(c *participant.Chunk) int64 { return int64(c.Index) }),
+			column(func(c *participant.Chunk) int64 { return int64(c.Attempt.Epoch) }), column(func(c *participant.Chunk) int64 { return int64(s.kindOf(c)) }),
+			insert.bindArray(byteaOID, len(chunks), func(i int) []byte { return codec.MarshalStaged(*chunks[i]) }), s.KeepExisting("chunk"))
+		session.Add(insert)
+		return
+	}
 	for len(chunks) > 0 {
 		var insert Statement
-		sql := []byte("INSERT INTO " + s.StagedTable + " (cluster, seq, chunk, epoch, kind, promoted, record) VALUES ")
+		sql := []byte(head + "VALUES ")
 		for n := 0; len(chunks) > 0 && n < keysAtOnce && len(sql) < insertBytes; n, chunks = n+1, chunks[1:] {
 			c := chunks[0]
-			sql = fmt.Appendf(appendSeparator(sql, n, ", "), "(%d, %d, %d, %d, %d, 0, ",
+			sql = fmt.Appendf(appendSeparator(sql, n, ", "), "(%d, 0, %d, %d, %d, %d, ",
 				int64(c.Attempt.Cluster), c.Attempt.Seq, c.Index, c.Attempt.Epoch, s.kindOf(c))
 			sql = append(s.dialect.AppendRecord(sql, &insert, codec.MarshalStaged(*c)), ')')
 		}
 		insert.SQL = string(sql) + " " + s.KeepExisting("chunk")
 		session.Add(insert)
 	}
-	return *floor, session.finish(ctx, "COMMIT")
 }
 
 func (s *Store) kindOf(c *participant.Chunk) kind {
@@ -154,12 +185,15 @@ func (s *Store) kindOf(c *participant.Chunk) kind {
 	}
 }
 
-// flip queues the marking of chunks as promoted, in the transaction that makes their
-// writes. It counts those that were not promoted before, and are now locked.
-func (s *Store) flip(session *Session, rows string) *int {
-	count := new(int)
-	session.Add(Statement{SQL: "UPDATE " + s.StagedTable + s.ByKey + " SET promoted = 1 WHERE " + rows + " AND promoted = 0", Count: count})
-	return count
+// flipping starts the statement that marks chunks as promoted, in the transaction that makes
+// their writes. It counts those that were not promoted before, and are now locked.
+func (s *Store) flipping() string {
+	return "UPDATE " + s.StagedTable + s.ByKey + " SET promoted = 1 WHERE promoted = 0 AND"
+}
+
+// flip queues that for all the chunks of an attempt.
+func (s *Store) flip(session *Session, a participant.Attempt) *int {
+	return session.count(Statement{SQL: s.flipping() + " " + rowsOf(a)})
 }
 
 // Staged lists the attempts on record, by cluster and then by sequence.

@@ -41,6 +41,7 @@ type Store struct {
 	// heard is when the server last showed that it is up, while a job was slow.
 	heard atomic.Pointer[time.Time]
 
+	recent  recent
 	catalog atomic.Pointer[catalog]
 	// loading is held while the catalog is replaced.
 	loading gate
@@ -61,6 +62,7 @@ func Open(ctx context.Context, dialect Dialect, native bool) (*Store, error) {
 	s := &Store{
 		dialect: dialect, pool: pool{dialect: dialect}, gates: newGates(), native: native, loading: make(gate, 1),
 		clusters: map[uint64]*cluster{}, loners: map[participant.Attempt]*loner{},
+		recent: recent{writes: map[place][]participant.Write{}},
 	}
 	s.catalog.Store(&catalog{})
 	s.ctx, s.cancel = context.WithCancel(context.Background())

@@ -19,6 +19,9 @@ type cluster struct {
 	epoch uint64
 	// aborted holds the attempts above the floor that sweeps have listed.
 	aborted map[uint64]bool
+	// clean is a Seq below which no record is left, nor can come. A sweep starts there, or
+	// it would pass over every dead row that the server has yet to vacuum.
+	clean uint64
 }
 
 // greet readies the store for a cluster's leader. One with a higher epoch than
@@ -82,6 +85,15 @@ func (s *Store) noteAborted(sweep participant.Sweep) {
 	}
 }
 
+// noteClean raises the cluster's clean, and returns it.
+func (s *Store) noteClean(cluster, below uint64) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.clusters[cluster]
+	c.clean = max(c.clean, below)
+	return c.clean
+}
+
 // sweeping is a sweep whose Aborted is in ascending order.
 type sweeping struct{ participant.Sweep }
 
@@ -104,10 +116,12 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 		return err
 	}
 	w := sweeping{sweep}
+	over := func(a participant.Attempt) bool { return a.Cluster == w.Cluster && w.ends(a.Seq) }
 	s.noteAborted(sweep)
+	s.recent.forget(over)
 	return s.pool.do(ctx, s.gates.chores, &sweep.Cluster, func(session *Session) error {
 		err := s.raiseFloor(ctx, session, sweep)
-		for _, l := range s.dismiss(func(a participant.Attempt) bool { return a.Cluster == w.Cluster && w.ends(a.Seq) }) {
+		for _, l := range s.dismiss(over) {
 			if l.holder != nil {
 				_ = s.endHeld(ctx, l, s.branchOf(l.attempt).Rollback) // or else it is found as an orphan
 			}
@@ -121,6 +135,9 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 		}
 		if err == nil {
 			err = s.remove(ctx, session, covered)
+		}
+		if err == nil {
+			s.noteClean(sweep.Cluster, slices.Min(append([]uint64{sweep.Floor}, sweep.Keep...)))
 		}
 		return err
 	})
@@ -159,8 +176,8 @@ func (s *Store) Swept(ctx context.Context, cluster uint64) (swept participant.Sw
 func (s *Store) survey(ctx context.Context, session *Session, w sweeping) (covered []place, branches []uint64, _ error) {
 	prepared := fmt.Sprintf("kind = %d AND promoted = 0", branch)
 	session.Add(Statement{
-		SQL: fmt.Sprintf("SELECT seq, chunk, CASE WHEN %s THEN 1 END FROM %s WHERE cluster = %d AND seq <= %d AND (seq <= %d OR %[1]s) ORDER BY seq",
-			prepared, s.StagedTable, int64(w.Cluster), slices.Max(append([]uint64{w.Floor}, w.Aborted...)), w.Floor),
+		SQL: fmt.Sprintf("SELECT seq, chunk, CASE WHEN %s THEN 1 END FROM %s WHERE cluster = %d AND seq BETWEEN %d AND %d AND (seq <= %d OR %[1]s) ORDER BY seq",
+			prepared, s.StagedTable, int64(w.Cluster), s.noteClean(w.Cluster, 0), slices.Max(append([]uint64{w.Floor}, w.Aborted...)), w.Floor),
 		Row: func(f [][]byte) {
 			seq := uint64(Number(f[0]))
 			if f[2] != nil && w.ends(seq) {
@@ -192,7 +209,7 @@ func (s *Store) remove(ctx context.Context, session *Session, places []place) er
 		}
 		session.begin()
 		for rows := range slices.Chunk(some, size) {
-			session.Exec(fmt.Sprintf(s.Delete, s.StagedTable) + " WHERE " + rowsAt(rows))
+			session.Add(s.about(fmt.Sprintf(s.Delete, s.StagedTable)+" WHERE", rows))
 		}
 		if err := session.finish(ctx, "COMMIT"); err != nil {
 			return err

@@ -29,6 +29,8 @@ type Table struct {
 	Blames map[string]string
 	// Copies says that COPY does to it what INSERT does.
 	Copies bool
+	// Columnar says that one plan serves for any rows.
+	Columnar bool
 	// Unwritable, unless empty, says why it cannot be written.
 	Unwritable string
 
@@ -51,6 +53,8 @@ type Column struct {
 	Elem *Column
 	// Converted says that the server may refuse a value for a reason of its type.
 	Converted bool
+	// Columnar says that Cast has an array type, which reads text as a literal is read.
+	Columnar bool
 	// Tick, unless zero, is the finest time that it keeps.
 	Tick time.Duration
 	// Refuses, if set, tells of further values that the server would change.

@@ -1,0 +1,122 @@
+package cassandra
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gocql/gocql"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+const (
+	// parallelWrites bounds the requests of one chunk that are under way.
+	parallelWrites = 32
+	// A batch stays within the partitions and the size at which Cassandra warns by default.
+	batchRows  = 10
+	batchBytes = 4 << 10
+)
+
+// writeRows needs no order among the writes: their timestamps give them one. Small ones
+// share an unlogged batch, which costs the server far less than a request for each.
+func (p *promotion) writeRows(ctx context.Context) error {
+	var batches [][]rowWrite
+	for rows := p.rows; len(rows) > 0; {
+		n := 1
+		for size := rows[0].Size(); n < min(len(rows), batchRows) && size+rows[n].Size() <= batchBytes; n++ {
+			size += rows[n].Size()
+		}
+		batches, rows = append(batches, rows[:n]), rows[n:]
+	}
+	return inParallel(batches, parallelWrites, func(rows []rowWrite) error { return p.writeBatch(ctx, rows) })
+}
+
+func (p *promotion) writeBatch(ctx context.Context, rows []rowWrite) error {
+	var sets, clears []*statement
+	for _, w := range rows {
+		if sets = w.appendSets(sets); w.Clear {
+			clears = append(clears, w.table.statement(w.Key, "DELETE FROM ", w.table.qualified).where(w.Key))
+		}
+	}
+	if err := p.execAll(ctx, sets, p.timestamp); err != nil {
+		return err
+	}
+	// Clearing last keeps a replaced row from vanishing for those who read it directly.
+	return p.execAll(ctx, clears, p.timestamp-1)
+}
+
+// execAll sends its timestamp in the protocol and not in the statements, where a guardrail could refuse it.
+func (s *Store) execAll(ctx context.Context, statements []*statement, timestamp int64) error {
+	if len(statements) > 1 {
+		entries := make([]gocql.BatchEntry, len(statements))
+		for i, st := range statements {
+			entries[i] = gocql.BatchEntry{Stmt: st.text.String(), Args: st.args}
+		}
+		// A refusal has written nothing. It may be of the batch's size, and otherwise names no table.
+		if err := s.batch(ctx, timestamp, entries); err == nil {
+			return nil
+		} else if !isRefusal(err) {
+			return fmt.Errorf("write to table %s, and others beside it: %w", statements[0].table.Name, err)
+		}
+	}
+	for _, st := range statements {
+		if err := s.exec(ctx, s.query(st).WithTimestamp(timestamp)); err != nil {
+			return fmt.Errorf("write to table %s: %w", st.table.Name, err)
+		}
+	}
+	return nil
+}
+
+// appendSets adds the statements that give a row its values. Each has one TTL.
+func (w rowWrite) appendSets(statements []*statement) []*statement {
+	cells := w.Cells
+	var same []participant.Cell
+	if w.Live {
+		same, cells = splitByTTL(cells, w.TTL)
+		statements = append(statements, w.insert(same))
+	}
+	for len(cells) > 0 {
+		same, cells = splitByTTL(cells, cells[0].TTL)
+		statements = append(statements, w.update(same))
+	}
+	return statements
+}
+
+func splitByTTL(cells []participant.Cell, ttl int32) (same, others []participant.Cell) {
+	if !slices.ContainsFunc(cells, func(cell participant.Cell) bool { return cell.TTL != ttl }) {
+		return cells, nil
+	}
+	for _, cell := range cells {
+		if cell.TTL == ttl {
+			same = append(same, cell)
+		} else {
+			others = append(others, cell)
+		}
+	}
+	return same, others
+}
+
+func (w rowWrite) insert(cells []participant.Cell) *statement {
+	t := w.table
+	st := t.statement(w.Key, "INSERT INTO ", t.qualified, " (")
+	for i := range w.Key {
+		st.separate(i, ", ").add(t.quoted[i])
+	}
+	for _, cell := range cells {
+		st.add(", ", t.quoted[t.Index(cell.Column)])
+	}
+	st.add(") VALUES (").values(w.Key)
+	for _, cell := range cells {
+		st.add(", ").bind(t.Columns[t.Index(cell.Column)].Type, cell.Value)
+	}
+	return st.add(")").usingTTL(w.TTL)
+}
+
+func (w rowWrite) update(cells []participant.Cell) *statement {
+	st := w.table.statement(w.Key, "UPDATE ", w.table.qualified).usingTTL(cells[0].TTL).add(" SET ")
+	for i, cell := range cells {
+		st.separate(i, ", ").relate(w.table.Index(cell.Column), "=", cell.Value)
+	}
+	return st.where(w.Key)
+}

@@ -1,0 +1,62 @@
+package sqlstore
+
+import (
+	"sync"
+
+	"github.com/lockstep-tx/lockstep/participant"
+)
+
+// recentBytes bounds the writes that a store remembers. It is some thousands of ordinary attempts.
+const recentBytes = 4 << 20
+
+// recent spares a promotion the reading of what this store has just staged. It proves
+// nothing: the promotion still has to flip the record.
+type recent struct {
+	mu     sync.Mutex
+	writes map[place][]participant.Write
+	bytes  int
+}
+
+func weigh(writes []participant.Write) (bytes int) {
+	const overhead = 256
+	for i := range writes {
+		bytes += writes[i].Size() + overhead
+	}
+	return bytes + overhead
+}
+
+func (r *recent) keep(items []*item) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, it := range items {
+		if _, known := r.writes[it.place]; !known && r.bytes+weigh(it.chunk.Writes) <= recentBytes {
+			r.writes[it.place] = it.chunk.Writes
+			r.bytes += weigh(it.chunk.Writes)
+		}
+	}
+}
+
+// take forgets what it returns, so that a second try goes by the record.
+func (r *recent) take(at place) (writes []participant.Write, found bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if writes, found = r.writes[at]; found {
+		r.drop(at)
+	}
+	return writes, found
+}
+
+func (r *recent) forget(over func(participant.Attempt) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for at := range r.writes {
+		if over(at.Attempt) {
+			r.drop(at)
+		}
+	}
+}
+
+func (r *recent) drop(at place) {
+	r.bytes -= weigh(r.writes[at])
+	delete(r.writes, at)
+}
