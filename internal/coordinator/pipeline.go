@@ -46,6 +46,8 @@ type transaction struct {
 	flight  *flight
 	request *pb.CommitRequest
 	effect  eval.Effect
+	// presumed holds the operations, if they insert rows that have not been looked for.
+	presumed []eval.Op
 	// chunks holds each store's writes, cut up.
 	chunks map[string][][]participant.Write
 }
@@ -62,13 +64,16 @@ func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 		if err != nil {
 			return err
 		}
+		if t.presumed = nil; !t.wary() && eval.Presume(ops) {
+			t.presumed = ops
+		}
 		if t.effect, err = eval.Evaluate(ctx, t, ops, checks); err == nil && t.effect.Moves {
 			err = t.confirmTables(ctx)
 		}
 		return err
 	})
 	if err != nil {
-		return err
+		return t.noteTaken(err)
 	}
 	return t.outlast(t.effect, d)
 }

@@ -29,8 +29,9 @@ func (t *transaction) stage(c txlog.Context, d *txlog.Decision) error {
 		}
 		f.advance(b, staged)
 	})
-	t.chunks = nil // the stores have them now
-	return context.Cause(ctx)
+	failure := t.explainVote(context.Cause(ctx))
+	t.chunks, t.presumed = nil, nil // the stores have them now
+	return failure
 }
 
 // label returns what the stores are to hold of the log, in case that is lost.

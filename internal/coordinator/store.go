@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/catalog"
 	"github.com/lockstep-tx/lockstep/internal/problem"
@@ -40,6 +41,8 @@ type store struct {
 	troubles atomic.Int32
 	// down says that its last probe failed, and probing that the next must wait.
 	down, probing atomic.Bool
+	// keyTaken is when an insert last met a row that exists.
+	keyTaken atomic.Pointer[time.Time]
 
 	// describes also makes the connection, so all who need one share a try.
 	describes *lane[struct{}, *catalog.Tables]

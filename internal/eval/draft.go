@@ -79,6 +79,9 @@ func (d *draft) needs(ops []Op) (entries []*entry) {
 		if op.stored != nil && d.entry(op.Table, op.key).original == nil {
 			d.entry(op.Table, op.key).know(op.stored)
 		}
+		if op.presumed {
+			d.entry(op.Table, op.key).wanted = true
+		}
 		if op.needsRow() {
 			entries = d.entry(op.Table, op.key).want(entries)
 		}

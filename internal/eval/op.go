@@ -58,6 +58,8 @@ type Op struct {
 	where                    *where
 	// keyless marks the insert of a row whose table has no key, or whose store chooses it.
 	keyless bool
+	// presumed marks an insert that leaves it to the store to find its key taken.
+	presumed bool
 	// stored is the row under key as the store has it, if a where has read that.
 	stored participant.Row
 }
