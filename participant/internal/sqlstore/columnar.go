@@ -22,6 +22,7 @@ const (
 // and returns its marker. Nil is null.
 func (s *Statement) bindArray(oid uint32, n int, element func(i int) []byte) string {
 	const dimensions, flags, firstIndex = 1, 1, 1 // the flag allows nulls
+	const wordBytes = 4
 	var array []byte
 	for _, word := range [...]uint32{dimensions, flags, oid, uint32(n), firstIndex} {
 		array = binary.BigEndian.AppendUint32(array, word)
@@ -30,6 +31,9 @@ func (s *Statement) bindArray(oid uint32, n int, element func(i int) []byte) str
 		bytes, length := element(i), ^uint32(0)
 		if bytes != nil {
 			length = uint32(len(bytes))
+		}
+		if i == 0 { // the others are likely to be about as long
+			array = slices.Grow(array, min(n*(2*wordBytes+len(bytes)), insertBytes))
 		}
 		array = append(binary.BigEndian.AppendUint32(array, length), bytes...)
 	}
