@@ -34,21 +34,17 @@ func (d *dialect) List(ctx context.Context, s *sqlstore.Session) (tables []*sqls
 
 // stampQueries rely on xmin, which changes whenever a row of a catalog does.
 var stampQueries = [...]string{
-	sqlstore.Layout: `SELECT a.xmin, ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = a.atttypid ORDER BY enumsortorder)
-		FROM pg_attribute a WHERE attrelid = to_regclass($1) AND attnum > 0 ORDER BY attnum`,
-	sqlstore.Rules: `SELECT c.relrowsecurity, c.relhasrules,
+	sqlstore.Layout: `SELECT ARRAY(SELECT concat(a.xmin, ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = a.atttypid ORDER BY enumsortorder))
+		FROM pg_attribute a WHERE attrelid = to_regclass($1) AND attnum > 0 ORDER BY attnum)::text`,
+	sqlstore.Rules: `SELECT concat(c.relrowsecurity, c.relhasrules,
 		ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = c.oid ORDER BY 1),
 		ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid AND indisunique ORDER BY 1),
-		ARRAY(SELECT concat(g.xmin, ' ', (SELECT xmin FROM pg_proc WHERE oid = g.tgfoid)) FROM pg_trigger g WHERE tgrelid = c.oid ORDER BY tgname)
+		ARRAY(SELECT concat(g.xmin, ' ', (SELECT xmin FROM pg_proc WHERE oid = g.tgfoid)) FROM pg_trigger g WHERE tgrelid = c.oid ORDER BY tgname))
 		FROM pg_class c WHERE c.oid = to_regclass($1)`,
 }
 
 func (*dialect) Stamp(s *sqlstore.Session, t *sqlstore.Table, aspect sqlstore.Aspect, output func([]byte)) {
-	s.Add(sqlstore.Statement{SQL: stampQueries[aspect], Args: [][]byte{[]byte(t.Into)}, Frequent: true, Row: func(fields [][]byte) {
-		for _, field := range fields {
-			output(field)
-		}
-	}})
+	s.Add(sqlstore.Statement{SQL: stampQueries[aspect], Args: [][]byte{[]byte(t.Into)}, Frequent: true, Row: func(f [][]byte) { output(f[0]) }})
 }
 
 // rootOf names the table, as [sqlstore.Table.Into] does, that a relation is or is a partition of.

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/lockstep-tx/lockstep/schema"
 )
 
@@ -56,7 +54,7 @@ func (s *Store) stampAll(ctx context.Context, session *Session, tables []*Table)
 	switch err := session.Flush(ctx); {
 	case err == nil:
 		for i, t := range tables {
-			t.stamps = [...]uint64{stamps[i][Layout].Sum64(), stamps[i][Rules].Sum64()}
+			t.stamps = stamps[i]
 		}
 		return tables, nil
 	case !definite(err):
@@ -72,13 +70,12 @@ func (s *Store) stampAll(ctx context.Context, session *Session, tables []*Table)
 	return slices.Concat(left, right), err
 }
 
-// stamp queues the queries that hash the aspects of each table, up to the last.
-func (s *Store) stamp(session *Session, tables []*Table, last Aspect) [][Rules + 1]xxhash.Digest {
-	stamps := make([][Rules + 1]xxhash.Digest, len(tables))
+// stamp queues the queries for the aspects of each table, up to the last.
+func (s *Store) stamp(session *Session, tables []*Table, last Aspect) [][Rules + 1]string {
+	stamps := make([][Rules + 1]string, len(tables))
 	for i, t := range tables {
 		for aspect := range last + 1 {
-			stamps[i][aspect].Reset()
-			s.dialect.Stamp(session, t, aspect, func(text []byte) { _, _ = stamps[i][aspect].Write(text) })
+			s.dialect.Stamp(session, t, aspect, func(text []byte) { stamps[i][aspect] += string(text) })
 		}
 	}
 	return stamps
@@ -98,18 +95,22 @@ func (q *quotes) add(table string, version uint64) {
 	}
 }
 
+// find returns the quoted tables, and whether it has them all in those versions.
+func (c catalog) find(quoted quotes) (tables []*Table, all bool) {
+	for _, q := range quoted {
+		if t := c[q.table]; t != nil && t.Version == q.version {
+			tables = append(tables, t)
+		}
+	}
+	return tables, len(tables) == len(quoted)
+}
+
 // withTables runs work with the definitions of the quoted tables as they are now. It hopes
 // that they are as it knows them, and checks their aspects up to the last in work's own round
 // trip. If they have changed, it rolls back and runs work again. No transaction may be open.
 func (s *Store) withTables(ctx context.Context, session *Session, quoted quotes, last Aspect, work func(catalog) error) error {
 	known := *s.catalog.Load()
-	var tables []*Table
-	for _, q := range quoted {
-		if t := known[q.table]; t != nil && t.Version == q.version {
-			tables = append(tables, t)
-		}
-	}
-	if len(tables) == len(quoted) {
+	if tables, all := known.find(quoted); all {
 		stamps := s.stamp(session, tables, last)
 		err := work(known)
 		if err == nil {
@@ -117,9 +118,7 @@ func (s *Store) withTables(ctx context.Context, session *Session, quoted quotes,
 		}
 		unchanged := true
 		for i, t := range tables {
-			for aspect := range last + 1 {
-				unchanged = unchanged && stamps[i][aspect].Sum64() == t.stamps[aspect]
-			}
+			unchanged = unchanged && slices.Equal(stamps[i][:last+1], t.stamps[:last+1])
 		}
 		if unchanged || session.lost || causedBy(err, Trouble, Deadlock) != nil {
 			return err

@@ -84,6 +84,9 @@ type Syntax struct {
 	UpdateFrom bool
 	// Arrays says that a statement can take arrays in PostgreSQL's binary form.
 	Arrays bool
+	// StampQueries holds what [Dialect.Stamp] asks, if that is one text, given [Table.Into] as $1.
+	// The server can then check for itself what a commit rests on.
+	StampQueries *[Rules + 1]string
 	// HexBlobs says that the text of a blob is \x and hex digits, and not its bytes.
 	HexBlobs bool
 	// NoNUL says that text cannot hold the character U+0000.
@@ -118,7 +121,7 @@ type Statement struct {
 	Copy []byte
 	// Frequent says that the same SQL comes often enough to be worth preparing.
 	Frequent bool
-	// Row is set if and only if the statement is a query. It gets each row as text,
+	// Row is set for any query but an assertion. It gets each row as text,
 	// with nil for null, and must not keep it.
 	Row func(fields [][]byte)
 	// Count, if set, gets the number of rows changed.

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,6 +16,7 @@ type item struct {
 	answer *error
 	// chunk is set for a Prepare.
 	chunk   *participant.Chunk
+	writes  []participant.Write
 	changes []change
 }
 
@@ -46,6 +48,28 @@ func changesOf(items []*item) []change {
 	return interleave(attempts)
 }
 
+func lowestSeq(items []*item) uint64 {
+	return slices.MinFunc(items, func(a, b *item) int { return cmp.Compare(a.Seq, b.Seq) }).Seq
+}
+
+func quotesOf(items []*item) (quoted quotes) {
+	for _, it := range items {
+		quoted.addWrites(it.writes)
+	}
+	return quoted
+}
+
+// checkAll gives the items their changes, unless one is at fault.
+func (s *Store) checkAll(tables catalog, items []*item) error {
+	for _, it := range items {
+		var faults []fault
+		if it.changes, faults = s.check(tables, it.writes); len(faults) > 0 {
+			return &ServerError{Cause: Rejected, Message: faults[0].Reason}
+		}
+	}
+	return nil
+}
+
 func answerAll(items []*item, err error) {
 	for _, it := range items {
 		*it.answer = err
@@ -57,7 +81,7 @@ func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error
 	answers, items := make([]error, len(chunks)), make([]*item, len(chunks))
 	for i := range chunks {
 		chunk := chunks[i] // a job may outlive the call
-		items[i] = &item{place: place{chunk.Attempt, chunk.Index}, answer: &answers[i], chunk: &chunk}
+		items[i] = &item{place: place{chunk.Attempt, chunk.Index}, answer: &answers[i], chunk: &chunk, writes: chunk.Writes}
 	}
 	var jobs jobs
 	for cluster, items := range byCluster(items) {
@@ -109,6 +133,9 @@ var errUnusual = errors.New("a chunk is stale, late or at fault")
 // voteTogether first hopes that every chunk will get a yes.
 func (s *Store) voteTogether(ctx context.Context, session *Session, items []*item) (alone []*item, _ error) {
 	err := s.voteAtOnce(ctx, session, items)
+	if err == nil {
+		s.recent.keep(items)
+	}
 	if err == nil || session.lost {
 		return nil, err
 	}
@@ -121,22 +148,21 @@ func (s *Store) voteTogether(ctx context.Context, session *Session, items []*ite
 	return s.voteInSteps(ctx, session, items)
 }
 
-// voteAtOnce tries and stages in one round trip. It commits the records in a second, once it
-// has seen that the tables were as it knew them and that the floor is below all.
+// voteAtOnce tries and stages in one round trip. Unless the server can assert, it commits the records
+// in a second, once it has seen that the tables were as it knew them and that the floor is below all.
 func (s *Store) voteAtOnce(ctx context.Context, session *Session, items []*item) error {
-	known := *s.catalog.Load()
-	var quoted quotes
-	for _, it := range items {
-		var faults []fault
-		it.changes, faults = s.check(known, it.chunk.Writes)
-		if len(faults) > 0 || known.checkVersions(it.chunk.Writes) != nil || known.mayGuessKeys(it.chunk.Writes) || s.isAborted(it.Attempt) {
-			return errUnusual
-		}
-		quoted.addWrites(it.chunk.Writes)
+	known, quoted := *s.catalog.Load(), quotesOf(items)
+	tables, all := known.find(quoted)
+	if !all || s.checkAll(known, items) != nil ||
+		slices.ContainsFunc(items, func(it *item) bool { return known.mayGuessKeys(it.writes) || s.isAborted(it.Attempt) }) {
+		return errUnusual
+	}
+	if s.StampQueries != nil {
+		return s.stageAsserting(ctx, session, tables, items)
 	}
 	var lowest *uint64
 	err := s.withTables(ctx, session, quoted, Rules, func(tables catalog) error {
-		if slices.ContainsFunc(items, func(it *item) bool { return tables.checkVersions(it.chunk.Writes) != nil }) {
+		if _, all := tables.find(quoted); !all {
 			return errUnusual
 		}
 		if err := s.queueTrial(ctx, session, items); err != nil {
@@ -151,14 +177,10 @@ func (s *Store) voteAtOnce(ctx context.Context, session *Session, items []*item)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(items, func(it *item) bool { return it.Seq < *lowest }) {
+	if lowestSeq(items) < *lowest {
 		return errUnusual
 	}
-	if err := session.finish(ctx, "COMMIT"); err != nil {
-		return err
-	}
-	s.recent.keep(items)
-	return nil
+	return session.finish(ctx, "COMMIT")
 }
 
 // queueTrial leaves its transaction open.
@@ -179,7 +201,7 @@ func (s *Store) voteInSteps(ctx context.Context, session *Session, items []*item
 	var sound []*item
 	for _, it := range fresh {
 		var faults []fault
-		if it.changes, faults = s.check(tables, it.chunk.Writes); len(faults) > 0 || tables.mayGuessKeys(it.chunk.Writes) {
+		if it.changes, faults = s.check(tables, it.writes); len(faults) > 0 || tables.mayGuessKeys(it.writes) {
 			alone = append(alone, it)
 		} else {
 			sound = append(sound, it)
@@ -201,13 +223,9 @@ func (s *Store) voteInSteps(ctx context.Context, session *Session, items []*item
 // admit answers the chunks that need no trial: those on record, whose vote stands even if
 // their tables have changed, and the late and the stale. It returns the others.
 func (s *Store) admit(ctx context.Context, session *Session, items []*item) (tables catalog, fresh []*item, _ error) {
-	var quoted quotes
-	for _, it := range items {
-		quoted.addWrites(it.chunk.Writes)
-	}
 	var entries map[place]entry
 	var lowest *uint64
-	err := s.withTables(ctx, session, quoted, Rules, func(c catalog) error {
+	err := s.withTables(ctx, session, quotesOf(items), Rules, func(c catalog) error {
 		tables, entries, lowest = c, s.lookUp(session, placesOf(items), false), s.readFloor(session, items[0].Cluster, "")
 		return nil
 	})
@@ -221,7 +239,7 @@ func (s *Store) admit(ctx context.Context, session *Session, items []*item) (tab
 		case it.Seq < *lowest || s.isAborted(it.Attempt):
 			*it.answer = it.late()
 		default:
-			if *it.answer = tables.checkVersions(it.chunk.Writes); *it.answer == nil {
+			if *it.answer = tables.checkVersions(it.writes); *it.answer == nil {
 				fresh = append(fresh, it)
 			}
 		}

@@ -29,11 +29,10 @@ func (s *Store) Promote(ctx context.Context, commits []participant.Commit) []err
 }
 
 func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*item) (alone []*item, _ error) {
-	writes := map[*item][]participant.Write{}
 	var due, unknown []*item
 	for _, it := range items {
 		if remembered, found := s.recent.take(it.place); found {
-			due, writes[it] = append(due, it), remembered
+			due, it.writes = append(due, it), remembered
 		} else {
 			unknown = append(unknown, it)
 		}
@@ -52,44 +51,48 @@ func (s *Store) promoteTogether(ctx context.Context, session *Session, items []*
 		default:
 			var chunk participant.Chunk
 			if chunk, *it.answer = codec.UnmarshalStaged(e.record); *it.answer == nil {
-				due, writes[it] = append(due, it), chunk.Writes
+				due, it.writes = append(due, it), chunk.Writes
 			}
 		}
 	}
-	var quoted quotes
-	for _, it := range due {
-		quoted.addWrites(writes[it])
+	if s.StampQueries != nil && len(due) > 0 {
+		err := s.promoteAsserting(ctx, session, due)
+		if err == nil || session.lost {
+			return alone, err
+		}
+		if failure := session.rollback(ctx); failure != nil || causedBy(err, Trouble) != nil {
+			return append(alone, due...), failure // a wait for a lock is too slow to repeat
+		}
 	}
-	w := s.writer(session)
-	failed, err := sift(ctx, session, due, func(some []*item) error {
-		var flipped []*int
-		err := s.withTables(ctx, session, quoted, Layout, func(tables catalog) error {
-			for _, it := range some {
-				var faults []fault
-				if it.changes, faults = s.check(tables, writes[it]); len(faults) > 0 {
-					return &ServerError{Cause: Rejected, Message: faults[0].Reason}
-				}
-			}
-			session.begin()
-			flipped = nil
-			for places := range slices.Chunk(placesOf(some), keysAtOnce) {
-				flipped = append(flipped, session.count(s.about(s.flipping(), places)))
-			}
-			return w.apply(ctx, changesOf(some))
-		})
-		if err != nil {
+	failed, err := sift(ctx, session, due, func(some []*item) error { return s.promoteInSteps(ctx, session, some) })
+	return append(alone, failed...), err
+}
+
+// promoteInSteps commits once it has seen that it flipped every record.
+func (s *Store) promoteInSteps(ctx context.Context, session *Session, items []*item) error {
+	var flipped []*int
+	err := s.withTables(ctx, session, quotesOf(items), Layout, func(tables catalog) error {
+		if err := s.checkAll(tables, items); err != nil {
 			return err
 		}
-		missing := len(some)
-		for _, count := range flipped {
-			missing -= *count
+		session.begin()
+		flipped = nil
+		for places := range slices.Chunk(placesOf(items), keysAtOnce) {
+			flipped = append(flipped, session.count(s.about(s.flipping(), places)))
 		}
-		if missing != 0 {
-			return errOvertaken
-		}
-		return session.finish(ctx, "COMMIT")
+		return s.writer(session).apply(ctx, changesOf(items))
 	})
-	return append(alone, failed...), err
+	if err != nil {
+		return err
+	}
+	missing := len(items)
+	for _, count := range flipped {
+		missing -= *count
+	}
+	if missing != 0 {
+		return errOvertaken
+	}
+	return session.finish(ctx, "COMMIT")
 }
 
 // promoteAlone promotes all of an attempt's chunks along with the one that is asked for.

@@ -29,9 +29,9 @@ func (r *recent) keep(items []*item) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, it := range items {
-		if _, known := r.writes[it.place]; !known && r.bytes+weigh(it.chunk.Writes) <= recentBytes {
-			r.writes[it.place] = it.chunk.Writes
-			r.bytes += weigh(it.chunk.Writes)
+		if _, known := r.writes[it.place]; !known && r.bytes+weigh(it.writes) <= recentBytes {
+			r.writes[it.place] = it.writes
+			r.bytes += weigh(it.writes)
 		}
 	}
 }

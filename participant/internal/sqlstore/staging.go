@@ -120,11 +120,15 @@ func (s *Store) load(ctx context.Context, session *Session, at place) (participa
 	return codec.UnmarshalStaged(record)
 }
 
+func (s *Store) floorQuery(cluster uint64, lock string) string {
+	return fmt.Sprintf("SELECT swept FROM %s WHERE cluster = %d %s", s.FloorTable, int64(cluster), lock)
+}
+
 // readFloor queues a query for the lowest Seq that a cluster may still stage.
 func (s *Store) readFloor(session *Session, cluster uint64, lock string) *uint64 {
 	lowest := new(^uint64(0))
 	session.Add(Statement{
-		SQL:      fmt.Sprintf("SELECT swept FROM %s WHERE cluster = %d %s", s.FloorTable, int64(cluster), lock),
+		SQL:      s.floorQuery(cluster, lock),
 		Frequent: true,
 		Row:      func(f [][]byte) { *lowest = uint64(Number(f[0])) + 1 },
 	})

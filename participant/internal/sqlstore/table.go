@@ -34,8 +34,8 @@ type Table struct {
 	// Unwritable, unless empty, says why it cannot be written.
 	Unwritable string
 
-	// stamps holds a hash of each aspect.
-	stamps [Rules + 1]uint64
+	// stamps holds what [Dialect.Stamp] gave for each aspect.
+	stamps [Rules + 1]string
 	// selection lists what a read selects.
 	selection string
 	// fits, unless zero, is about the number of its rows that fill a page.
@@ -157,7 +157,7 @@ func (t *Table) complete() bool {
 		c := t.Field(name)
 		t.Entangled = t.Entangled || c == nil || c.Generated && !c.Default
 	}
-	t.Version = xxhash.Sum64(fmt.Appendf(nil, "%v %d", t.Table, t.stamps))
+	t.Version = xxhash.Sum64(fmt.Appendf(nil, "%v %q", t.Table, t.stamps))
 	return true
 }
 

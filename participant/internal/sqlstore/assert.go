@@ -1,0 +1,63 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// A group's commit rests on premises: that its tables are as the store knows them, and that its
+// records are neither late nor promoted. PostgreSQL skips the rest of a round trip after an
+// error, so if a statement fails on each premise that is false, the commit can go with them.
+
+// assertion returns a query that fails unless a condition is true. The words are for the server's log.
+func assertion(condition string) string {
+	return "SELECT (CASE WHEN " + condition + " THEN '0' ELSE 'Lockstep will take a closer look' END)::int"
+}
+
+// assertTables queues the assertions that the aspects of tables, up to the last, have not changed.
+func (s *Store) assertTables(session *Session, tables []*Table, last Aspect) {
+	for _, t := range tables {
+		for aspect := range last + 1 {
+			session.Add(Statement{
+				SQL:  assertion("(" + s.StampQueries[aspect] + ") = $2"),
+				Args: [][]byte{[]byte(t.Into), []byte(t.stamps[aspect])}, Frequent: true,
+			})
+		}
+	}
+}
+
+// stageAsserting tries, stages and commits in one round trip. It holds the floor still meanwhile.
+func (s *Store) stageAsserting(ctx context.Context, session *Session, tables []*Table, items []*item) error {
+	s.assertTables(session, tables, Rules)
+	if err := s.queueTrial(ctx, session, items); err != nil {
+		return err
+	}
+	session.Exec("ROLLBACK")
+	session.begin()
+	floor := Statement{Frequent: true}
+	floor.SQL = assertion("(" + s.floorQuery(items[0].Cluster, s.ForShare) + ") < " + floor.bindNumber(int64(lowestSeq(items))))
+	session.Add(floor)
+	s.insertRecords(session, chunksOf(items))
+	return session.finish(ctx, "COMMIT")
+}
+
+// promoteAsserting flips, writes and commits in one round trip.
+func (s *Store) promoteAsserting(ctx context.Context, session *Session, items []*item) error {
+	known := *s.catalog.Load()
+	tables, all := known.find(quotesOf(items))
+	if !all || s.checkAll(known, items) != nil {
+		return errUnusual
+	}
+	s.assertTables(session, tables, Layout)
+	session.begin()
+	for places := range slices.Chunk(placesOf(items), keysAtOnce) {
+		flip := s.about(s.flipping(), places)
+		flip.SQL = fmt.Sprintf("WITH flipped AS (%s RETURNING 1) %s FROM flipped", flip.SQL, assertion("count(*) = "+flip.bindNumber(int64(len(places)))))
+		session.Add(flip)
+	}
+	if err := s.writer(session).apply(ctx, changesOf(items)); err != nil {
+		return err
+	}
+	return session.finish(ctx, "COMMIT")
+}
