@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -65,7 +64,7 @@ type Log struct {
 	ctx       context.Context
 	stop      context.CancelCauseFunc
 	raft      *raft.Raft
-	storage   *raftboltdb.BoltStore
+	storage   *logStore
 	snapshots *raft.FileSnapshotStore
 	transport transport
 	machine   *machine

@@ -75,9 +75,13 @@ func ReadSurvivor(dir string) (_ *Remains, err error) {
 		return nil, err
 	}
 	r := &Remains{state: newState()}
+	log, err := readLogStore(storage, dir)
+	if err != nil {
+		return nil, damaged(err)
+	}
 	applied, err := r.readSnapshot(dir)
 	if err == nil {
-		err = r.replay(storage, applied+1)
+		err = r.replay(log, applied+1)
 	}
 	switch {
 	case err != nil:

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -19,6 +20,8 @@ var (
 	nodeKey        = []byte("lockstep.node")
 	incarnationKey = []byte("lockstep.incarnation")
 	clusterKey     = []byte("lockstep.cluster")
+	// generationKey says which records of the journal count. It is absent until there is a journal.
+	generationKey = []byte("lockstep.generation")
 	// These hold indexes of the log: one at which the node was a member, and a later one at which it was not.
 	sinceKey   = []byte("lockstep.since")
 	removedKey = []byte("lockstep.removed")
@@ -27,13 +30,13 @@ var (
 // termKey is where Raft keeps its term.
 var termKey = []byte("CurrentTerm")
 
-// openStorage opens the log file of a data directory, and makes sure that it is
+// openStorage opens the log of a data directory, and makes sure that it is
 // this node's.
-func openStorage(dir, node string) (*raftboltdb.BoltStore, error) {
+func openStorage(dir, node string) (*logStore, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	storage, err := raftboltdb.New(raftboltdb.Options{
+	db, err := raftboltdb.New(raftboltdb.Options{
 		Path: filepath.Join(dir, "raft.db"),
 		BoltOptions: &bbolt.Options{
 			// Long enough for a process that was just killed to let go.
@@ -49,7 +52,16 @@ func openStorage(dir, node string) (*raftboltdb.BoltStore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open data directory %s: %w", dir, err)
 	}
-	if err := claim(storage, dir, node); err != nil {
+	if err := claim(db, dir, node); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	storage, err := readLogStore(db, dir)
+	if err != nil {
+		err = fmt.Errorf("data directory %s is damaged (%w): replace this node", dir, err)
+	} else if err = storage.openJournal(dir); err != nil {
+		err = fmt.Errorf("open data directory %s: %w", dir, err)
+	}
+	if err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
 	return storage, nil
@@ -80,7 +92,7 @@ func claim(storage *raftboltdb.BoltStore, dir, node string) error {
 }
 
 // bind writes the cluster last, so that a crash leaves the directory bound or free.
-func bind(storage *raftboltdb.BoltStore, cluster, since uint64) error {
+func bind(storage raft.StableStore, cluster, since uint64) error {
 	if err := storage.SetUint64(sinceKey, since); err != nil {
 		return err
 	}
@@ -88,7 +100,7 @@ func bind(storage *raftboltdb.BoltStore, cluster, since uint64) error {
 }
 
 // readNumber reads a key that is absent as zero.
-func readNumber(storage *raftboltdb.BoltStore, key []byte, into *uint64) (err error) {
+func readNumber(storage raft.StableStore, key []byte, into *uint64) (err error) {
 	if *into, err = storage.GetUint64(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return nil
 	}

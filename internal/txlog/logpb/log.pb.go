@@ -1961,6 +1961,51 @@ func (x *Shelf) GetRecords() []byte {
 	return nil
 }
 
+// Append is one record of a node's journal: the entries of one write, as Raft has them.
+type Append struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*Append_Entry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Append) Reset() {
+	*x = Append{}
+	mi := &file_log_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Append) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Append) ProtoMessage() {}
+
+func (x *Append) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Append.ProtoReflect.Descriptor instead.
+func (*Append) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Append) GetEntries() []*Append_Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
 type Context_Branch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
@@ -1972,7 +2017,7 @@ type Context_Branch struct {
 
 func (x *Context_Branch) Reset() {
 	*x = Context_Branch{}
-	mi := &file_log_proto_msgTypes[22]
+	mi := &file_log_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2029,7 @@ func (x *Context_Branch) String() string {
 func (*Context_Branch) ProtoMessage() {}
 
 func (x *Context_Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[22]
+	mi := &file_log_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2077,7 @@ type Import_Part struct {
 
 func (x *Import_Part) Reset() {
 	*x = Import_Part{}
-	mi := &file_log_proto_msgTypes[23]
+	mi := &file_log_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2044,7 +2089,7 @@ func (x *Import_Part) String() string {
 func (*Import_Part) ProtoMessage() {}
 
 func (x *Import_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_log_proto_msgTypes[23]
+	mi := &file_log_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,6 +2124,74 @@ func (x *Import_Part) GetRows() uint64 {
 		return x.Rows
 	}
 	return 0
+}
+
+type Append_Entry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Term          uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	Type          uint32                 `protobuf:"varint,3,opt,name=type,proto3" json:"type,omitempty"`
+	Data          []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Append_Entry) Reset() {
+	*x = Append_Entry{}
+	mi := &file_log_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Append_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Append_Entry) ProtoMessage() {}
+
+func (x *Append_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_log_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Append_Entry.ProtoReflect.Descriptor instead.
+func (*Append_Entry) Descriptor() ([]byte, []int) {
+	return file_log_proto_rawDescGZIP(), []int{22, 0}
+}
+
+func (x *Append_Entry) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Append_Entry) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Append_Entry) GetType() uint32 {
+	if x != nil {
+		return x.Type
+	}
+	return 0
+}
+
+func (x *Append_Entry) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
 }
 
 var File_log_proto protoreflect.FileDescriptor
@@ -2251,7 +2364,14 @@ const file_log_proto_rawDesc = "" +
 	"\tabandoned\x18\x15 \x01(\x04R\tabandoned\"7\n" +
 	"\x05Shelf\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\x04R\x05label\x12\x18\n" +
-	"\arecords\x18\x02 \x01(\fR\arecordsB6Z4github.com/lockstep-tx/lockstep/internal/txlog/logpbb\x06proto3"
+	"\arecords\x18\x02 \x01(\fR\arecords\"\x99\x01\n" +
+	"\x06Append\x124\n" +
+	"\aentries\x18\x01 \x03(\v2\x1a.lockstep.log.Append.EntryR\aentries\x1aY\n" +
+	"\x05Entry\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\rR\x04type\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04dataB6Z4github.com/lockstep-tx/lockstep/internal/txlog/logpbb\x06proto3"
 
 var (
 	file_log_proto_rawDescOnce sync.Once
@@ -2265,7 +2385,7 @@ func file_log_proto_rawDescGZIP() []byte {
 	return file_log_proto_rawDescData
 }
 
-var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_log_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_log_proto_goTypes = []any{
 	(*Entry)(nil),          // 0: lockstep.log.Entry
 	(*Open)(nil),           // 1: lockstep.log.Open
@@ -2289,8 +2409,10 @@ var file_log_proto_goTypes = []any{
 	(*SetModel)(nil),       // 19: lockstep.log.SetModel
 	(*Snapshot)(nil),       // 20: lockstep.log.Snapshot
 	(*Shelf)(nil),          // 21: lockstep.log.Shelf
-	(*Context_Branch)(nil), // 22: lockstep.log.Context.Branch
-	(*Import_Part)(nil),    // 23: lockstep.log.Import.Part
+	(*Append)(nil),         // 22: lockstep.log.Append
+	(*Context_Branch)(nil), // 23: lockstep.log.Context.Branch
+	(*Import_Part)(nil),    // 24: lockstep.log.Import.Part
+	(*Append_Entry)(nil),   // 25: lockstep.log.Append.Entry
 }
 var file_log_proto_depIdxs = []int32{
 	1,  // 0: lockstep.log.Entry.open:type_name -> lockstep.log.Open
@@ -2305,16 +2427,16 @@ var file_log_proto_depIdxs = []int32{
 	9,  // 9: lockstep.log.Record.survey:type_name -> lockstep.log.Survey
 	10, // 10: lockstep.log.Record.settle:type_name -> lockstep.log.Settle
 	8,  // 11: lockstep.log.Record.adopt:type_name -> lockstep.log.Adopt
-	22, // 12: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
+	23, // 12: lockstep.log.Context.branches:type_name -> lockstep.log.Context.Branch
 	4,  // 13: lockstep.log.Label.context:type_name -> lockstep.log.Context
 	5,  // 14: lockstep.log.Legacy.open:type_name -> lockstep.log.Label
 	9,  // 15: lockstep.log.Legacy.surveys:type_name -> lockstep.log.Survey
 	11, // 16: lockstep.log.Legacy.settled:type_name -> lockstep.log.Settlement
 	11, // 17: lockstep.log.Settle.settlements:type_name -> lockstep.log.Settlement
 	4,  // 18: lockstep.log.Settlement.context:type_name -> lockstep.log.Context
-	22, // 19: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
+	23, // 19: lockstep.log.Decision.branches:type_name -> lockstep.log.Context.Branch
 	13, // 20: lockstep.log.Decision.import:type_name -> lockstep.log.Import
-	23, // 21: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
+	24, // 21: lockstep.log.Import.parts:type_name -> lockstep.log.Import.Part
 	14, // 22: lockstep.log.SetShardings.shardings:type_name -> lockstep.log.Sharding
 	17, // 23: lockstep.log.Store.model:type_name -> lockstep.log.Model
 	18, // 24: lockstep.log.Model.gaps:type_name -> lockstep.log.Gap
@@ -2324,11 +2446,12 @@ var file_log_proto_depIdxs = []int32{
 	4,  // 28: lockstep.log.Snapshot.unfinished:type_name -> lockstep.log.Context
 	14, // 29: lockstep.log.Snapshot.shardings:type_name -> lockstep.log.Sharding
 	7,  // 30: lockstep.log.Snapshot.legacies:type_name -> lockstep.log.Legacy
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	25, // 31: lockstep.log.Append.entries:type_name -> lockstep.log.Append.Entry
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }
@@ -2356,7 +2479,7 @@ func file_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_log_proto_rawDesc), len(file_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
