@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -126,6 +127,7 @@ func (t *Tx) read(ctx context.Context, request *pb.ReadRequest, writes []*pb.Ope
 			}
 		}
 	}
+	request.Turn = t.turn
 	page, err := t.client.wire.Read(ctx, request)
 	if err != nil {
 		t.refused = t.refused || problem.Is(err, problem.Overloaded)
@@ -135,7 +137,7 @@ func (t *Tx) read(ctx context.Context, request *pb.ReadRequest, writes []*pb.Ope
 		return t.read(ctx, proto.CloneOf(request), writes) // an earlier session may still be reading that one
 	}
 	if t.checked == nil {
-		t.checked = map[string]bool{}
+		t.checked, t.firstRead = map[string]bool{}, time.Now()
 	}
 	// Each read repeats the checks that the writes before it need.
 	for _, check := range page.GetChecks() {

@@ -11,7 +11,7 @@ import (
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
-// After a conflict or an overload, Run waits for a random time up to a bound that doubles.
+// After an overload, or a conflict that gave it no turn, Run waits for a random time up to a bound that doubles.
 const (
 	firstBackOff   = 2 * time.Millisecond
 	longestBackOff = 250 * time.Millisecond
@@ -25,19 +25,29 @@ func WithMaxTries(tries int) Option { return func(s *settings) { s.maxTries = tr
 // Run returns. After a conflict, or a refusal for overload, it calls fn again in a new
 // transaction, so fn must have no other effects, and must start from nothing each time.
 //
+// Calls that conflict on the same rows take turns, so that none starves. That holds for
+// those which commit within 100 ms of their first read; slower ones back off at random.
+//
 // Run resolves an unknown outcome and never calls fn again on one. It returns an
 // [*UnknownError] only if the cluster stays out of reach or ctx ends.
 func Run(ctx context.Context, client *Client, fn func(ctx context.Context, t *Tx) error, options ...Option) (Receipt, error) {
-	for try, backOff := 1, firstBackOff; ; try, backOff = try+1, min(2*backOff, longestBackOff) {
+	turn, backOff := "", firstBackOff
+	for try := 1; ; try++ {
 		t := Begin(client, options...)
+		t.turn, t.willRetry = turn, try != t.maxTries
 		r, again, err := t.run(ctx, fn)
-		if !again || try == t.maxTries {
+		if !again || !t.willRetry {
 			return r, err
 		}
-		select {
-		case <-ctx.Done():
+		if turn = t.nextTurn; turn == "" {
+			select {
+			case <-ctx.Done():
+			case <-time.After(rand.N(backOff)):
+			}
+			backOff = min(2*backOff, longestBackOff)
+		}
+		if ctx.Err() != nil {
 			return Receipt{}, fmt.Errorf("%w after %d tries: %w", ctx.Err(), try, err)
-		case <-time.After(rand.N(backOff)):
 		}
 	}
 }
@@ -62,13 +72,14 @@ func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Re
 func passing(err error) bool { return errors.Is(err, ErrConflict) || errors.Is(err, errOverloaded) }
 
 // review makes sure that fn failed for a true reason. It may have read rows of
-// different moments, or found the effects of an earlier run under the same key.
+// different moments, or found the effects of an earlier run under the same key. The
+// call also ends its turn.
 func (t *Tx) review(ctx context.Context, failure error) (r Receipt, again bool, err error) {
-	if t.state != open || t.err != nil || t.reads <= 1 && t.key == "" {
+	if t.state != open || t.err != nil || t.reads <= 1 && t.key == "" && t.turn == "" {
 		return Receipt{}, false, failure
 	}
 	t.state = ended
-	r, err = receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Checks: t.checks, Key: t.key, CheckOnly: true}))
+	r, err = receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Checks: t.checks, Key: t.key, CheckOnly: true, Turn: t.turn}))
 	switch {
 	case r.Duplicate:
 		return r, false, nil

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
+	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
@@ -34,6 +36,11 @@ type Tx struct {
 	err error
 	// refused says that a read was turned away for overload.
 	refused bool
+	// Under Run, turn is what the try before was given, and nextTurn what this one is.
+	// It asks for one if it will be retried, and has been quick since its first read.
+	turn, nextTurn string
+	willRetry      bool
+	firstRead      time.Time
 
 	state state
 	// unknownID is the id under which the transaction is in doubt.
@@ -90,11 +97,16 @@ func (t *Tx) Commit(ctx context.Context) (Receipt, error) {
 	case t.err != nil:
 		t.state = ended
 		return Receipt{}, aborted(problem.New(problem.Invalid, "%v", t.err).Encode())
-	case len(t.writes) == 0 && t.reads <= 1 && t.key == "":
+	case len(t.writes) == 0 && t.reads <= 1 && t.key == "" && t.turn == "":
 		t.state = committed
 		return Receipt{Promoted: true}, nil
 	}
-	return t.settle(receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Id: t.unknownID, Writes: t.writes, Checks: t.checks, Key: t.key})))
+	outcome, err := t.client.wire.Commit(ctx, &pb.CommitRequest{
+		Id: t.unknownID, Writes: t.writes, Checks: t.checks, Key: t.key,
+		Turn: t.turn, WillRetry: t.willRetry && time.Since(t.firstRead) < limits.Turn/2,
+	})
+	t.nextTurn = outcome.GetTurn()
+	return t.settle(receipt(outcome, err))
 }
 
 // Rollback drops the writes, and returns nil only if none of them was or will be

@@ -15,6 +15,7 @@ import (
 // The work belongs to the epoch and not to the caller, who may leave, and may
 // come back with the same id to join it.
 func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) {
+	defer l.turns.end(request.GetTurn()) // in case it does not get as far as its locks
 	id, err := l.parseID(request.GetId())
 	if err != nil {
 		return nil, err
@@ -36,7 +37,7 @@ func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 	if err != nil {
 		return nil, err
 	}
-	if outcome.Selected = f.selected; request.GetImport() != nil {
+	if outcome.Selected, outcome.Turn = f.selected, f.turn; request.GetImport() != nil {
 		outcome.Import = l.reportImport(f, request.GetKey(), outcome)
 	}
 	return outcome, nil

@@ -17,7 +17,8 @@ type flight struct {
 	decided chan struct{}
 	verdict txlog.Verdict
 	cause   *problem.Error
-	// So are selected, for a where, and report, for an import.
+	// So are selected, for a where, turn, for a conflict, and report, for an import.
+	turn     string
 	selected []*pb.RowCount
 	report   *pb.ImportReport
 	// stuck is closed when a branch first blocks, and landed when nothing is left to do.

@@ -34,6 +34,7 @@ type Leader struct {
 	epoch  *txlog.Epoch
 	ctx    context.Context
 	locks  *lock.Table
+	turns  *turns
 	stores atomic.Pointer[stores]
 	// load is that of all requests, and waiters counts those that wait for locks.
 	load, waiters load
@@ -54,7 +55,7 @@ type Leader struct {
 func takeOffice(config Config, epoch *txlog.Epoch) *Leader {
 	l := &Leader{
 		config: config, epoch: epoch, ctx: epoch.Context(),
-		locks: lock.NewTable(), flights: map[txid.ID]*flight{}, imports: map[string]*importing{},
+		locks: lock.NewTable(), turns: newTurns(), flights: map[txid.ID]*flight{}, imports: map[string]*importing{},
 		spool: ingest.NewSpool(filepath.Join(config.Uploads, strconv.FormatUint(epoch.Number(), 10))),
 	}
 	l.config.Logger = config.Logger.With("epoch", epoch.Number())
@@ -163,8 +164,12 @@ func (l *Leader) parseID(text string) (txid.ID, error) {
 }
 
 // acquire waits for locks, which the caller must release.
-func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (_ *lock.Request, err error) {
-	request := l.locks.Request(owner, locks)
+func (l *Leader) acquire(ctx context.Context, owner string, locks []lock.Lock) (*lock.Request, error) {
+	return l.await(ctx, l.locks.Request(owner, locks))
+}
+
+// await releases a request that is not granted in time.
+func (l *Leader) await(ctx context.Context, request *lock.Request) (*lock.Request, error) {
 	select {
 	case <-request.Granted():
 		return request, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/eval"
 	"github.com/lockstep-tx/lockstep/internal/limits"
+	"github.com/lockstep-tx/lockstep/internal/lock"
 	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
@@ -18,7 +19,7 @@ import (
 // pipeline is the part of the commit path that depends on where the rows are. Each step
 // may add to the decision, and any that fails is the reason to abort.
 type pipeline interface {
-	// evaluate locks and checks. Whether or not it fails, what it has taken is held until release.
+	// evaluate locks and checks. Whether or not it fails, release must follow.
 	evaluate(ctx context.Context, d *txlog.Decision) error
 	// context returns what the log needs to know. It has no branches if nothing is written.
 	context() txlog.Context
@@ -48,6 +49,8 @@ type transaction struct {
 	effect  eval.Effect
 	// presumed holds the operations, if they insert rows that have not been looked for.
 	presumed []eval.Op
+	// contested holds the locks under which it met a conflict, if it wants a turn.
+	contested []lock.Lock
 	// chunks holds each store's writes, cut up.
 	chunks map[string][][]participant.Write
 }
@@ -73,6 +76,11 @@ func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 		return err
 	})
 	if err != nil {
+		// Like a read, a failure is confirmed by the log afterwards, and needs no locks for that.
+		if request.GetWillRetry() && problem.Is(err, problem.Conflict) && t.locks != nil {
+			t.contested = t.locks.Locks()
+		}
+		t.releaseLocks()
 		return t.noteTaken(err)
 	}
 	return t.outlast(t.effect, d)
@@ -106,8 +114,11 @@ func (t *transaction) context() txlog.Context {
 }
 
 func (t *transaction) conclude(verdict txlog.Verdict) {
-	if verdict.State == txlog.Committed {
+	switch {
+	case verdict.State == txlog.Committed && len(t.effect.Selected) > 0:
 		t.flight.selected = rowCounts(t.effect.Selected)
+	case verdict.Reason == problem.Conflict && t.contested != nil && t.leader.offerTurn(t.owner, t.contested):
+		t.flight.turn = t.owner
 	}
 }
 

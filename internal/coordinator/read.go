@@ -15,6 +15,7 @@ import (
 func (l *Leader) Read(ctx context.Context, request *pb.ReadRequest) (response *pb.ReadResponse, err error) {
 	began, span := time.Now(), l.startSpan(ctx, "lockstep.read")
 	err = l.look(request, fmt.Sprintf("a read of %.120s", request.GetTable()), func(s *scope) error {
+		l.turns.await(ctx, request.GetTurn())
 		return s.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 			query, err := eval.BindQuery(resolve, request)
 			if err != nil {

@@ -124,6 +124,10 @@ const (
 	// LockWaiters bounds the requests that wait for locks, so that one lock which is
 	// held for long cannot use up Calls.
 	LockWaiters = Calls / 2
+	// Turns bounds the transactions that are in line after a conflict, and Turn the time
+	// for which one of them can keep other writers waiting.
+	Turns = Calls / 4
+	Turn  = 200 * time.Millisecond
 	// StoreQueue bounds the chunks or spans queued for one store and phase. Further
 	// ones wait for room.
 	StoreQueue = 4096

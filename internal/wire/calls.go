@@ -97,7 +97,7 @@ func (c *Client) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Out
 		// An earlier session may still be reading the last request, so this is another.
 		reply, taken, err := c.do(ctx, &pb.SessionRequest_Call{Request: &pb.SessionRequest_Call_Commit{Commit: &pb.CommitRequest{
 			Id: id, Writes: request.GetWrites(), Checks: request.GetChecks(), Key: request.GetKey(), CheckOnly: request.GetCheckOnly(),
-			Import: request.GetImport(),
+			Import: request.GetImport(), WillRetry: request.GetWillRetry(), Turn: request.GetTurn(),
 		}}})
 		if err != nil && !taken && !sentBefore {
 			return nil, err

@@ -619,7 +619,9 @@ type ReadRequest struct {
 	// From the page before.
 	Cursor []byte `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// The transaction's writes so far, which the rows will show.
-	Writes        []*Operation `protobuf:"bytes,9,rep,name=writes,proto3" json:"writes,omitempty"`
+	Writes []*Operation `protobuf:"bytes,9,rep,name=writes,proto3" json:"writes,omitempty"`
+	// From the outcome of the try before. The read waits until that turn has come.
+	Turn          string `protobuf:"bytes,10,opt,name=turn,proto3" json:"turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -717,6 +719,13 @@ func (x *ReadRequest) GetWrites() []*Operation {
 	return nil
 }
 
+func (x *ReadRequest) GetTurn() string {
+	if x != nil {
+		return x.Turn
+	}
+	return ""
+}
+
 type ReadResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Columns []string               `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
@@ -808,7 +817,11 @@ type CommitRequest struct {
 	// Only test the checks and the key: write nothing, and leave the key unused.
 	CheckOnly bool `protobuf:"varint,5,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
 	// In place of writes and checks. The key is then the import's, in the ledger.
-	Import        *Import `protobuf:"bytes,6,opt,name=import,proto3" json:"import,omitempty"`
+	Import *Import `protobuf:"bytes,6,opt,name=import,proto3" json:"import,omitempty"`
+	// After a conflict the client will run the transaction again at once, and asks for a turn.
+	WillRetry bool `protobuf:"varint,7,opt,name=will_retry,json=willRetry,proto3" json:"will_retry,omitempty"`
+	// From the outcome of the try before. This call ends that turn.
+	Turn          string `protobuf:"bytes,8,opt,name=turn,proto3" json:"turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -885,6 +898,20 @@ func (x *CommitRequest) GetImport() *Import {
 	return nil
 }
 
+func (x *CommitRequest) GetWillRetry() bool {
+	if x != nil {
+		return x.WillRetry
+	}
+	return false
+}
+
+func (x *CommitRequest) GetTurn() string {
+	if x != nil {
+		return x.Turn
+	}
+	return ""
+}
+
 type ResolveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -943,7 +970,10 @@ type Outcome struct {
 	// The rows that writes with a where selected, if this leader decided.
 	Selected []*RowCount `protobuf:"bytes,6,rep,name=selected,proto3" json:"selected,omitempty"`
 	// For an import, as far as this leader knows.
-	Import        *ImportReport `protobuf:"bytes,7,opt,name=import,proto3" json:"import,omitempty"`
+	Import *ImportReport `protobuf:"bytes,7,opt,name=import,proto3" json:"import,omitempty"`
+	// After a conflict, a place in the line of those who retry on the same rows. While it
+	// has its turn, which is short, other writers of those rows wait. It promises nothing.
+	Turn          string `protobuf:"bytes,8,opt,name=turn,proto3" json:"turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1025,6 +1055,13 @@ func (x *Outcome) GetImport() *ImportReport {
 		return x.Import
 	}
 	return nil
+}
+
+func (x *Outcome) GetTurn() string {
+	if x != nil {
+		return x.Turn
+	}
+	return ""
 }
 
 type SessionRequest struct {
@@ -1617,7 +1654,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x05value\x18\x03 \x01(\v2\x12.lockstep.v1.ValueR\x05value\"\x0e\n" +
 	"\fBeginRequest\"\x1f\n" +
 	"\rBeginResponse\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x85\x04\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x99\x04\n" +
 	"\vReadRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x123\n" +
 	"\x03key\x18\x02 \x03(\v2!.lockstep.v1.ReadRequest.KeyEntryR\x03key\x12\x12\n" +
@@ -1627,7 +1664,9 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\areverse\x18\x06 \x01(\bR\areverse\x12\x14\n" +
 	"\x05limit\x18\a \x01(\rR\x05limit\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\fR\x06cursor\x12.\n" +
-	"\x06writes\x18\t \x03(\v2\x16.lockstep.v1.OperationR\x06writes\x1ag\n" +
+	"\x06writes\x18\t \x03(\v2\x16.lockstep.v1.OperationR\x06writes\x12\x12\n" +
+	"\x04turn\x18\n" +
+	" \x01(\tR\x04turn\x1ag\n" +
 	"\x05Bound\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.lockstep.v1.ValueR\x05value\x12\x1c\n" +
@@ -1642,7 +1681,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x06checks\x18\x04 \x03(\fR\x06checks\x12\x1a\n" +
 	"\bmodelled\x18\x05 \x01(\bR\bmodelled\x1a1\n" +
 	"\x03Row\x12*\n" +
-	"\x06values\x18\x01 \x03(\v2\x12.lockstep.v1.ValueR\x06values\"\xc5\x01\n" +
+	"\x06values\x18\x01 \x03(\v2\x12.lockstep.v1.ValueR\x06values\"\xf8\x01\n" +
 	"\rCommitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x06writes\x18\x02 \x03(\v2\x16.lockstep.v1.OperationR\x06writes\x12\x16\n" +
@@ -1650,9 +1689,12 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\x03key\x18\x04 \x01(\tR\x03key\x12\x1d\n" +
 	"\n" +
 	"check_only\x18\x05 \x01(\bR\tcheckOnly\x12+\n" +
-	"\x06import\x18\x06 \x01(\v2\x13.lockstep.v1.ImportR\x06import\" \n" +
+	"\x06import\x18\x06 \x01(\v2\x13.lockstep.v1.ImportR\x06import\x12\x1d\n" +
+	"\n" +
+	"will_retry\x18\a \x01(\bR\twillRetry\x12\x12\n" +
+	"\x04turn\x18\b \x01(\tR\x04turn\" \n" +
 	"\x0eResolveRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xf2\x02\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x86\x03\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x120\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1a.lockstep.v1.Outcome.StateR\x05state\x12\x1a\n" +
@@ -1660,7 +1702,8 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\tduplicate\x18\x04 \x01(\bR\tduplicate\x12.\n" +
 	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemR\aproblem\x121\n" +
 	"\bselected\x18\x06 \x03(\v2\x15.lockstep.v1.RowCountR\bselected\x121\n" +
-	"\x06import\x18\a \x01(\v2\x19.lockstep.v1.ImportReportR\x06import\"U\n" +
+	"\x06import\x18\a \x01(\v2\x19.lockstep.v1.ImportReportR\x06import\x12\x12\n" +
+	"\x04turn\x18\b \x01(\tR\x04turn\"U\n" +
 	"\x05State\x12\x11\n" +
 	"\rSTATE_UNKNOWN\x10\x00\x12\x13\n" +
 	"\x0fSTATE_COMMITTED\x10\x01\x12\x11\n" +
