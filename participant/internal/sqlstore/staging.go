@@ -66,9 +66,14 @@ func (s *Store) about(head string, places []place) (st Statement) {
 	among := func(numbers []int64) string {
 		return st.bindNumbers(len(numbers), func(i int) int64 { return numbers[i] })
 	}
+	slices.Sort(seqs)
 	slices.Sort(indexes)
-	st.SQL = fmt.Sprintf("%s cluster = %d AND seq BETWEEN %s AND %s AND seq = ANY (%s) AND chunk = ANY (%s)",
-		head, cluster, st.bindNumber(slices.Min(seqs)), st.bindNumber(slices.Max(seqs)), among(seqs), among(slices.Compact(indexes)))
+	seqs, indexes = slices.Compact(seqs), slices.Compact(indexes)
+	first, last := seqs[0], seqs[len(seqs)-1]
+	st.SQL = fmt.Sprintf("%s cluster = %d AND seq BETWEEN %s AND %s AND chunk = ANY (%s)", head, cluster, st.bindNumber(first), st.bindNumber(last), among(indexes))
+	if int64(len(seqs)) <= last-first { // the server goes through the array for each row
+		st.SQL += " AND seq = ANY (" + among(seqs) + ")"
+	}
 	return st
 }
 
