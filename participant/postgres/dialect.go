@@ -74,7 +74,7 @@ func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.S
 		"CREATE TABLE IF NOT EXISTS "+x.FloorTable+" (cluster bigint PRIMARY KEY, epoch bigint NOT NULL, swept bigint NOT NULL, note bytea)",
 		"CREATE TABLE IF NOT EXISTS "+x.StagedTable+` (cluster bigint, seq bigint, chunk integer, epoch bigint NOT NULL,
 			kind smallint NOT NULL, promoted smallint NOT NULL, record bytea NOT NULL, PRIMARY KEY (cluster, seq, chunk))
-			WITH (vacuum_truncate = false, toast.vacuum_truncate = false)`, // which would lock it
+			WITH (fillfactor = 45, vacuum_truncate = false, toast.vacuum_truncate = false)`, // a flip fits in its row's page; truncation would lock the table
 		"ALTER TABLE "+x.StagedTable+" ALTER record SET STORAGE EXTERNAL",
 		"COMMIT")
 	if err != nil {
