@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/lockstep-tx/lockstep/internal/limits"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
@@ -54,6 +55,7 @@ func Run(ctx context.Context, client *Client, fn func(ctx context.Context, t *Tx
 
 // run makes one try, and reports whether it failed by a conflict or a refusal of its own.
 func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Receipt, again bool, err error) {
+	defer t.giveBackTurn(ctx)
 	if err := fn(ctx, t); err != nil {
 		if t.refused && t.state == open {
 			return Receipt{}, true, err
@@ -68,18 +70,26 @@ func (t *Tx) run(ctx context.Context, fn func(context.Context, *Tx) error) (r Re
 	return r, passing(err), err
 }
 
+// giveBackTurn spares others the wait for a turn that no commit has used.
+func (t *Tx) giveBackTurn(ctx context.Context) {
+	if t.turn != "" {
+		ctx, cancel := context.WithTimeout(ctx, limits.Turn)
+		defer cancel()
+		_, _ = t.client.wire.Commit(ctx, &pb.CommitRequest{CheckOnly: true, Turn: t.turn}) // or else it lapses
+	}
+}
+
 // passing reports whether a commit wrote nothing, for a reason that another try may not meet.
 func passing(err error) bool { return errors.Is(err, ErrConflict) || errors.Is(err, errOverloaded) }
 
 // review makes sure that fn failed for a true reason. It may have read rows of
-// different moments, or found the effects of an earlier run under the same key. The
-// call also ends its turn.
+// different moments, or found the effects of an earlier run under the same key.
 func (t *Tx) review(ctx context.Context, failure error) (r Receipt, again bool, err error) {
-	if t.state != open || t.err != nil || t.reads <= 1 && t.key == "" && t.turn == "" {
+	if t.state != open || t.err != nil || t.reads <= 1 && t.key == "" {
 		return Receipt{}, false, failure
 	}
 	t.state = ended
-	r, err = receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Checks: t.checks, Key: t.key, CheckOnly: true, Turn: t.turn}))
+	r, err = receipt(t.client.wire.Commit(ctx, &pb.CommitRequest{Checks: t.checks, Key: t.key, CheckOnly: true}))
 	switch {
 	case r.Duplicate:
 		return r, false, nil

@@ -36,7 +36,7 @@ type Tx struct {
 	err error
 	// refused says that a read was turned away for overload.
 	refused bool
-	// Under Run, turn is what the try before was given, and nextTurn what this one is.
+	// Under Run, turn is what the try before was given, until it is used, and nextTurn what this one is.
 	// It asks for one if it will be retried, and has been quick since its first read.
 	turn, nextTurn string
 	willRetry      bool
@@ -97,7 +97,7 @@ func (t *Tx) Commit(ctx context.Context) (Receipt, error) {
 	case t.err != nil:
 		t.state = ended
 		return Receipt{}, aborted(problem.New(problem.Invalid, "%v", t.err).Encode())
-	case len(t.writes) == 0 && t.reads <= 1 && t.key == "" && t.turn == "":
+	case len(t.writes) == 0 && t.reads <= 1 && t.key == "":
 		t.state = committed
 		return Receipt{Promoted: true}, nil
 	}
@@ -105,7 +105,7 @@ func (t *Tx) Commit(ctx context.Context) (Receipt, error) {
 		Id: t.unknownID, Writes: t.writes, Checks: t.checks, Key: t.key,
 		Turn: t.turn, WillRetry: t.willRetry && time.Since(t.firstRead) < limits.Turn/2,
 	})
-	t.nextTurn = outcome.GetTurn()
+	t.turn, t.nextTurn = "", outcome.GetTurn()
 	return t.settle(receipt(outcome, err))
 }
 

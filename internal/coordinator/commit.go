@@ -15,7 +15,7 @@ import (
 // The work belongs to the epoch and not to the caller, who may leave, and may
 // come back with the same id to join it.
 func (l *Leader) Commit(ctx context.Context, request *pb.CommitRequest) (*pb.Outcome, error) {
-	defer l.turns.end(request.GetTurn()) // in case it does not get as far as its locks
+	defer l.turns.end(request.GetTurn()) // in case it is not evaluated
 	id, err := l.parseID(request.GetId())
 	if err != nil {
 		return nil, err

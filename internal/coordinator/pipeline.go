@@ -58,6 +58,7 @@ type transaction struct {
 // evaluate binds, locks, plans, checks, routes and reduces.
 func (t *transaction) evaluate(ctx context.Context, d *txlog.Decision) error {
 	request := t.request
+	defer t.leader.turns.end(request.GetTurn())
 	err := t.withCurrentTables(ctx, func(resolve eval.Resolver) error {
 		ops, err := eval.Bind(resolve, request.GetWrites())
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/internal/lock"
+	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
 // turns lines up the transactions that have met a conflict, so that each in turn can read and
@@ -57,7 +58,13 @@ func (l *Leader) offerTurn(id string, locks []lock.Lock) bool {
 		defer floor.Release()
 		within(ctx, limits.Turn, floor.Granted())
 		close(t.come)
-		within(ctx, limits.Turn, nil)
+		if within(ctx, limits.Turn, nil); ctx.Err() == nil {
+			// Its client may have left, and those behind it too. To wait for each would make the
+			// line so slow that all give up in it. Those that remain will line up afresh.
+			for _, next := range place.HoldsUp() {
+				ts.end(next)
+			}
+		}
 	})
 	return true
 }
@@ -105,11 +112,10 @@ func (ts *turns) end(id string) {
 
 // yield waits while another has the floor. The caller asks for its real locks and then calls
 // queued, so that the reads of the next turn come after its writes.
-func (ts *turns) yield(ctx context.Context, own string, locks []lock.Lock) (queued func()) {
-	switch t, none := ts.find(own); {
-	case t != nil:
-		return t.end
-	case none || len(locks) > limits.RowLocks:
+func (ts *turns) yield(ctx context.Context, request *pb.CommitRequest, locks []lock.Lock) (queued func()) {
+	// To yield is to conflict, for one that has read. Only a turn of its own makes up for that.
+	wouldStarve := len(request.GetChecks()) > 0 && !request.GetWillRetry()
+	if own, none := ts.find(request.GetTurn()); own != nil || none || wouldStarve || len(locks) > limits.RowLocks {
 		return func() {}
 	}
 	floor := ts.floor.Request("", locks)
@@ -121,7 +127,7 @@ func (ts *turns) yield(ctx context.Context, own string, locks []lock.Lock) (queu
 func (t *transaction) Lock(ctx context.Context, locks []lock.Lock) (_ *lock.Request, err error) {
 	l := t.leader
 	t.releaseLocks()
-	queued := l.turns.yield(ctx, t.request.GetTurn(), locks)
+	queued := l.turns.yield(ctx, t.request, locks)
 	request := l.locks.Request(t.owner, locks)
 	queued()
 	t.locks, err = l.await(ctx, request)

@@ -120,6 +120,21 @@ func (r *Request) Release() {
 	}
 }
 
+// HoldsUp returns the owners that wait for a lock which r holds. One may come several times.
+// It must not have been released.
+func (r *Request) HoldsUp() (owners []string) {
+	r.table.mu.Lock()
+	defer r.table.mu.Unlock()
+	for i, lock := range r.locks {
+		for _, w := range r.table.queues[lock.Key].waiting {
+			if r.held[i] && lock.Mode.Conflicts(w.mode()) {
+				owners = append(owners, w.request.owner)
+			}
+		}
+	}
+	return owners
+}
+
 // Blocker returns the owner at the head of the chain of requests that r waits
 // for, or "" if it waits for none. It is slow, and meant for error messages.
 func (r *Request) Blocker() string {

@@ -42,6 +42,9 @@ func (r *Remains) Unfinished() int { return len(r.state.unfinished) }
 func ReadSurvivor(dir string) (_ *Remains, err error) {
 	path := filepath.Join(dir, "raft.db")
 	damaged := func(cause error) error {
+		if errors.Is(cause, fs.ErrPermission) {
+			return fmt.Errorf("open data directory %s: %w", dir, cause)
+		}
 		return fmt.Errorf("data directory %s is damaged (%w): use another survivor, or a backup", dir, cause)
 	}
 	switch file, err := os.Stat(path); {
@@ -61,8 +64,6 @@ func ReadSurvivor(dir string) (_ *Remains, err error) {
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("data directory %s is in use: stop its node first, and leave it stopped", dir)
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("open data directory %s: %w", dir, err)
 	case err != nil:
 		return nil, damaged(err)
 	}

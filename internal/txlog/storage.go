@@ -3,6 +3,7 @@ package txlog
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -56,13 +57,14 @@ func openStorage(dir, node string) (*logStore, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	storage, err := readLogStore(db, dir)
-	if err != nil {
-		err = fmt.Errorf("data directory %s is damaged (%w): replace this node", dir, err)
-	} else if err = storage.openJournal(dir); err != nil {
-		err = fmt.Errorf("open data directory %s: %w", dir, err)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, errors.Join(fmt.Errorf("data directory %s is damaged (%w): replace this node", dir, err), db.Close())
+	}
+	if err == nil {
+		err = storage.openJournal(dir)
 	}
 	if err != nil {
-		return nil, errors.Join(err, storage.Close())
+		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", dir, err), storage.Close())
 	}
 	return storage, nil
 }

@@ -82,7 +82,7 @@ func (w *world) peaks(t *testing.T, over time.Duration) map[string]int {
 			for _, path := range snapshots {
 				note("bytes of outcomes", size(t, path))
 			}
-			note("bytes of log", size(t, filepath.Join(n.Dir, "raft.db")))
+			note("bytes of log", size(t, filepath.Join(n.Dir, "raft.db"))+size(t, filepath.Join(n.Dir, "raft.journal")))
 		}
 	}
 	return peaks

@@ -1,0 +1,137 @@
+package txlog
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"github.com/stretchr/testify/require"
+)
+
+func openLogStore(t *testing.T, dir string) *logStore {
+	t.Helper()
+	s, err := openStorage(dir, "n1")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() }) // most are closed by then
+	return s
+}
+
+func entryOf(index uint64, size int) *raft.Log {
+	return &raft.Log{Index: index, Term: index / 3, Type: raft.LogType(index % 2), Data: bytes.Repeat([]byte{byte(index)}, 1+size)}
+}
+
+func requireEntries(t *testing.T, s *logStore, want []*raft.Log) {
+	t.Helper()
+	var first, last uint64
+	if len(want) > 0 {
+		first, last = want[0].Index, want[len(want)-1].Index
+	}
+	for limit, read := range map[*uint64]func() (uint64, error){&first: s.FirstIndex, &last: s.LastIndex} {
+		index, err := read()
+		require.NoError(t, err)
+		require.Equal(t, *limit, index)
+	}
+	for index := first; index <= last+1; index++ {
+		var got raft.Log
+		err := s.GetLog(index, &got)
+		if len(want) == 0 || want[0].Index != index {
+			require.ErrorIs(t, err, raft.ErrLogNotFound, index)
+			continue
+		}
+		require.NoError(t, err, index)
+		require.True(t, got.Index == index && got.Term == want[0].Term && got.Type == want[0].Type && bytes.Equal(got.Data, want[0].Data), "entry %d", index)
+		want = want[1:]
+	}
+}
+
+func TestLogStoreHoldsWhatRaftGaveIt(t *testing.T) {
+	random, dir := rand.New(rand.NewPCG(1, 1)), t.TempDir()
+	s, next := openLogStore(t, dir), uint64(1)
+	var want []*raft.Log
+	for range 400 {
+		switch action, cut := random.IntN(30), random.IntN(len(want)+1); {
+		case action == 0:
+			require.NoError(t, s.Close()) // which saves nothing, and so is as a crash
+			s = openLogStore(t, dir)
+		case action == 1 && cut > 0:
+			require.NoError(t, s.DeleteRange(want[0].Index, want[cut-1].Index))
+			want = want[cut:]
+		case action == 2 && cut < len(want):
+			require.NoError(t, s.DeleteRange(want[cut].Index, next-1))
+			want, next = want[:cut], want[cut].Index
+		case action == 3:
+			next += 5
+		default:
+			sizes := []int{0, 100, 100, pageBytes - 40 + random.IntN(40), 50_000, random.IntN(journalBytes / 4)}
+			if action == 4 {
+				sizes = []int{journalBytes}
+			}
+			var entries []*raft.Log
+			for range 1 + random.IntN(2) {
+				entries, next = append(entries, entryOf(next, sizes[random.IntN(len(sizes))])), next+1
+			}
+			require.NoError(t, s.StoreLogs(entries))
+			want = append(want, entries...)
+		}
+		requireEntries(t, s, want)
+	}
+}
+
+func TestJournalTellsACrashFromDamage(t *testing.T) {
+	entries := []*raft.Log{entryOf(1, 10), entryOf(2, 10), entryOf(3, 2*pageBytes)}
+	rewrite := func(change func(journal []byte) []byte) func(*logStore, string) error {
+		return func(_ *logStore, path string) error {
+			journal, err := os.ReadFile(path)
+			require.NoError(t, err)
+			return os.WriteFile(path, change(journal), 0o600)
+		}
+	}
+	blank := func(page int) func(*logStore, string) error {
+		return rewrite(func(journal []byte) []byte { clear(journal[page*pageBytes:][:pageBytes]); return journal })
+	}
+	for name, c := range map[string]struct {
+		befall  func(s *logStore, journal string) error
+		kept    int
+		refusal string
+	}{
+		"the last record lacks its start": {blank(2), 2, ""},
+		"the last record lacks its end":   {blank(4), 2, ""},
+		"a fold is half done":             {func(s *logStore, _ string) error { return s.BoltStore.StoreLogs(entries) }, 3, ""},
+		"an earlier record is gone":       {blank(1), 0, "raft.journal has a bad record at byte 4096"},
+		"it is cut short":                 {rewrite(func(journal []byte) []byte { return journal[:pageBytes] }), 0, "raft.journal has 4096 bytes"},
+		"it is missing":                   {func(_ *logStore, path string) error { return os.Remove(path) }, 0, "raft.journal: no such file"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			s := openLogStore(t, dir)
+			for _, entry := range entries {
+				require.NoError(t, s.StoreLog(entry))
+			}
+			require.NoError(t, c.befall(s, filepath.Join(dir, journalName)))
+			require.NoError(t, s.Close())
+			if c.refusal == "" {
+				requireEntries(t, openLogStore(t, dir), entries[:c.kept])
+				return
+			}
+			_, opened := openStorage(dir, "n1")
+			_, read := ReadSurvivor(dir)
+			for _, err := range []error{opened, read} {
+				require.ErrorContains(t, err, dir+" is damaged")
+				require.ErrorContains(t, err, c.refusal)
+			}
+		})
+	}
+}
+
+func TestJournalOfFormat1(t *testing.T) {
+	journal := make([]byte, journalBytes)
+	copy(journal, "\x30\x44\xf5\xbe\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x0c\x0a\x0a\x08\x09\x10\x02\x18\x05\x22\x02hi")
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, journalName), journal, 0o600))
+	entries, err := readJournal(dir, 7)
+	require.NoError(t, err)
+	require.Equal(t, []*raft.Log{{Index: 9, Term: 2, Type: raft.LogConfiguration, Data: []byte("hi")}}, entries)
+}
