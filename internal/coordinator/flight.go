@@ -18,7 +18,7 @@ type flight struct {
 	verdict txlog.Verdict
 	cause   *problem.Error
 	// So are selected, for a where, turn, for a conflict, and report, for an import.
-	turn     string
+	turn     *string
 	selected []*pb.RowCount
 	report   *pb.ImportReport
 	// stuck is closed when a branch first blocks, and landed when nothing is left to do.

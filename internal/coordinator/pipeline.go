@@ -119,7 +119,7 @@ func (t *transaction) conclude(verdict txlog.Verdict) {
 	case verdict.State == txlog.Committed && len(t.effect.Selected) > 0:
 		t.flight.selected = rowCounts(t.effect.Selected)
 	case verdict.Reason == problem.Conflict && t.contested != nil && t.leader.offerTurn(t.owner, t.contested):
-		t.flight.turn = t.owner
+		t.flight.turn = new(t.owner)
 	}
 }
 

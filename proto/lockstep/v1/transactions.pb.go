@@ -973,7 +973,7 @@ type Outcome struct {
 	Import *ImportReport `protobuf:"bytes,7,opt,name=import,proto3" json:"import,omitempty"`
 	// After a conflict, a place in the line of those who retry on the same rows. While it
 	// has its turn, which is short, other writers of those rows wait. It promises nothing.
-	Turn          string `protobuf:"bytes,8,opt,name=turn,proto3" json:"turn,omitempty"`
+	Turn          *string `protobuf:"bytes,8,opt,name=turn,proto3,oneof" json:"turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1058,8 +1058,8 @@ func (x *Outcome) GetImport() *ImportReport {
 }
 
 func (x *Outcome) GetTurn() string {
-	if x != nil {
-		return x.Turn
+	if x != nil && x.Turn != nil {
+		return *x.Turn
 	}
 	return ""
 }
@@ -1694,7 +1694,7 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"will_retry\x18\a \x01(\bR\twillRetry\x12\x12\n" +
 	"\x04turn\x18\b \x01(\tR\x04turn\" \n" +
 	"\x0eResolveRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x86\x03\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x94\x03\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x120\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1a.lockstep.v1.Outcome.StateR\x05state\x12\x1a\n" +
@@ -1702,13 +1702,14 @@ const file_lockstep_v1_transactions_proto_rawDesc = "" +
 	"\tduplicate\x18\x04 \x01(\bR\tduplicate\x12.\n" +
 	"\aproblem\x18\x05 \x01(\v2\x14.lockstep.v1.ProblemR\aproblem\x121\n" +
 	"\bselected\x18\x06 \x03(\v2\x15.lockstep.v1.RowCountR\bselected\x121\n" +
-	"\x06import\x18\a \x01(\v2\x19.lockstep.v1.ImportReportR\x06import\x12\x12\n" +
-	"\x04turn\x18\b \x01(\tR\x04turn\"U\n" +
+	"\x06import\x18\a \x01(\v2\x19.lockstep.v1.ImportReportR\x06import\x12\x17\n" +
+	"\x04turn\x18\b \x01(\tH\x00R\x04turn\x88\x01\x01\"U\n" +
 	"\x05State\x12\x11\n" +
 	"\rSTATE_UNKNOWN\x10\x00\x12\x13\n" +
 	"\x0fSTATE_COMMITTED\x10\x01\x12\x11\n" +
 	"\rSTATE_ABORTED\x10\x02\x12\x11\n" +
-	"\rSTATE_EXPIRED\x10\x03\"\x82\x03\n" +
+	"\rSTATE_EXPIRED\x10\x03B\a\n" +
+	"\x05_turn\"\x82\x03\n" +
 	"\x0eSessionRequest\x126\n" +
 	"\x05calls\x18\x01 \x03(\v2 .lockstep.v1.SessionRequest.CallR\x05calls\x1a\xb7\x02\n" +
 	"\x04Call\x12\x10\n" +
@@ -1881,6 +1882,7 @@ func file_lockstep_v1_transactions_proto_init() {
 	file_lockstep_v1_imports_proto_init()
 	file_lockstep_v1_value_proto_init()
 	file_lockstep_v1_transactions_proto_msgTypes[1].OneofWrappers = []any{}
+	file_lockstep_v1_transactions_proto_msgTypes[9].OneofWrappers = []any{}
 	file_lockstep_v1_transactions_proto_msgTypes[21].OneofWrappers = []any{
 		(*SessionRequest_Call_Begin)(nil),
 		(*SessionRequest_Call_Read)(nil),
