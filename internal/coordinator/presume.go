@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/lockstep-tx/lockstep/internal/eval"
@@ -11,6 +12,9 @@ import (
 // waryFor is how long a store's rows are looked for after an insert has found its key taken.
 // A vote finds that out too, but at the cost of its whole group.
 const waryFor = time.Second
+
+// glanceFor bounds the look for a taken key after a vote that got no answer, since the store may be down.
+const glanceFor = time.Second
 
 func (t *transaction) wary() bool {
 	for store := range t.tables {
@@ -33,8 +37,17 @@ func (t *transaction) noteTaken(failure error) error {
 
 // explainVote words a no as it would have been worded had the rows been looked for.
 func (t *transaction) explainVote(failure error) error {
-	if t.presumed == nil || !problem.OfRequest(failure) {
+	ctx := t.leader.ctx
+	switch {
+	case t.presumed == nil:
+		return failure
+	case problem.Is(failure, problem.StoreDown):
+		// The vote may have waited in vain for another program's lock on the row that has the key.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, glanceFor)
+		defer cancel()
+	case !problem.OfRequest(failure):
 		return failure
 	}
-	return t.noteTaken(cmp.Or(eval.Disprove(t.leader.ctx, t.Read, t.presumed), failure))
+	return t.noteTaken(cmp.Or(eval.Disprove(ctx, t.Read, t.presumed), failure))
 }
