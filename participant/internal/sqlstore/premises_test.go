@@ -25,6 +25,18 @@ func TestPremises(t *testing.T) {
 			f.requireRows("t", `"id": 3`)
 		})
 
+		f.fresh("SweepSparesTheSmallestGap", "", func(f *fixture) {
+			chunks := f.stage(f.chunk(), f.chunk(f.insert("t", `"id": 1`)), f.chunk())
+			f.sweep(f.seq, chunks[1].Attempt.Seq)
+			f.promote(chunks[1])
+		})
+
+		f.fresh("LargeAttemptIsStale", "", func(f *fixture) {
+			chunks := f.large()
+			f.exec("CREATE UNIQUE INDEX v ON t (v)")
+			require.ErrorIs(f.t, f.vote(chunks[0]), participant.ErrStale)
+		})
+
 		f.run("ColumnNarrowsAfterTheVote", "", func(f *fixture) {
 			f.create("CREATE TABLE prices (id int PRIMARY KEY, v decimal(6, 2))")
 			chunks := f.stage(f.chunk(f.insert("prices", `"id": 1, "v": 1.25`)))

@@ -143,7 +143,7 @@ func (s *Store) voteTogether(ctx context.Context, session *Session, items []*ite
 		return nil, err
 	}
 	if causedBy(err, Trouble) != nil {
-		return items, nil // a wait for a lock is too slow to repeat
+		return items, nil //nolint:nilerr // a wait for a lock is too slow to repeat, so each goes alone
 	}
 	return s.voteInSteps(ctx, session, items)
 }
