@@ -22,9 +22,16 @@ const reportTime = 2500 * time.Millisecond
 func Admin[Request, Response any](ctx context.Context, c *Client,
 	method func(lockstepv1connect.AdminServiceClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error),
 	request *Request,
-) (response *Response, err error) {
+) (*Response, error) {
+	return unary(ctx, c, func(n node) (*connect.Response[Response], error) {
+		return method(n.admin, ctx, connect.NewRequest(request))
+	})
+}
+
+// unary returns the answer to a call that [Client.onLeader] makes.
+func unary[Response any](ctx context.Context, c *Client, call func(node) (*connect.Response[Response], error)) (response *Response, err error) {
 	err = c.onLeader(ctx, func(n node) error {
-		answer, err := method(n.admin, ctx, connect.NewRequest(request))
+		answer, err := call(n)
 		if err == nil {
 			response = answer.Msg
 		}

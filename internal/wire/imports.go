@@ -12,13 +12,8 @@ import (
 func Imports[Request, Response any](ctx context.Context, c *Client,
 	method func(lockstepv1connect.ImportServiceClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error),
 	request *Request,
-) (response *Response, err error) {
-	err = c.onLeader(ctx, func(n node) error {
-		answer, err := method(n.imports, ctx, connect.NewRequest(request))
-		if err == nil {
-			response = answer.Msg
-		}
-		return err
+) (*Response, error) {
+	return unary(ctx, c, func(n node) (*connect.Response[Response], error) {
+		return method(n.imports, ctx, connect.NewRequest(request))
 	})
-	return response, err
 }

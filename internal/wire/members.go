@@ -22,15 +22,10 @@ const (
 func Cluster[Request, Response any](ctx context.Context, c *Client,
 	method func(lockstepv1connect.ClusterServiceClient, context.Context, *connect.Request[Request]) (*connect.Response[Response], error),
 	request *Request,
-) (response *Response, err error) {
-	err = c.onLeader(ctx, func(n node) error {
-		answer, err := method(n.members, ctx, connect.NewRequest(request))
-		if err == nil {
-			response = answer.Msg
-		}
-		return err
+) (*Response, error) {
+	return unary(ctx, c, func(n node) (*connect.Response[Response], error) {
+		return method(n.members, ctx, connect.NewRequest(request))
 	})
-	return response, err
 }
 
 // Remove takes a member out of the cluster. It first asks which incarnation that is, so

@@ -63,25 +63,15 @@ func (c *Client) Dump(ctx context.Context, id, store string, to File) (sum *pb.D
 }
 
 // Abandon gives up the writes of a transaction in a store in which it is blocked.
-func (c *Client) Abandon(ctx context.Context, id, store string) (t *pb.Transaction, err error) {
-	err = c.onLeader(ctx, func(n node) error {
-		answer, err := n.recovery.Abandon(ctx, connect.NewRequest(&pb.AbandonRequest{Id: id, Store: store}))
-		if err == nil {
-			t = answer.Msg
-		}
-		return err
+func (c *Client) Abandon(ctx context.Context, id, store string) (*pb.Transaction, error) {
+	return unary(ctx, c, func(n node) (*connect.Response[pb.Transaction], error) {
+		return n.recovery.Abandon(ctx, connect.NewRequest(&pb.AbandonRequest{Id: id, Store: store}))
 	})
-	return t, err
 }
 
 // Settle commits or discards transactions in doubt.
-func (c *Client) Settle(ctx context.Context, request *pb.SettleRequest) (response *pb.SettleResponse, err error) {
-	err = c.onLeader(ctx, func(n node) error {
-		answer, err := n.recovery.Settle(ctx, connect.NewRequest(request))
-		if err == nil {
-			response = answer.Msg
-		}
-		return err
+func (c *Client) Settle(ctx context.Context, request *pb.SettleRequest) (*pb.SettleResponse, error) {
+	return unary(ctx, c, func(n node) (*connect.Response[pb.SettleResponse], error) {
+		return n.recovery.Settle(ctx, connect.NewRequest(request))
 	})
-	return response, err
 }
