@@ -1,11 +1,10 @@
 package coordinator
 
 import (
-	"strings"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
@@ -95,5 +94,5 @@ func (m *Metrics) abort(reason pb.Reason) {
 }
 
 func reasonName(reason pb.Reason) string {
-	return strings.ToLower(strings.TrimPrefix(reason.String(), "REASON_"))
+	return problem.Name(reason)
 }

@@ -3,6 +3,7 @@ package plain
 import (
 	"strings"
 
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 )
 
@@ -29,7 +30,7 @@ func NewResult(o *pb.Outcome) *Result {
 		Promoted: o.GetPromoted(), Duplicate: o.GetDuplicate(), Error: cause.GetMessage(), Operation: cause.GetOperation(),
 	}
 	if cause != nil {
-		result.Reason = strings.ToLower(strings.TrimPrefix(cause.GetReason().String(), "REASON_"))
+		result.Reason = problem.Name(cause.GetReason())
 	}
 	for _, c := range o.GetSelected() {
 		result.Selected = append(result.Selected, NewRowCount(c))

@@ -37,6 +37,11 @@ const (
 	Discarded = pb.Reason_REASON_DISCARDED
 )
 
+// Name spells a reason as results, logs and metrics do, such as "store_down".
+func Name(reason pb.Reason) string {
+	return strings.ToLower(strings.TrimPrefix(reason.String(), "REASON_"))
+}
+
 type meaning struct {
 	code connect.Code
 	text string
