@@ -45,24 +45,19 @@ func TestWritesToModelledTables(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			blocks := strings.Split(readFile(t, liftDir+name), "\n== ")
-			f := start(t)
-			f.play(blocks[0])
-			for i, block := range blocks[1:] {
-				title, body, _ := strings.Cut(block, "\n")
-				lines, want, _ := strings.Cut(body, "----\n")
-				got := f.play(lines)
-				if blocks[i+1] = title + "\n" + strings.TrimSpace(lines) + "\n----\n" + got; !*update {
-					require.Equal(t, strings.TrimSpace(want), strings.TrimSpace(got), title)
-				}
-				if strings.Contains("\n"+got, "\n+ ") || strings.Contains("\n"+got, "\n- ") {
+			scenario := testenv.Scenarios(t, liftDir+name)[0]
+			var f *fixture
+			scenario.Play(t, *update, func(c testenv.Case) string {
+				if f == nil {
 					f = start(t)
-					f.play(blocks[0])
+					f.play(scenario.Preamble)
 				}
-			}
-			if *update {
-				require.NoError(t, os.WriteFile(liftDir+name, []byte(strings.Join(blocks, "\n== ")), 0o644))
-			}
+				got := f.play(c.Input)
+				if strings.Contains("\n"+got, "\n+ ") || strings.Contains("\n"+got, "\n- ") {
+					f = nil
+				}
+				return strings.TrimSpace(got)
+			})
 		})
 	}
 }

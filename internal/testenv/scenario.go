@@ -17,9 +17,11 @@ const (
 // Scenario is a file of cases. Each has a title after "== ", an input, a line "----"
 // and the expected output.
 type Scenario struct {
-	Name  string
-	Cases []Case
-	path  string
+	Name string
+	// Preamble is what comes before the first case.
+	Preamble string
+	Cases    []Case
+	path     string
 }
 
 // Case is one case of a [Scenario].
@@ -34,8 +36,9 @@ func Scenarios(t testing.TB, pattern string) (all []Scenario) {
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
-		s := Scenario{Name: filepath.Base(path), path: path}
-		for _, block := range strings.Split("\n"+string(text), "\n"+caseMark)[1:] {
+		blocks := strings.Split("\n"+string(text), "\n"+caseMark)
+		s := Scenario{Name: filepath.Base(path), Preamble: strings.TrimPrefix(blocks[0], "\n"), path: path}
+		for _, block := range blocks[1:] {
 			head, want, _ := strings.Cut(block+"\n", outputMark)
 			title, input, _ := strings.Cut(head, "\n")
 			s.Cases = append(s.Cases, Case{title, strings.TrimRight(input, "\n"), strings.TrimSpace(want)})
@@ -51,6 +54,9 @@ func Scenarios(t testing.TB, pattern string) (all []Scenario) {
 func (s Scenario) Play(t testing.TB, update bool, run func(Case) string) {
 	t.Helper()
 	var rewritten []string
+	if s.Preamble != "" {
+		rewritten = append(rewritten, s.Preamble)
+	}
 	for _, c := range s.Cases {
 		got := run(c)
 		rewritten = append(rewritten, caseMark+c.Title+"\n"+c.Input+outputMark+got+"\n")
