@@ -46,7 +46,7 @@ and touches no others. It exits 0 only on a conclusive pass.
 The faults:` + kinds.String(),
 		Example: `  lockstep chaos
   lockstep chaos --store cassandra://127.0.0.1/scratch --duration 10m
-  lockstep chaos --store postgres://127.0.0.1/scratch --store 'mysql://127.0.0.1/scratch?prepare=native'
+  lockstep chaos --store postgres://127.0.0.1/scratch --store 'mysql://app@127.0.0.1/scratch?prepare=native'
   lockstep chaos --seed 7 --workload bank --faults kill-leader,pause`,
 		Args: takes(),
 	}
