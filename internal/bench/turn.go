@@ -99,7 +99,7 @@ func (r *run) stall(ctx context.Context, clients int) (resume func() error) {
 			node.Inject(faults)
 		}
 	}
-	inject(fault.Fault{ID: 1, Kind: fault.StoreSlow, Target: r.cluster.Stores[len(r.stores)-1].URL, Amount: 1000 * time.Hour})
+	inject(fault.Fault{ID: 1, Kind: fault.StoreHeld, Target: r.cluster.Stores[len(r.stores)-1].URL})
 	waiting, stop := context.WithCancel(ctx)
 	var victims sync.WaitGroup
 	failures := make([]error, clients)

@@ -26,6 +26,7 @@ const (
 const (
 	StoreDown   Kind = "store-down"   // the call fails, and is not made
 	StoreSlow   Kind = "store-slow"   // it is made after up to Amount
+	StoreHeld   Kind = "store-held"   // it is made when the fault ends, unless it has timed out
 	StoreSilent Kind = "store-silent" // it is made, and times out after up to Amount
 	StoreLate   Kind = "store-late"   // it times out at once, and is made after Amount
 	StoreTwice  Kind = "store-twice"  // it is made, and again after Amount

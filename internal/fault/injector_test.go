@@ -1,8 +1,10 @@
 package fault
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -48,5 +50,21 @@ func TestAStallLastsUntilItsLastFaultEnds(t *testing.T) {
 			synctest.Wait()
 			require.Equal(t, left == 0, passed)
 		}
+	})
+}
+
+func TestAHeldCallIsMadeWhenItsFaultEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := NewInjector(func(Event) {})
+		in.Set([]Fault{{ID: 1, Kind: StoreHeld, Target: "a"}})
+		try := func(ctx context.Context) error {
+			return call(ctx, &store{in: in, url: "a"}, func(context.Context) error { return nil }, func(err error) error { return err })
+		}
+		hurried, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.ErrorIs(t, try(hurried), context.DeadlineExceeded)
+
+		time.AfterFunc(time.Second, func() { in.Set(nil) })
+		require.NoError(t, try(t.Context()))
 	})
 }

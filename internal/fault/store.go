@@ -32,6 +32,7 @@ type sqlStore struct {
 // call makes a call as the faults allow. If they let no answer through, fail makes one.
 func call[Answer any](ctx context.Context, s *store, do func(context.Context) Answer, fail func(error) Answer) Answer {
 	in := s.in
+	in.stall(ctx, StoreHeld, s.url)
 	switch {
 	case !sleep(ctx, in.delay(StoreSlow, s.url)):
 		return fail(ctx.Err())
