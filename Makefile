@@ -6,7 +6,7 @@ IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) GOGC=400
 SIMULATION := ./internal/chaos/simulation
 SIMULATE := $(IN_MEMORY) nice -n 19 go test $(SIMULATION) -vet=off -count=1 -timeout 0 -run TestSchedules -args
 # These tests are about volume, and the race detector would triple their time. Others run the same code with it.
-BULK := Test(AdoptionOfKillrVideo|AnImportEndsWhole|OtherTablesTakeCommits|Catalogue|ChaosOn|Chinook|EveryNodeIsReplaced|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|OverloadAtItsEdges|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RandomAdoptions|RandomSchemas|ADraftTooLarge|RequestSize|Read.*TheLimit)
+BULK := Test(AdoptionOfKillrVideo|AnImportEndsWhole|BenchRun|OtherTablesTakeCommits|Catalogue|ChaosOn|Chinook|EveryNodeIsReplaced|PaperCaseStudy|CommitsThatAwaitPromotion|OnlyTheStoreThatIsBehind|OverloadAtItsEdges|Each.*FailsInTurn|OutcomesMarks|RandomModelsOnBolt|RandomAdoptions|RandomSchemas|ADraftTooLarge|RequestSize|Read.*TheLimit)
 # Linking every package's tests only to run none of them would take a minute.
 BULK_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^func $(BULK)' .)))
 FUZZ := go test -run '^$$' -fuzztime 5m -fuzzminimizetime 1s -fuzz

@@ -75,6 +75,8 @@ func chooseBench(config *bench.Config, workload string) error {
 	switch {
 	case err != nil:
 		return err
+	case slices.Contains(config.Stores, ""):
+		return errors.New("--store is empty")
 	case len(config.Clients) == 0 || slices.Min(config.Clients) < 1 || slices.Max(config.Clients) > limits.BenchClients:
 		return fmt.Errorf("--clients must be from 1 to %d", limits.BenchClients)
 	case config.Duration < 100*time.Millisecond:
@@ -87,7 +89,8 @@ func chooseBench(config *bench.Config, workload string) error {
 		return fmt.Errorf("--accounts must be from 2 to %d", limits.BenchAccounts)
 	}
 	config.Workload = found[0]
-	return config.Workload.Check(len(config.Stores), config.Tables)
+	config.Clients = slices.Compact(slices.Sorted(slices.Values(config.Clients)))
+	return config.Check()
 }
 
 func (a *app) printBench(outcome bench.Report) error {
@@ -99,7 +102,9 @@ func (a *app) printBench(outcome bench.Report) error {
 		}
 		for _, ours := range outcome.Results {
 			if ours.Name == "lockstep" && r.Name != ours.Name && r.Clients == ours.Clients {
-				ratio = fmt.Sprintf("%.2fx", ours.TPS/r.TPS)
+				if ratio = fmt.Sprintf("%.2fx", ours.TPS/r.TPS); ratio == "0.00x" {
+					ratio = "<0.01x"
+				}
 			}
 		}
 		rows = append(rows, []string{
@@ -113,5 +118,5 @@ func (a *app) printBench(outcome bench.Report) error {
 	if err := a.table(rows); err != nil {
 		return err
 	}
-	return a.say("\nThe medians of each contender's rounds. The %s hold the %s that were acknowledged.", count(outcome.Tables, "table"), count(outcome.Rows, "row"))
+	return a.say("\nThe medians of each contender's rounds. The check found %s in %s, as acknowledged.", count(outcome.Rows, "row"), count(outcome.Tables, "table"))
 }

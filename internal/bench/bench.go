@@ -36,6 +36,27 @@ type Config struct {
 	Note func(string)
 }
 
+// Check returns an error if the workload or a name in Only does not suit the stores. It reaches none of them.
+func (c Config) Check() error {
+	if err := c.Workload.Check(len(c.Stores), c.Tables); err != nil {
+		return err
+	}
+	r := &run{Config: c}
+	for _, url := range c.urls() {
+		r.stores = append(r.stores, baseline.Store{Kind: baseline.KindOf(url)})
+	}
+	_, err := r.contenders()
+	return err
+}
+
+// urls holds one for each store, which is empty for a bbolt file.
+func (c Config) urls() []string {
+	if len(c.Stores) == 0 {
+		return make([]string, c.Workload.leastStores)
+	}
+	return c.Stores
+}
+
 // contender is one way to do the jobs, at one number of clients.
 type contender struct {
 	baseline.Baseline
@@ -52,11 +73,16 @@ type contender struct {
 // then hold anything but what was acknowledged.
 func Run(ctx context.Context, config Config) (report Report, err error) {
 	if config.Dir, err = os.MkdirTemp(config.Dir, "lockstep-bench-"); err != nil {
-		return report, err
+		return report, fmt.Errorf("the nodes need a directory for their logs: %w: choose another --dir", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.Dir)) }()
 	r, err := setUp(ctx, config)
-	defer func() { err = errors.Join(err, r.tearDown(context.WithoutCancel(ctx))) }()
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = errors.New("interrupted") // whichever call it cut short
+		}
+		err = errors.Join(err, r.tearDown(context.WithoutCancel(ctx)))
+	}()
 	if err != nil {
 		return report, err
 	}
@@ -79,6 +105,9 @@ func Run(ctx context.Context, config Config) (report Report, err error) {
 		default:
 			report.Skipped = append(report.Skipped, Skipped{c.Name, c.Clients, err.Error()})
 		}
+	}
+	if len(fit) == 0 {
+		return report, fmt.Errorf("%s: %s", report.Skipped[0].Name, report.Skipped[0].Reason)
 	}
 	for round := range config.Rounds {
 		// Each round starts with another, since a store works off one's writes during the next one's turn.
@@ -130,8 +159,9 @@ func (r *run) tune(ctx context.Context, c *contender) error {
 	var bestPool int
 	for _, c.Pool = range pools[:cmp.Or(useful+1, len(pools))] {
 		measured, err := r.turn(ctx, c, trial)
-		if _, unopened := errors.AsType[openError](err); unopened && best.TPS > 0 {
-			break // the server takes no more connections
+		// A job that fails may leave some of its rows, unless it is a transaction.
+		if _, unopened := errors.AsType[openError](err); err != nil && (unopened || c.Isolated) && best.TPS > 0 {
+			break // the server takes no more connections, or no more prepared transactions
 		} else if err != nil {
 			return err
 		}

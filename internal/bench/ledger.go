@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -59,7 +60,8 @@ func (r *run) fill(ctx context.Context, c *contender, store baseline.Store, batc
 		return store.Fill(ctx, batches)
 	}
 	for _, rows := range batches {
-		if err := r.byTables(ctx, baseline.Job{Rows: rows}); err != nil {
+		// A commit that is cut short could still be under way when the tables are dropped.
+		if err := cmp.Or(r.byTables(context.WithoutCancel(ctx), baseline.Job{Rows: rows}), ctx.Err()); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/bench/baseline"
 	"github.com/lockstep-tx/lockstep/internal/devcluster"
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/participant"
 	pb "github.com/lockstep-tx/lockstep/proto/lockstep/v1"
 	"github.com/lockstep-tx/lockstep/tx"
@@ -54,15 +55,15 @@ func storeName(i int) string { return "s" + strconv.Itoa(i+1) }
 // setUp returns a run that must be torn down, even with an error.
 func setUp(ctx context.Context, config Config) (r *run, err error) {
 	r = &run{Config: config, letters: newLetters()}
-	urls := config.Stores
-	if len(urls) == 0 {
-		urls = make([]string, config.Workload.leastStores)
-	}
+	urls := config.urls()
 	var stores []devcluster.Store
 	for i, url := range urls {
 		stores = append(stores, devcluster.Store{Name: storeName(i), URL: url})
 	}
 	if r.cluster, err = devcluster.Start(ctx, devcluster.Config{Executable: config.Executable, Dir: config.Dir, Stores: stores}); err != nil {
+		if problem.From(err).Reason == problem.Exists {
+			err = errors.New("two of the stores are the same database: give it once, and --tables for more tables in it")
+		}
 		return r, err
 	}
 	if r.client, err = tx.Dial(ctx, tx.Config{Addrs: r.cluster.Addrs()}); err != nil {
@@ -98,15 +99,17 @@ func (r *run) createTables(ctx context.Context) error {
 		t.full, r.tables = storeName(t.Store)+"."+t.Name, append(r.tables, t)
 		ddl[t.Store] += t.definition()
 	}
+	// A call that is cut short could make its tables after they have been dropped.
+	patient := context.WithoutCancel(ctx)
 	for i, ddl := range ddl {
-		if _, err := r.cluster.Client.ApplyCQL(ctx, storeName(i), ddl); err != nil {
+		if _, err := r.cluster.Client.ApplyCQL(patient, storeName(i), ddl); err != nil {
 			return err
 		}
 	}
 	if !r.Workload.modelled {
 		return nil
 	}
-	if _, err := r.cluster.Client.ApplyModel(ctx, "model.yaml", r.model()); err != nil {
+	if _, err := r.cluster.Client.ApplyModel(patient, "model.yaml", r.model()); err != nil {
 		return err
 	}
 	return r.cluster.Client.AwaitBackfill(ctx, storeName(0), func(*pb.Backfill) error { return nil })
