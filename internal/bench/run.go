@@ -162,6 +162,9 @@ func (r *run) tearDown(ctx context.Context) (err error) {
 		for _, t := range r.tablesIn(i) {
 			names = append(names, t.Name)
 		}
+		if r.stores[i].Kind == baseline.Remote && len(names) > 0 {
+			r.Note(fmt.Sprintf("a grpc:// store cannot drop tables, so store %s keeps %s", storeName(i), strings.Join(names, ", ")))
+		}
 		err = errors.Join(err, devcluster.Vacate(ctx, r.cluster.Client, storeName(i), direct, names), direct.Close())
 	}
 	return err
