@@ -41,7 +41,7 @@ func (m *storeModel) backfill() {
 			return
 		}
 		// The message may quote a row.
-		logger.Warn("a backfill failed, and is tried again: see `lockstep model show`", "reason", reasonName(problem.From(err).Reason))
+		logger.Warn("a backfill failed, and is tried again: see `lockstep model show`", "reason", problem.Name(problem.From(err).Reason))
 		m.setback.Store(&setback{problem.Text(err), m.filling.Progress().GetRowsWritten()})
 		select {
 		case <-m.ctx.Done():

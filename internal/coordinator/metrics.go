@@ -52,7 +52,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		Name: "lockstep_aborts_total", Help: "Aborted transactions, by their reason.",
 	}, []string{"reason"})
 	for number := range pb.Reason_name {
-		m.aborts[pb.Reason(number)] = aborts.WithLabelValues(reasonName(pb.Reason(number)))
+		m.aborts[pb.Reason(number)] = aborts.WithLabelValues(problem.Name(pb.Reason(number)))
 	}
 	phases := with.NewHistogramVec(seconds("lockstep_phase_seconds", "Time that a transaction spent in one phase."), []string{"phase"})
 	for p, name := range phaseNames {
@@ -91,8 +91,4 @@ func (m *Metrics) abort(reason pb.Reason) {
 		reason = pb.Reason_REASON_UNSPECIFIED
 	}
 	m.aborts[reason].Inc()
-}
-
-func reasonName(reason pb.Reason) string {
-	return problem.Name(reason)
 }

@@ -86,7 +86,7 @@ func (l *Leader) promoteChunk(f *flight, b *branch, store *store, commit *partic
 		if f.fail(b, cause, time.Since(began) >= l.patience(err)) {
 			// The store's own words may quote a row.
 			l.config.Logger.Warn("transaction is committed but blocked: see `lockstep tx show`",
-				"tx", f.id.String(), "store", b.Store, "reason", reasonName(cause.Reason))
+				"tx", f.id.String(), "store", b.Store, "reason", problem.Name(cause.Reason))
 		}
 		if errors.Is(err, participant.ErrRestamp) {
 			if commit.Timestamp, err = l.epoch.Restamp(f.id); err != nil {

@@ -36,7 +36,7 @@ func endSpan(span trace.Span, failure error) {
 		return
 	}
 	if failure != nil {
-		span.SetStatus(codes.Error, reasonName(problem.From(failure).Reason))
+		span.SetStatus(codes.Error, problem.Name(problem.From(failure).Reason))
 	}
 	span.End()
 }

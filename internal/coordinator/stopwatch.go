@@ -93,7 +93,7 @@ func (s *stopwatch) decided(verdict txlog.Verdict, failure error) {
 	if config.Logger.Enabled(s.leader.ctx, slog.LevelDebug) {
 		logger := config.Logger.With("tx", s.id.String(), "outcome", string(s.result))
 		if s.result == resultAborted {
-			logger = logger.With("reason", reasonName(s.reason))
+			logger = logger.With("reason", problem.Name(s.reason))
 		}
 		if s.span != nil {
 			logger = logger.With("trace", s.span.SpanContext().TraceID().String())
@@ -110,7 +110,7 @@ func (s *stopwatch) stop() {
 	if s.span != nil {
 		s.span.SetAttributes(attribute.String("lockstep.outcome", string(s.result)))
 		if s.reason != 0 {
-			s.span.SetStatus(codes.Error, reasonName(s.reason))
+			s.span.SetStatus(codes.Error, problem.Name(s.reason))
 		}
 		s.span.End()
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
 	"github.com/lockstep-tx/lockstep/internal/lock"
+	"github.com/lockstep-tx/lockstep/internal/problem"
 	"github.com/lockstep-tx/lockstep/internal/txid"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
 	"github.com/lockstep-tx/lockstep/participant"
@@ -188,7 +189,7 @@ func namedID(second uint64, name string) txid.ID {
 func (s *story) describe(v Verdict) string {
 	text := []string{"unseen", "undecided", "committed", "aborted", "duplicate", "expired"}[v.State]
 	if v.Reason != 0 {
-		text += ": " + strings.ToLower(strings.TrimPrefix(v.Reason.String(), "REASON_"))
+		text += ": " + problem.Name(v.Reason)
 	}
 	if v.Original != (txid.ID{}) {
 		text += " of " + string(bytes.TrimRight(v.Original[txid.StampBytes:], "\x00"))
