@@ -57,6 +57,7 @@ func (d *dialect) Install(ctx context.Context, s *sqlstore.Session) (*sqlstore.S
 		Delete: "DELETE FROM %[1]s", ForShare: "FOR SHARE",
 		KeepExisting: func(string) string { return "ON CONFLICT DO NOTHING" },
 		AllDefaults:  "DEFAULT VALUES", CheckDeferred: "SET CONSTRAINTS ALL IMMEDIATE",
+		Vacuum: "VACUUM (SKIP_LOCKED) " + own + "staged",
 		Patient: fmt.Sprintf("DO $$BEGIN SET lock_timeout = %s; SET idle_in_transaction_session_timeout = %s; END$$",
 			milliseconds(sqlstore.LargeLockWait), milliseconds(sqlstore.LargeIdleWait)),
 		DDL: sqlddl.Postgres, AtHome: "SELECT set_config('search_path', concat_ws(', ', " + quote(quoteName(d.home)) + ", nullif(current_setting('search_path'), '')), true)",

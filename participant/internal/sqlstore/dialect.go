@@ -72,6 +72,8 @@ type Syntax struct {
 	// beside Lockstep's own.
 	DDL    sqlddl.Dialect
 	AtHome string
+	// Vacuum frees the room of dead rows in StagedTable. It is empty if the server does that soon enough.
+	Vacuum string
 	// Patient sets a session's waits to [LargeLockWait] and [LargeIdleWait].
 	Patient string
 

@@ -1,6 +1,7 @@
 package sqlstore_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -100,5 +101,24 @@ func TestPostgresTables(t *testing.T) {
 		require.Equal(f.t, "id", f.violation(f.insert("numbered", `"id": 9`)).Column)
 		f.commit(f.put("numbered", `"id": 2, "v": 3`)) // the trial took number 1
 		f.requireRows("numbered", `"id": 2, "v": 3`)
+	})
+}
+
+func TestStagingIsVacuumed(t *testing.T) {
+	const attempts = 4200
+	onPostgres.start(t).run("Swept", "", func(f *fixture) {
+		f.create("ALTER TABLE lockstep_staged SET (autovacuum_enabled = false); CREATE TABLE t (id int PRIMARY KEY)")
+		vacuums := func() int {
+			return f.count("pg_stat_user_tables WHERE relname = 'lockstep_staged' AND vacuum_count > 0")
+		}
+		var chunks []participant.Chunk
+		for id := range attempts {
+			chunks = append(chunks, f.chunk(f.insert("t", fmt.Sprintf(`"id": %d`, id))))
+		}
+		f.stage(chunks...)
+		f.sweep(chunks[100].Attempt.Seq)
+		require.Zero(f.t, vacuums(), "a few records are not worth it")
+		f.sweep(chunks[attempts-1].Attempt.Seq)
+		require.Equal(f.t, 1, vacuums())
 	})
 }

@@ -42,6 +42,7 @@ type Store struct {
 	heard atomic.Pointer[time.Time]
 
 	recent  recent
+	litter  litter
 	catalog atomic.Pointer[catalog]
 	// loading is held while the catalog is replaced.
 	loading gate

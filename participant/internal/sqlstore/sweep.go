@@ -119,7 +119,8 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 	over := func(a participant.Attempt) bool { return a.Cluster == w.Cluster && w.ends(a.Seq) }
 	s.noteAborted(sweep)
 	s.recent.forget(over)
-	return s.pool.do(ctx, s.gates.chores, &sweep.Cluster, func(session *Session) error {
+	var removed int
+	err := s.pool.do(ctx, s.gates.chores, &sweep.Cluster, func(session *Session) error {
 		err := s.raiseFloor(ctx, session, sweep)
 		for _, l := range s.dismiss(over) {
 			if l.holder != nil {
@@ -138,9 +139,14 @@ func (s *Store) Discard(ctx context.Context, sweep participant.Sweep) error {
 		}
 		if err == nil {
 			s.noteClean(sweep.Cluster, slices.Min(append([]uint64{sweep.Floor}, sweep.Keep...)))
+			removed = len(covered)
 		}
 		return err
 	})
+	if err == nil {
+		s.vacuum(ctx, removed)
+	}
+	return err
 }
 
 // raiseFloor also keeps the note. It writes nothing if it would change nothing.
