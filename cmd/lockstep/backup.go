@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-tx/lockstep/internal/disk"
 	"github.com/lockstep-tx/lockstep/internal/txlog"
 )
 
@@ -56,11 +57,7 @@ func saveNew(path string, write func(*os.File) error) (err error) {
 	} else if err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDir(filepath.Dir(path))
 }
 
 func (a *app) backupCommand() *cobra.Command {

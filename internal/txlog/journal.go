@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lockstep-tx/lockstep/internal/codec"
+	"github.com/lockstep-tx/lockstep/internal/disk"
 	"github.com/lockstep-tx/lockstep/internal/txlog/logpb"
 )
 
@@ -44,18 +45,11 @@ func createJournal(dir string) error {
 	if err != nil {
 		return err
 	}
-	// The kernel would cache one large write in large pages, and write those back whole.
-	for page, end := make([]byte, pageBytes), 0; end < journalBytes && err == nil; end += pageBytes {
-		_, err = file.Write(page)
-	}
+	_, err = file.Write(make([]byte, journalBytes))
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return disk.SyncDir(dir)
 }
 
 func wholePages(bytes int) int { return (bytes + pageBytes - 1) / pageBytes * pageBytes }

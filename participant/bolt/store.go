@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/lockstep-tx/lockstep/internal/disk"
 	"github.com/lockstep-tx/lockstep/participant"
 )
 
@@ -121,19 +121,7 @@ func (s *Store) load() error {
 	if err != nil || !created {
 		return err
 	}
-	return syncDir(filepath.Dir(s.db.Path()))
-}
-
-// syncDir makes a new file's name as durable as its contents.
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // directories cannot be synced there
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDir(filepath.Dir(s.db.Path()))
 }
 
 // update runs change in a transaction. If nothing changed it spares the two

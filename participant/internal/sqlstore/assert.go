@@ -33,7 +33,6 @@ func (s *Store) stageAsserting(ctx context.Context, session *Session, tables []*
 	if err := s.queueTrial(ctx, session, items); err != nil {
 		return err
 	}
-	session.Exec("ROLLBACK")
 	session.begin()
 	floor := Statement{Frequent: true}
 	floor.SQL = assertion("(" + s.floorQuery(items[0].Cluster, s.ForShare) + ") < " + floor.bindNumber(int64(lowestSeq(items))))

@@ -20,6 +20,10 @@ type item struct {
 	changes []change
 }
 
+func voteOn(chunk *participant.Chunk, answer *error) *item {
+	return &item{place: place{chunk.Attempt, chunk.Index}, answer: answer, chunk: chunk, writes: chunk.Writes}
+}
+
 // byCluster splits a call, whose items are nearly always of one cluster.
 func byCluster(items []*item) map[uint64][]*item {
 	groups := map[uint64][]*item{}
@@ -81,7 +85,7 @@ func (s *Store) Prepare(ctx context.Context, chunks []participant.Chunk) []error
 	answers, items := make([]error, len(chunks)), make([]*item, len(chunks))
 	for i := range chunks {
 		chunk := chunks[i] // a job may outlive the call
-		items[i] = &item{place: place{chunk.Attempt, chunk.Index}, answer: &answers[i], chunk: &chunk, writes: chunk.Writes}
+		items[i] = voteOn(&chunk, &answers[i])
 	}
 	var jobs jobs
 	for cluster, items := range byCluster(items) {
@@ -168,7 +172,6 @@ func (s *Store) voteAtOnce(ctx context.Context, session *Session, items []*item)
 		if err := s.queueTrial(ctx, session, items); err != nil {
 			return err
 		}
-		session.Exec("ROLLBACK")
 		session.begin()
 		lowest = s.readFloor(session, items[0].Cluster, s.ForShare)
 		s.insertRecords(session, chunksOf(items))
@@ -183,12 +186,13 @@ func (s *Store) voteAtOnce(ctx context.Context, session *Session, items []*item)
 	return session.finish(ctx, "COMMIT")
 }
 
-// queueTrial leaves its transaction open.
+// queueTrial queues the items' writes in a transaction that rolls back.
 func (s *Store) queueTrial(ctx context.Context, session *Session, items []*item) error {
 	w := s.writer(session)
 	session.begin()
 	err := w.apply(ctx, changesOf(items))
 	w.deferred()
+	session.Exec("ROLLBACK")
 	return err
 }
 
@@ -211,7 +215,7 @@ func (s *Store) voteInSteps(ctx context.Context, session *Session, items []*item
 		if err := s.queueTrial(ctx, session, some); err != nil {
 			return err
 		}
-		return session.finish(ctx, "ROLLBACK")
+		return session.finish(ctx)
 	})
 	if err != nil {
 		return nil, err

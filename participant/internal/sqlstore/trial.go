@@ -37,7 +37,7 @@ func (s *Store) endTrial(l *loner) {
 // voteAlone judges a chunk in its attempt's trial, and stages it if it is sound.
 func (s *Store) voteAlone(ctx context.Context, l *loner, chunk *participant.Chunk) error {
 	var answer error
-	it := &item{place: place{chunk.Attempt, chunk.Index}, answer: &answer, chunk: chunk, writes: chunk.Writes}
+	it := voteOn(chunk, &answer)
 	var tables catalog
 	var fresh []*item
 	admit := func(session *Session) (err error) {
