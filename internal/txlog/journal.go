@@ -22,12 +22,16 @@ import (
 //	checksum (4 bytes)  generation (8)  length (4)  logpb.Append
 //
 // The checksum is a CRC-32C of the rest, and numbers are big-endian. A record counts only
-// if raft.db names its generation, so a new generation empties the journal.
+// if raft.db names its generation, so the next generation empties the journal.
+//
+// The first two pages take turns to hold a generation's mark, a record with no entries, which is
+// on disk before raft.db names it. So a journal that lacks the mark is not just empty.
 const (
 	journalName  = "raft.journal"
 	journalBytes = 1 << 20
 	pageBytes    = 4096
 	headerBytes  = 16
+	marksBytes   = 2 * pageBytes
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -64,16 +68,31 @@ func (j *journal) add(entries []*raft.Log) (added bool, _ error) {
 	if err != nil || j.end+len(record) > journalBytes {
 		return false, err
 	}
-	binary.BigEndian.PutUint64(record[4:], j.generation)
+	if err := j.write(j.end, j.generation, record); err != nil {
+		return false, err
+	}
+	j.end += wholePages(len(record))
+	return true, nil
+}
+
+func markAt(generation uint64) int { return int(generation%2) * pageBytes }
+
+// mark leaves the records and the mark of the generation before as they are.
+func (j *journal) mark(generation uint64) error {
+	return j.write(markAt(generation), generation, make([]byte, headerBytes))
+}
+
+// write fills in a record's header, and makes the record durable.
+func (j *journal) write(at int, generation uint64, record []byte) error {
+	binary.BigEndian.PutUint64(record[4:], generation)
 	binary.BigEndian.PutUint32(record[12:], uint32(len(record)-headerBytes))
 	binary.BigEndian.PutUint32(record, crc32.Checksum(record[4:], castagnoli))
 	// The kernel need not read a page that is written whole.
 	record = append(record, make([]byte, wholePages(len(record))-len(record))...)
-	if _, err := j.file.WriteAt(record, int64(j.end)); err != nil {
-		return false, err
+	if _, err := j.file.WriteAt(record, int64(at)); err != nil {
+		return err
 	}
-	j.end += len(record)
-	return true, syncData(j.file)
+	return syncData(j.file)
 }
 
 // readJournal returns the entries of a generation. Only the last record can have been torn
@@ -86,7 +105,12 @@ func readJournal(dir string, generation uint64) (entries []*raft.Log, _ error) {
 	if len(data) != journalBytes {
 		return nil, fmt.Errorf("%s has %d bytes, and should have %d", journalName, len(data), journalBytes)
 	}
-	for end, at := 0, 0; at < len(data); {
+	_, marked := cutRecord(data[markAt(generation):], generation)
+	_, overtaken := cutRecord(data[marksBytes:], generation+1)
+	if !marked || overtaken {
+		return nil, fmt.Errorf("%s does not belong with this raft.db", journalName)
+	}
+	for end, at := marksBytes, marksBytes; at < len(data); {
 		body, whole := cutRecord(data[at:], generation)
 		if !whole {
 			at += pageBytes

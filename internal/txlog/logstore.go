@@ -44,6 +44,8 @@ func (s *logStore) openJournal(dir string) (err error) {
 		if err := createJournal(dir); err != nil {
 			return err
 		}
+		// Neither another node's journal nor the bytes of an old entry will pass for a record.
+		s.journal.generation = rand.Uint64() / 2
 	}
 	if s.journal.file, err = os.OpenFile(filepath.Join(dir, journalName), os.O_WRONLY, 0); err != nil {
 		return err
@@ -59,11 +61,14 @@ func (s *logStore) fold(further []*raft.Log) error {
 			return err
 		}
 	}
-	generation := rand.Uint64() | 1
+	generation := s.journal.generation + 1
+	if err := s.journal.mark(generation); err != nil {
+		return err
+	}
 	if err := s.SetUint64(generationKey, generation); err != nil {
 		return err
 	}
-	s.journal.generation, s.journal.end = generation, 0
+	s.journal.generation, s.journal.end = generation, marksBytes
 	s.tail.Store(new([]*raft.Log))
 	return nil
 }

@@ -90,8 +90,26 @@ func TestJournalTellsACrashFromDamage(t *testing.T) {
 		}
 	}
 	blank := func(page int) func(*logStore, string) error {
-		return rewrite(func(journal []byte) []byte { clear(journal[page*pageBytes:][:pageBytes]); return journal })
+		return rewrite(func(journal []byte) []byte { clear(journal[marksBytes+page*pageBytes:][:pageBytes]); return journal })
 	}
+	// putBack replaces a file by a copy that is some folds old, with an entry after each.
+	putBack := func(name string, folds uint64) func(*logStore, string) error {
+		return func(s *logStore, journal string) error {
+			path := filepath.Join(filepath.Dir(journal), name)
+			old, err := os.ReadFile(path)
+			require.NoError(t, err)
+			for i := range folds {
+				require.NoError(t, s.fold(nil))
+				require.NoError(t, s.StoreLog(entryOf(4+i, 10)))
+			}
+			return os.WriteFile(path, old, 0o600)
+		}
+	}
+	markNext := func(s *logStore, _ string) error {
+		require.NoError(t, s.BoltStore.StoreLogs(entries))
+		return s.journal.mark(s.journal.generation + 1)
+	}
+	const stranger = "raft.journal does not belong with this raft.db"
 	for name, c := range map[string]struct {
 		befall  func(s *logStore, journal string) error
 		kept    int
@@ -100,7 +118,13 @@ func TestJournalTellsACrashFromDamage(t *testing.T) {
 		"the last record lacks its start": {blank(2), 2, ""},
 		"the last record lacks its end":   {blank(4), 2, ""},
 		"a fold is half done":             {func(s *logStore, _ string) error { return s.BoltStore.StoreLogs(entries) }, 3, ""},
-		"an earlier record is gone":       {blank(1), 0, "raft.journal has a bad record at byte 4096"},
+		"a fold lacks its last step":      {markNext, 3, ""},
+		"it is blank":                     {rewrite(func([]byte) []byte { return make([]byte, journalBytes) }), 0, stranger},
+		"it is a fold behind":             {putBack(journalName, 1), 0, stranger},
+		"it is two folds behind":          {putBack(journalName, 2), 0, stranger},
+		"raft.db is a fold behind":        {putBack("raft.db", 1), 0, stranger},
+		"raft.db is two folds behind":     {putBack("raft.db", 2), 0, stranger},
+		"an earlier record is gone":       {blank(1), 0, "raft.journal has a bad record at byte 12288"},
 		"it is cut short":                 {rewrite(func(journal []byte) []byte { return journal[:pageBytes] }), 0, "raft.journal has 4096 bytes"},
 		"it is missing":                   {func(_ *logStore, path string) error { return os.Remove(path) }, 0, "raft.journal: no such file"},
 	} {
@@ -128,7 +152,8 @@ func TestJournalTellsACrashFromDamage(t *testing.T) {
 
 func TestJournalOfFormat1(t *testing.T) {
 	journal := make([]byte, journalBytes)
-	copy(journal, "\x30\x44\xf5\xbe\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x0c\x0a\x0a\x08\x09\x10\x02\x18\x05\x22\x02hi")
+	copy(journal[4096:], "\x83\x16\xbb\x19\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x00")
+	copy(journal[8192:], "\x30\x44\xf5\xbe\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x0c\x0a\x0a\x08\x09\x10\x02\x18\x05\x22\x02hi")
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, journalName), journal, 0o600))
 	entries, err := readJournal(dir, 7)
