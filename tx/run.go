@@ -26,8 +26,8 @@ func WithMaxTries(tries int) Option { return func(s *settings) { s.maxTries = tr
 // Run returns. After a conflict, or a refusal for overload, it calls fn again in a new
 // transaction, so fn must have no other effects, and must start from nothing each time.
 //
-// Calls whose commits conflict on the same rows take turns. A turn lasts for 100 ms from
-// the first read, so a slower function can lose to quicker ones again and again.
+// Calls whose commits conflict on the same rows take turns. A function that takes over
+// 100 ms from its first read gets none, and can lose to quicker ones again and again.
 //
 // Run resolves an unknown outcome and never calls fn again on one. It returns an
 // [*UnknownError] only if the cluster stays out of reach or ctx ends.

@@ -57,6 +57,10 @@ func (l *Leader) offerTurn(id string, locks []lock.Lock) bool {
 		floor := ts.floor.Request(id, locks)
 		defer floor.Release()
 		within(ctx, limits.Turn, floor.Granted())
+		// The turn before ends with its commit still under way, which must not use up this one.
+		behind := l.locks.Request(id, locks)
+		within(ctx, l.config.LockTimeout, behind.Granted())
+		behind.Release()
 		close(t.come)
 		if within(ctx, limits.Turn, nil); ctx.Err() == nil {
 			// Its client may have left, and those behind it too. To wait for each would make the

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lockstep-tx/lockstep/internal/coordinator"
 	"github.com/lockstep-tx/lockstep/internal/fault"
 	"github.com/lockstep-tx/lockstep/internal/limits"
 	"github.com/lockstep-tx/lockstep/tx"
@@ -21,15 +22,23 @@ import (
 var nearby = []fault.Fault{{ID: -1, Kind: fault.Lag, Amount: time.Millisecond}, {ID: -2, Kind: fault.StoreSlow, Amount: 2 * time.Millisecond}}
 
 // hotRow is one that everybody reads and writes.
-type hotRow struct{ client *tx.Client }
+type hotRow struct {
+	world  *world
+	client *tx.Client
+}
+
+// inject replaces the faults beside those of nearby.
+func (h hotRow) inject(faults ...fault.Fault) {
+	for _, p := range h.world.processes {
+		p.injector.Set(append(faults, nearby...))
+	}
+}
 
 func onHotRow(t *testing.T, test func(*testing.T, hotRow)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t)
-		for _, p := range w.processes {
-			p.injector.Set(nearby)
-		}
-		h := hotRow{w.open(t, "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint)")}
+		h := hotRow{world: newWorld(t)}
+		h.inject()
+		h.client = h.world.open(t, "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint)")
 		h.disturb(t)
 		test(t, h)
 	})
@@ -69,29 +78,49 @@ func (h hotRow) retry(t *testing.T, thought time.Duration, then func() error) (c
 }
 
 func TestNobodyStarvesOnAHotRow(t *testing.T) {
-	const clients, each = 12, 5
+	onHotRow(t, func(t *testing.T, h hotRow) { requireNobodyStarves(t, h, 12) })
+}
+
+func TestNobodyStarvesWhenACommitOutlastsATurn(t *testing.T) {
 	onHotRow(t, func(t *testing.T, h hotRow) {
-		var group errgroup.Group
-		var retried atomic.Int64
-		for range clients {
-			group.Go(func() (err error) {
-				for i := 0; i < each && err == nil; i++ {
-					calls := 0
-					_, err = tx.Run(t.Context(), h.client, func(ctx context.Context, w *tx.Tx) error {
-						calls++
-						return h.increment(ctx, w)
-					}, tx.WithMaxTries(2))
-					retried.Add(int64(calls - 1))
-				}
-				return err
-			})
-		}
-		require.NoError(t, group.Wait(), "a second try has its turn")
-		require.Greater(t, retried.Load(), int64(clients))
-		var account struct{ ID, Balance int }
-		require.NoError(t, tx.Begin(h.client).Get(t.Context(), "a.accounts", tx.Row{"id": 1}, &account))
-		require.Equal(t, 1+clients*each, account.Balance)
+		var holder sync.WaitGroup
+		defer holder.Wait()
+		var done atomic.Bool
+		defer done.Store(true)
+		holder.Go(func() {
+			for !done.Load() {
+				h.inject(fault.Fault{ID: 1, Kind: fault.Hold, Target: string(coordinator.StepDecided)})
+				time.Sleep(limits.Turn * 3 / 2)
+				h.inject()
+				time.Sleep(time.Millisecond)
+			}
+		})
+		requireNobodyStarves(t, h, 4)
 	})
+}
+
+func requireNobodyStarves(t *testing.T, h hotRow, clients int) {
+	const each = 5
+	var group errgroup.Group
+	var retried atomic.Int64
+	for range clients {
+		group.Go(func() (err error) {
+			for i := 0; i < each && err == nil; i++ {
+				calls := 0
+				_, err = tx.Run(t.Context(), h.client, func(ctx context.Context, w *tx.Tx) error {
+					calls++
+					return h.increment(ctx, w)
+				}, tx.WithMaxTries(2))
+				retried.Add(int64(calls - 1))
+			}
+			return err
+		})
+	}
+	require.NoError(t, group.Wait(), "a second try has its turn")
+	require.Greater(t, retried.Load(), int64(clients))
+	var account struct{ ID, Balance int }
+	require.NoError(t, tx.Begin(h.client).Get(t.Context(), "a.accounts", tx.Row{"id": 1}, &account))
+	require.Equal(t, 1+clients*each, account.Balance)
 }
 
 func TestATurnHoldsUpOthersOnlyBriefly(t *testing.T) {
