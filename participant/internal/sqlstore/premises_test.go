@@ -89,3 +89,16 @@ func TestPreparedStatements(t *testing.T) {
 		require.Zero(f.t, f.count(fmt.Sprintf("wide WHERE kept > %d", mostPrepared)))
 	})
 }
+
+func TestALostTrialIsReplayedWithTablesThatItsLastChunkDoesNotName(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.create("CREATE TABLE t (id int PRIMARY KEY)")
+		chunks := f.attempt(f.inserts("t", 0, 5), nil)
+		f.stage(chunks[0])
+		require.NoError(f.t, f.store.Close())
+		f.store = f.another("")
+		require.NoError(f.t, f.vote(chunks[1]))
+		f.promote(chunks...)
+		require.Equal(f.t, 5, f.count("t"))
+	})
+}

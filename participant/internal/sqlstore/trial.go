@@ -110,15 +110,25 @@ func (s *Store) try(ctx context.Context, l *loner, tables catalog, chunk *partic
 	if l.trial != nil && l.trial.chunks != chunk.Index {
 		s.endTrial(l)
 	}
+	earlier := tables
 	if l.trial == nil {
-		if l.trial, err = s.openTrial(ctx, chunk); err != nil {
+		if chunk.Index > 0 { // those before it may name tables that the catalog lacks
+			err = s.pool.do(ctx, s.gates.votes, &chunk.Attempt.Cluster, func(session *Session) (err error) {
+				earlier, err = s.reload(ctx, session)
+				return err
+			})
+		}
+		if err == nil {
+			l.trial, err = s.openTrial(ctx, chunk)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	t := l.trial
 	// If an earlier trial was lost, the chunks that it had are on record.
 	for ; t.chunks < chunk.Index; t.chunks++ {
-		if _, err := t.replay(ctx, tables, place{chunk.Attempt, t.chunks}); errors.Is(err, participant.ErrLost) {
+		if _, err := t.replay(ctx, earlier, place{chunk.Attempt, t.chunks}); errors.Is(err, participant.ErrLost) {
 			return fmt.Errorf("chunk %d cannot be judged without those before it: %v", chunk.Index, err) //nolint:errorlint // it is not this chunk that is lost
 		} else if err != nil {
 			return again(t.session, err)
