@@ -68,6 +68,9 @@ func (d *dialect) Connect(ctx context.Context) (sqlstore.Conn, error) {
 	if failure, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		// It tells of each try, with TLS and without, on a line of its own.
 		lines := strings.Split(failure.Unwrap().Error(), "\n")
+		if _, answered := errors.AsType[*pgconn.PgError](err); answered { // so TLS was not the obstacle
+			lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasSuffix(line, "server refused TLS connection") })
+		}
 		return nil, fmt.Errorf("cannot connect: %s", strings.Join(slices.Compact(lines), "; "))
 	} else if err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ func TestOpenFails(t *testing.T) {
 			require.ErrorContains(f.t, err, want)
 			require.NotContains(f.t, err.Error(), "hunter2")
 			require.NotContains(f.t, err.Error(), "\n")
+			require.NotContains(f.t, err.Error(), "refused TLS")
 		}
 
 		// A vote on the first of several chunks needs a second session.
