@@ -118,7 +118,7 @@ func Run(ctx context.Context, config Config) (report Report, err error) {
 				return report, fmt.Errorf("%s: %w", c.Name, err)
 			}
 			c.rounds = append(c.rounds, measured)
-			config.Note(fmt.Sprintf("round %d: %-20s %4d clients %8.0f tx/s", round+1, c.Name, c.Clients, measured.TPS))
+			config.Note(fmt.Sprintf("round %d: %-20s clients %-4d %8.0f tx/s", round+1, c.Name, c.Clients, measured.TPS))
 		}
 	}
 	config.Note("checking the tables")
@@ -170,6 +170,6 @@ func (r *run) tune(ctx context.Context, c *contender) error {
 		}
 	}
 	c.Pool = bestPool
-	r.Note(fmt.Sprintf("warm-up: %-20s %4d clients %8.0f tx/s", c.Name, c.Clients, best.TPS))
+	r.Note(fmt.Sprintf("warm-up: %-20s clients %-4d %8.0f tx/s", c.Name, c.Clients, best.TPS))
 	return nil
 }

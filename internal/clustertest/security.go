@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-tx/lockstep/internal/access"
 	"github.com/lockstep-tx/lockstep/internal/wire"
+	"github.com/lockstep-tx/lockstep/tx"
 )
 
 // security is that of a cluster. Its nodes share a certificate, as they share a host.
@@ -58,7 +59,7 @@ func (c *Cluster) Credentials(role access.Role) (credentials wire.Credentials) {
 	}
 	if c.security.dir != "" {
 		var err error
-		credentials.TLS, err = access.ReadCA(c.Certificate("node").CA)
+		credentials.TLS, err = tx.ReadCA(c.Certificate("node").CA)
 		require.NoError(c.t, err)
 	}
 	return credentials
